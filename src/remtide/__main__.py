@@ -1,0 +1,3 @@
+from remtide.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""`describe`: a first look at events, before any model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from remtide.dynamics.batching import suggest_batch
+from remtide.effects.model import check_options
+from remtide.events.attributes import attribute_names
+from remtide.events.events import Events
+from remtide.events.period import modelled_period
+from remtide.events.risk import RiskSet
+from remtide.report.text import Shown, Summary
+from remtide.support.errors import listing, plural
+
+
+def default_formula(events: Events, model: str = "tie") -> str:
+    """Repetition, reply and activity, as far as the network has them. Logs keep busy actors from dominating."""
+    names = ["inertia", "reciprocity", "outdegreeSender", "indegreeReceiver"] if events.directed else ["inertia", "sp"]
+    unfit = {"reciprocity"} if events.roster.two_mode else set()
+    unfit |= {"outdegreeSender"} if model == "receiver" else set()
+    return " + ".join(f'{name}(scaling="log")' for name in names if name not in unfit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description(Shown):
+    events: Events
+    facts: dict[str, int]
+    busiest: pl.DataFrame
+    batch: str  # the suggested length
+    why: str
+    formula: str
+
+    def summary(self) -> Summary:
+        events, facts = self.events, self.facts
+        lines = [
+            f"{plural(facts['time_points'], 'distinct time')}, with at most {plural(facts['most_at_once'], 'event')} at once.",
+            f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
+        ]
+        tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
+        lines += [
+            f"Attributes in {kind}: {listing(names, 20)}."
+            for kind, table in tables.items()
+            if (names := attribute_names(table, kind))
+        ]
+        lines += [f"Types: {listing(events.types)}."] * bool(events.types)
+        advice = f"Suggested batch: {self.why}.\nA formula to start with: {self.formula}"
+        return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
+
+
+def describe(events: Events) -> Description:
+    """What the events hold, their busiest actors, and a batch length and formula to start with."""
+    check_options(events, "interval", "tie")
+    period, formula, records = (
+        modelled_period(events, None, None, from_first=True),
+        default_formula(events),
+        events.records,
+    )
+    length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
+    at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
+    pairs = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"])
+    facts = {
+        "events": len(events), "actors": len(events.roster), "time_points": len(at_once), "most_at_once": int(at_once.max()),
+        "active_dyads": pairs.n_unique(), "dyads": RiskSet().size(events),
+    }  # fmt: skip
+    sent, received = (np.bincount(records[side], minlength=len(events.roster)) for side in ("sender", "receiver"))
+    table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})
+    busiest = table.sort("events", "actor", descending=[True, False]).head(5)
+    return Description(
+        events, facts, busiest if events.directed else busiest[:, :2], events.clock.show_length(length), why, formula
+    )

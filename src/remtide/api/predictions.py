@@ -1,0 +1,361 @@
+"""Forecasts and backtests."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from remtide.api.common import computing, crossed
+from remtide.dynamics.discount import Discount
+from remtide.dynamics.fitting import Run
+from remtide.engine.program import compile_model
+from remtide.engine.state import State
+from remtide.events.appending import with_attributes
+from remtide.events.cells import as_names
+from remtide.events.events import Events
+from remtide.forecasting.backtesting import MAIN, Plan, Record, naive_draws, run_backtest
+from remtide.forecasting.predictive import Drawing, Origin, Outcomes
+from remtide.forecasting.scores import count_scores, recall, sparse_summary, summarise
+from remtide.report.text import Shown, Summary
+from remtide.simulation.bounds import FEEDBACK
+from remtide.simulation.replicas import as_events
+from remtide.support import limits
+from remtide.support.arrays import Array, generator, tail
+from remtide.support.errors import RemtideError, check_choice, check_count, plural
+from remtide.support.progress import notice
+
+if TYPE_CHECKING:
+    from remtide.report.canvas import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Shown):
+    """Simulated futures. Tables cover the whole batches of the horizon; `remainder` is the rest of the last one seen."""
+
+    _run: Run
+    _origin: Origin
+    _drawing: Drawing
+    _outcomes: Outcomes
+    feedback: str
+
+    @property
+    def _events(self) -> Events:
+        return self._drawing.simulator.state.program.model.events
+
+    @property
+    def _starts(self) -> pl.Series:
+        return self._events.clock.stamps(self._origin.batches["start"][1:], "start")
+
+    @property
+    def count_draws(self) -> Array:
+        """[draw, batch]"""
+        return self._outcomes.counts[:, 1:]
+
+    @property
+    def coef_draws(self) -> Array:
+        """[draw, batch, term]"""
+        return self._drawing.paths[:, 1:]
+
+    @property
+    def bounded_share(self) -> float:
+        """The share of simulated events whose dyad's rate the bound had lowered."""
+        return self._outcomes.bounded_share
+
+    @property
+    def exploded(self) -> dict[str, int]:
+        """How many draws were stopped, by the term that added most to the rate."""
+        return dict(self._outcomes.exploded)
+
+    def counts(self, level: float = 0.95) -> pl.DataFrame:
+        """Events in each batch: start, mean, median, lower, upper."""
+        return pl.DataFrame({"start": self._starts, **summarise(self.count_draws, level)})
+
+    def remainder(self, level: float = 0.95) -> pl.DataFrame:
+        """Events still to come in a half-filled last batch: one row like those of `counts`, or none."""
+        start = self._events.clock.stamps(np.array([self._run.model.period.end]), "start")
+        return pl.DataFrame({"start": start, **summarise(self._outcomes.counts[:, :1], level)}).head(
+            int(self._half_filled)
+        )
+
+    @property
+    def _half_filled(self) -> bool:
+        return bool(self._origin.segments["batch"][0] == 0)
+
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        """start, term, estimate, std_error, lower, upper"""
+        lower, upper = np.quantile(self.coef_draws, [tail(level), 1 - tail(level)], axis=0)
+        columns = {
+            "estimate": self.coef_draws.mean(axis=0),
+            "std_error": self.coef_draws.std(axis=0),
+            "lower": lower,
+            "upper": upper,
+        }
+        return crossed(self._starts, pl.Series("term", self._run.model.names), columns)
+
+    def _simulated(self) -> pl.DataFrame:
+        draws = self._outcomes.draws
+        counts = np.array([draw.counts for draw in draws])
+        numbers, batches = (
+            np.repeat(index.ravel().astype(np.int32), counts.ravel()) for index in np.indices(counts.shape)
+        )
+        senders, receivers = np.hstack([draw.ends for draw in draws])
+        return pl.DataFrame({"draw": numbers, "batch": batches - 1, "sender": senders, "receiver": receivers}).filter(
+            pl.col("batch") >= 0
+        )
+
+    def _tally(self, events: pl.DataFrame, keys: list[str], by_batch: bool, level: float) -> pl.DataFrame:
+        keys = ["batch"] * by_batch + keys
+        return sparse_summary(events.group_by("draw", *keys).len("count"), keys, len(self._outcomes.draws), level).sort(
+            keys
+        )
+
+    def _dated(self, table: pl.DataFrame) -> pl.DataFrame:
+        return (
+            table.select(self._starts.gather(table["batch"]), pl.exclude("batch"))
+            if "batch" in table.columns
+            else table
+        )
+
+    def actors(self, role: str = "sender", by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
+        """Events that each actor has as "sender", "receiver" or "either": start, actor, mean, median, lower, upper, active."""
+        check_choice("role", role, ("sender", "receiver", "either"))
+        roster, simulated = self._events.roster, self._simulated()
+        sides = [role] if role != "either" and self._events.directed else ["sender", "receiver"]
+        found = self._tally(
+            pl.concat([simulated.select("draw", "batch", actor=side) for side in sides]), ["actor"], by_batch, level
+        )
+        everyone = pl.DataFrame(
+            {
+                "actor": np.flatnonzero(roster.roles[[int(side == "receiver") for side in sides]].any(axis=0)).astype(
+                    np.int32
+                )
+            }
+        )
+        if by_batch:
+            everyone = pl.DataFrame({"batch": np.arange(len(self._starts), dtype=np.int32)}).join(
+                everyone, how="cross", maintain_order="left_right"
+            )
+        found = everyone.join(found, on=everyone.columns, how="left", maintain_order="left").fill_null(0)
+        return self._dated(found.with_columns(roster.names.gather(found["actor"])))
+
+    def dyads(self, by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
+        """start, sender, receiver, mean, median, lower, upper, and `active`, the chance of at least one event.
+
+        Dyads that no draw reached are left out.
+        """
+        found = self._tally(self._simulated(), ["sender", "receiver"], by_batch, level)
+        return self._dated(
+            found.with_columns(self._events.pair_names(found["sender"].to_numpy(), found["receiver"].to_numpy()))
+        )
+
+    @computing
+    def history(self, draw: int = 0) -> Events:
+        """One draw's events, from the end of the data on. It is simulated again from its seed."""
+        made = self._drawing.one(check_count("draw", draw, 0, len(self._outcomes.draws) - 1))
+        return as_events(
+            self._events, self._events.records[:0], made, self._run.model.period.end, self._origin.batches["end"][-1]
+        )
+
+    def histories(self) -> Iterator[Events]:
+        return map(self.history, range(len(self._outcomes.draws)))
+
+    @property
+    def warning(self) -> str:
+        if not self.exploded:
+            return ""
+        blamed = ", ".join(f"{name} ({count})" for name, count in self._outcomes.exploded.most_common())
+        return (
+            f"{sum(self.exploded.values())} of {len(self._outcomes.draws):,} draws exploded and were stopped; most to blame: {blamed}. "
+            f"They count as {self._outcomes.limit:,} events a batch from there on, so the mean and upper limit may be too low."
+        )
+
+    def _described(self) -> str:
+        feedback = {
+            "bounded": f"The bound on rates acted on {self.bounded_share:.1%} of the simulated events.",
+            "held": "Statistics were held as they are at the end of the data.",
+            "free": "Statistics ran free.",
+        }
+        rest = (
+            f" The rest of the last batch adds about {self._outcomes.counts[:, 0].mean():,.0f} events first."
+            * self._half_filled
+        )
+        return f"Forecast of {plural(len(self._starts), 'batch', 'batches')} from {len(self._outcomes.draws):,} draws, with 95% intervals. {feedback[self.feedback]}{rest}"
+
+    def summary(self) -> Summary:
+        return Summary.of(self._described(), self.counts(), self.warning, self._events.left_out_in_words())
+
+    def plot(self, past: int = 150) -> "Figure":
+        """A fan chart, after the counts of at most `past` batches."""
+        from remtide.report import canvas, plots
+
+        shown = check_count("past", past)
+        time = canvas.TimeAxis(self._events.clock, np.concatenate([self._run.table[-shown:], self._origin.batches[1:]]))
+        return plots.counts_and_forecast(
+            time, self._origin.counts[-shown:], [self.counts(level) for level in plots.FAN_LEVELS], self._half_filled
+        )
+
+
+def make_forecast(
+    run: Run, horizon: int, draws: int, seed: int | None, feedback: str, n_events: Any, set_coef: dict[str, Any], remove: Any,
+    sources: dict[str, Any], executor: Any,
+) -> Forecast:  # fmt: skip
+    check_choice("feedback", feedback, FEEDBACK)
+    model, rng, draws = run.model, generator(seed), check_count("draws", draws, 1, limits.DRAWS)
+    if n_events is not None and model.timing == "interval":
+        raise RemtideError("With interval timing the model itself says how many events there are. Leave out n_events=.")
+    origin = Origin.after(model, run.schedule, run.table, horizon)
+    limits.require_memory(
+        24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
+    )
+    given = origin.given_counts(n_events) if model.timing == "ordinal" else None
+    paths = run.dynamics.paths(run.seen, run.table["phase"], origin.batches["phase"][1:], draws, rng)
+    for name, value in set_coef.items():
+        values = np.atleast_1d(value)
+        if values.dtype.kind not in "iuf" or values.shape not in ((1,), (horizon,)) or not np.isfinite(values).all():
+            raise RemtideError(f"set_coef must give {name!r} one number, or one for each of the {horizon} batches.")
+        paths[:, :, model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
+    drawing = Drawing.of(origin, paths, rng, feedback, given, _scenario(origin.state, remove, sources))
+    found = Forecast(run, origin, drawing, drawing.run(executor), feedback)
+    if found.warning:
+        notice(found.warning)
+    return found
+
+
+def _scenario(state: State, remove: Any, sources: dict[str, Any]) -> State:
+    model = state.program.model
+    events, names = (
+        with_attributes(model.events, sources),
+        [remove] if isinstance(remove, str | numbers.Number) else list(remove),
+    )
+    if names:
+        known = events.roster.names.gather(
+            events.roster.require(as_names(pl.Series(names, strict=False)), None, "remove")
+        )
+        events = replace(
+            events,
+            roster=events.roster.leaving(np.flatnonzero(events.roster.names.is_in(known.implode())), model.period.end),
+        )
+    changed = replace(model, events=events)
+    if changed.names != model.names:
+        raise RemtideError("The future attributes bring categories that the fit has no coefficient for.")
+    return state.under(compile_model(changed))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest(Shown):
+    """Forecasts of batches that were observed. The fit's own model is called "dynamic"."""
+
+    _plan: Plan
+    _records: dict[str, Record]
+    _observed: Array  # events in every batch
+
+    @property
+    def _targets(self) -> Array:
+        return (np.array(self._plan.origins)[:, None] + np.arange(self._plan.horizon)).ravel()
+
+    @property
+    def models(self) -> list[str]:
+        return [name for name, record in self._records.items() if not record.failure]
+
+    def counts(self, model: str = MAIN, level: float = 0.95) -> pl.DataFrame:
+        """start, mean, median, lower, upper, observed; then each forecast's origin and how many batches ahead it was."""
+        check_choice("model", model, self.models)
+        if not self._records[model].counts:
+            raise RemtideError("This model does not say how many events there are. See scores() for who had them.")
+        plan, clock = self._plan, self._plan.run.model.events.clock
+        starts, origins = plan.run.table["start"], np.repeat(plan.origins, plan.horizon)
+        columns = {
+            "start": clock.stamps(starts[self._targets]),
+            **summarise(np.hstack(self._records[model].counts), level),
+        }
+        return pl.DataFrame(columns).with_columns(
+            observed=self._observed[self._targets],
+            origin=clock.stamps(starts[origins]),
+            ahead=self._targets - origins + 1,
+        )
+
+    def scores(self, level: float = 0.95, k: int = 10) -> pl.DataFrame:
+        """A row for each model.
+
+        Of the counts: coverage, width, mae, rmse, crps. Of who had each event: loglik, per event, and recall,
+        the share of events among the k highest rates. And the draws that exploded.
+        """
+        observed, rows = self._observed[self._targets], []
+        for name in self.models:
+            record = self._records[name]
+            row: dict[str, Any] = {
+                "model": name,
+                **(count_scores(np.hstack(record.counts), observed, level) if record.counts else {}),
+            }
+            if record.ranks and observed.any():
+                recalls = [recall(ranks, check_count("k", k)) if len(ranks) else 0.0 for ranks in record.ranks]
+                row |= {
+                    "loglik": sum(record.loglik) / observed.sum(),
+                    "recall": float(np.average(recalls, weights=observed)),
+                    "exploded": record.exploded,
+                }
+            rows.append(row)
+        return pl.DataFrame(rows)
+
+    def summary(self) -> Summary:
+        plan, events = self._plan, self._plan.run.model.events
+        held = "The roster of actors" + " and the active risk set" * (plan.run.model.risk.kind == "active")
+        lead = (
+            f"Backtest from {plural(len(plan.origins), 'origin')}, {plural(plan.horizon, 'batch', 'batches')} ahead, with {plan.draws:,} draws each. "
+            f"Nothing learned has seen its future. {held} of the whole data is held fixed."
+        )
+        failures = "\n".join(
+            f"The {name} model is not scored: {record.failure}"
+            for name, record in self._records.items()
+            if record.failure
+        )
+        return Summary.of(lead, self.scores(), failures, events.left_out_in_words())
+
+    def plot(self, model: str = MAIN) -> "Figure":
+        """Each batch's latest forecast as a fan, with what was observed."""
+        from remtide.report import canvas, plots
+
+        shown = slice(self._targets.min(), self._targets.max() + 1)
+        time = canvas.TimeAxis(self._plan.run.model.events.clock, self._plan.run.table[shown])
+        return plots.backtest_counts(
+            time,
+            self._observed[shown],
+            self._targets - shown.start,
+            [self.counts(model, level) for level in plots.FAN_LEVELS],
+        )
+
+
+def make_backtest(
+    run: Run, periods: tuple[float, ...], first: int | None, horizon: int, step: int, draws: int, seed: int | None, discounts: Any,
+    compare: bool, feedback: str, executor: Any,
+) -> Backtest:  # fmt: skip
+    check_choice("feedback", feedback, FEEDBACK)
+    whole = len(run.table) - bool(run.schedule.segments(run.table[-1:], run.model.period.end, np.inf).size)
+    first = max(whole // 2, 1) if first is None else check_count("first", first)
+    origins = list(range(first, whole - check_count("horizon", horizon) + 1, check_count("step", step)))
+    if not origins:
+        raise RemtideError(
+            f"There are {whole} whole batches, too few for first={first} and horizon={horizon}. Lower one of them."
+        )
+    grid = (
+        tuple(float(Discount(discount).discount) for discount in np.atleast_1d(discounts).tolist()) if compare else ()
+    )
+    plan = Plan(
+        run,
+        origins,
+        horizon,
+        check_count("draws", draws, 2, limits.DRAWS),
+        int(generator(seed).integers(2**63)),
+        feedback,
+        grid,
+        compare,
+    )
+    records, observed = run_backtest(plan, executor), run.batches().counts
+    if run.model.has_baseline:
+        seasons = [round(period) for period in run.periods or periods if period <= first]
+        for name, lag in {"naive": 1, **({"seasonal naive": seasons[-1]} if seasons else {})}.items():
+            records[name] = Record(naive_draws(observed, origins, horizon, lag, draws))
+    return Backtest(plan, records, observed)

@@ -1,0 +1,155 @@
+"""`write_report`: tidy tables, figures, the saved model and one HTML page."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from remtide.api.checks import Fitted
+from remtide.api.dynamic import DynamicFit
+from remtide.api.predictions import Forecast
+from remtide.api.shrinkage import BayesFit
+from remtide.api.static import Fit
+from remtide.report.page import Code, Item, Picture, page
+from remtide.report.sentences import dynamics_in_words, effect_in_words
+from remtide.support.errors import RemtideError
+from remtide.support.writing import csv_text, refuse_existing
+
+if TYPE_CHECKING:
+    from remtide.report.canvas import Figure
+
+FILES = (
+    "report.html", "model.remtide", "states.csv", "batches.csv", "changes.csv", "estimates.csv", "forecast.csv",
+    "goodness_of_fit.csv", "effects.png", "counts.png",
+)  # fmt: skip
+_SIMULATED_EVENTS = 2_000_000
+_CHECK_DRAWS, _CHECKED_BATCHES = 40, 12
+
+
+def require_free(folder: str | os.PathLike[str], overwrite: bool, names: tuple[str, ...] = FILES) -> Path:
+    """Refuse, before any work, a folder that cannot take the results or already holds some."""
+    folder = Path(folder).expanduser()
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise RemtideError(f"Cannot write to {folder}: {existing} is not a folder that may be written to.")
+    for name in () if overwrite else names:
+        refuse_existing(folder / name)
+    return folder
+
+
+def write_report(
+    fit: Fitted,
+    folder: str | os.PathLike[str],
+    forecast: Forecast | None = None,
+    *,
+    overwrite: bool = False,
+    seed: int = 1,
+    command: str | None = None,
+) -> Path:
+    """Write a fit's tables, figures and saved model with a self-contained page, and return the page's path.
+
+    Args:
+        fit: From `fit_dynamic`, `fit` or `fit_bayes`.
+        forecast: To show with it.
+        overwrite: Replace an earlier report in the folder.
+        seed: For the simulations that check the fit.
+        command: Shown as the way to reproduce it.
+    """
+    if not isinstance(fit, DynamicFit | Fit | BayesFit):
+        raise RemtideError(
+            f"A report is made from a result of fit_dynamic, fit or fit_bayes, not a {type(fit).__name__}."
+        )
+    folder, report = require_free(folder, overwrite), _Report()
+    sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
+    sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
+    sections["Checks of the fit"] = report.checks(fit, seed)
+    if command:
+        sections["To reproduce this"] = [Code(command)]
+    source = ", ".join(fit.events.reading.sources) or "simulated events"
+    report.files["report.html"] = page(f"Relational event model of {source}", sections).encode()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Everything is written aside first, so that an interruption leaves the folder as it was.
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            for name, content in report.files.items():
+                Path(scratch, name).write_bytes(content)
+            if isinstance(fit, DynamicFit):
+                fit.save(Path(scratch, "model.remtide"))
+            for name in FILES:
+                if Path(scratch, name).exists():
+                    shutil.move(Path(scratch, name), folder / name)
+                else:
+                    (folder / name).unlink(missing_ok=True)  # an earlier run's would contradict this one
+    except OSError as error:
+        raise RemtideError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    return folder / "report.html"
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def table(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
+        self.files[f"{name}.csv"] = csv_text(table).encode()
+        return table
+
+    def picture(self, name: str, figure: "Figure", description: str) -> Picture:
+        self.files[f"{name}.png"] = figure.png()
+        return Picture(self.files[f"{name}.png"], description)
+
+    def static(self, fit: Fit | BayesFit) -> dict[str, list[Item]]:
+        table = self.table("estimates", fit.table())
+        rows = enumerate(table.select("estimate", "lower", "upper").rows())
+        sentences = [effect_in_words(fit.model, at, *values) for at, values in rows]
+        picture = self.picture("effects", fit.plot(), "The estimates with their 95% intervals")
+        return {
+            "The model": list(fit.summary().blocks[1:]),
+            "The effects": [picture, "Ranges are 95% intervals.", sentences],
+        }
+
+    def dynamic(self, fit: DynamicFit, forecast: Forecast | None) -> dict[str, list[Item]]:
+        self.table("states", fit.states())
+        self.table("batches", fit.batches())
+        self.table("changes", fit.changes())
+        lead, *parts = dynamics_in_words(fit._run).split("\n")
+        paths = self.picture("effects", fit.plot(), "Each effect's path over time with its 95% band")
+        counts = self.picture("counts", forecast.plot() if forecast else fit.plot_counts(), "Events in each batch")
+        sections: dict[str, list[Item]] = {
+            "The model": [fit._described()],
+            "Effect paths": [paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
+            "Which effects change, and when": [
+                fit.sentences(),
+                "Ranges are 95% intervals.",
+                fit.table(),
+                lead,
+                [part.strip() for part in parts],
+            ],
+        }
+        if forecast is None:
+            return sections | {"Events over time": [counts]}
+        return sections | {
+            "Forecast": [
+                counts,
+                forecast._described(),
+                self.table("forecast", forecast.counts()).head(100),
+                forecast.warning,
+            ]
+        }
+
+    def checks(self, fit: Fitted, seed: int) -> list[Item]:
+        items: list[Item] = [fit.checks(200)]
+        per_batch = max(fit.n_events // len(fit._batches()), 1)
+        batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
+        if fit._model.kind == "receiver" or not batches:
+            why = (
+                "the model does not say who sends"
+                if batches
+                else "the batches are large; goodness_of_fit() does it on request"
+            )
+            return [*items, f"No networks were simulated for comparison, because {why}."]
+        found = fit.goodness_of_fit(_CHECK_DRAWS, seed, most=batches)
+        self.table("goodness_of_fit", found.table())
+        return [*items, *found.summary().blocks]

@@ -1,0 +1,78 @@
+"""`statistics` and `poisson_table`: the model's columns, spelled out."""
+
+import os
+from typing import Any
+
+import polars as pl
+
+from remtide.api.common import computing
+from remtide.effects.model import make_model
+from remtide.estimation.half_life import settled
+from remtide.estimation.poisson import plan_export, statistics_table
+from remtide.events.events import Events
+
+
+@computing
+def statistics(
+    events: Events, formula: str, start: Any = None, end: Any = None, risk_set: Any = "full", *, model: str = "tie"
+) -> pl.DataFrame:
+    """What an event would have seen: a row for each dyad at risk at each distinct event time, the first included.
+
+    Columns: time, sender, receiver, then one for each term. The options are those of `fit`.
+    """
+    return statistics_table(
+        settled(make_model(events, formula, "interval", start, end, risk_set, model, from_first=True))
+    )
+
+
+@computing
+def poisson_table(
+    events: Events,
+    formula: str,
+    timing: str = "interval",
+    start: Any = None,
+    end: Any = None,
+    risk_set: Any = "full",
+    *,
+    model: str = "tie",
+    compact: str | bool | None = None,
+    controls: int | None = None,
+    seed: int | None = None,
+) -> pl.DataFrame:
+    """The model as a Poisson regression of `count` on the terms, with `log_exposure` as its offset.
+
+    Columns: time, sender, receiver, count, log_exposure, then the terms as `fit` names them. Rows that
+    only compete with each other (ordinal timing, the choice of a receiver, controls) share a `stratum`.
+
+    Args:
+        compact: "dyad" merges each dyad's unchanged stretches, and "unique" all identical rows.
+        controls: Make a case-control table, with this many sampled dyads for each event.
+        seed: For the sample of controls.
+
+    The other options are those of `fit`.
+    """
+    return plan_export(
+        settled(make_model(events, formula, timing, start, end, risk_set, model)), compact, controls, seed
+    ).collect()
+
+
+@computing
+def export(
+    events: Events,
+    formula: str,
+    path: str | os.PathLike[str],
+    timing: str = "interval",
+    start: Any = None,
+    end: Any = None,
+    risk_set: Any = "full",
+    *,
+    model: str = "tie",
+    compact: str | bool | None = None,
+    controls: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+) -> int:
+    """Stream `poisson_table` to a .parquet or .csv file in bounded memory, and return the rows written."""
+    return plan_export(
+        settled(make_model(events, formula, timing, start, end, risk_set, model)), compact, controls, seed
+    ).write(path, overwrite)

@@ -1,0 +1,52 @@
+"""The `remtide` command: a thin layer over the API."""
+
+import os
+import re
+import sys
+
+_OPTIONS = (
+    "time_format", "timezone", "resolution", "split_receivers", "n_events", "max_events", "risk_set", "controls", "compact",
+    "first", "horizon", "start", "end", "actors", "dyads", "context", "time", "sender", "receiver", "batch", "model",
+    "cluster", "dynamics",
+)  # fmt: skip
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 on success, 1 if the input cannot be used, 2 if the command is mistyped, and 130 on Ctrl-C."""
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        print("remtide: interrupted", file=sys.stderr, flush=True)
+        # Files have been cleaned up by now; an ordinary exit would wait for the threads' kernels.
+        os._exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _run(arguments: list[str]) -> None:
+    from cyclopts import CycloptsError
+
+    from remtide.cli.commands import app
+    from remtide.cli.output import invocation
+    from remtide.report.text import printable
+    from remtide.support.errors import RemtideError
+
+    invocation[:] = arguments
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        print(f"remtide: {printable(str(error))} See remtide --help.", file=sys.stderr)
+        sys.exit(2)
+    except (RemtideError, MemoryError) as error:
+        message = _as_flags(str(error)) if isinstance(error, RemtideError) else "there is not enough memory for this."
+        print(f"remtide: error: {printable(message)}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _as_flags(message: str) -> str:
+    """Messages name the API's options; here they are flags."""
+    message = message.replace("overwrite=True", "--overwrite").replace("with type=", "with --type")
+    pattern = rf"(?<![\w(\"'])({'|'.join(_OPTIONS)})=(?=([\"'\d])?)"
+    return re.sub(pattern, lambda match: f"--{match[1].replace('_', '-')}{' ' * bool(match[2])}", message)

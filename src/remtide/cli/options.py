@@ -1,0 +1,160 @@
+"""Options that several commands share, and their translation to the API's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import remtide as rt
+from remtide.support.progress import notice
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group=Group("Reading", sort_key=2))
+@dataclass(kw_only=True)
+class Source:
+    time: str | None = None
+    "The time column, if it is not called time, timestamp, datetime or date."
+    sender: str | None = None
+    "The sender column, if it is not called sender, from, source or actor1."
+    receiver: str | None = None
+    "The receiver column, if it is not called receiver, to, target or actor2."
+    weight: str | None = None
+    "A column of weights."
+    type: str | None = None
+    "A column of event types."
+    actors: Path | None = None
+    "A table of actor, optional time, enter and leave, and attributes."
+    dyads: Path | None = None
+    "A table of sender, receiver, optional time, and attributes."
+    context: Path | None = None
+    "A table of time and series that hold for all dyads."
+    time_format: str | None = None
+    "dmy, mdy, ymd, unix, unix_ms, excel, number, or a pattern such as '%d/%m/%Y %H:%M'."
+    timezone: str | None = None
+    "Such as Europe/Paris."
+    resolution: str | None = None
+    "The tick that each time stands for, such as 20s or 1."
+    split_receivers: str | None = None
+    "The separator in cells that list several receivers."
+    undirected: Flag = False
+    "Events join pairs with no direction."
+    self_loops: Flag = False
+    "Keep events from an actor to itself."
+    two_mode: Flag = False
+    "Senders and receivers are different kinds of actor."
+    between: tuple[str, str] | None = None
+    "Keep only the events from the first time up to the second."
+    top_actors: int | None = None
+    "Keep only the events among this many busiest actors."
+    hours: tuple[float, float] | None = None
+    "Keep only these hours of each day, such as 9 19."
+    stream: Flag = False
+    "Read sorted files a batch at a time, for those larger than memory."
+
+    def read(self, files: list[Path]) -> "rt.Events":
+        own = ("undirected", "between", "top_actors", "hours", "stream")
+        options = {name: value for name, value in asdict(self).items() if name not in own}
+        events = (rt.scan_events if self.stream else rt.read_events)(files, directed=not self.undirected, **options)
+        events = events.between(*self.between) if self.between else events
+        events = events if self.top_actors is None else events.top_actors(self.top_actors)
+        return events.during_hours(*self.hours) if self.hours else events
+
+
+@Parameter(name="*", group=Group("Model", sort_key=1))
+@dataclass(kw_only=True)
+class Modelling:
+    formula: str | None = None
+    """Effects joined by +, such as 'inertia(scaling="std") + reciprocity()'. By default, log inertia,
+    reciprocity, sender out-degree and receiver in-degree."""
+    timing: Literal["interval", "ordinal"] = "interval"
+    "Model when events happen, or only their order."
+    model: Literal["tie", "actor", "receiver"] = "tie"
+    "Dyads compete; or who sends and then to whom; or only to whom."
+    start: Text = None
+    "Model events from here on; earlier ones are history."
+    end: Text = None
+    "Model events before this."
+    risk_set: str = "full"
+    "full, active, or a table of sender and receiver."
+
+    def options(self, events: "rt.Events") -> dict[str, Any]:
+        from remtide.api.describing import default_formula
+
+        if self.formula is None:
+            self.formula = default_formula(events, self.model)
+            notice(f"no --formula was given, so this is used: {self.formula}")
+        return asdict(self)
+
+
+@Parameter(name="*", group=Group("Batches", sort_key=1))
+@dataclass(kw_only=True)
+class Batching:
+    batch: str | None = None
+    "1h, 1d, 1w, 1mo, a number, or edges joined by commas. By default a length is chosen."
+    period: Annotated[list[str] | None, Parameter(negative="")] = None
+    "Seasons in batches, such as 24,168. By default the calendar's are tried."
+    dynamics: Literal["auto", "ar", "discount"] | None = None
+    "Learn how effects move (the default); an estimated autoregression; or the paper's discount."
+    discount: str | None = None
+    "The paper's filter with this discount, such as 0.99, or learn."
+    constant: Annotated[list[str] | None, Parameter(negative="")] = None
+    "A term that does not move. Repeat it for more."
+    change: Annotated[list[str] | None, Parameter(negative="")] = None
+    "The time of a known sudden change. Repeat it for more."
+    scheduler: str | None = None
+    "The address of a Dask scheduler, to work on its cluster."
+
+    def options(self) -> dict[str, Any]:
+        batch = self.batch.split(",") if self.batch and "," in self.batch else self.batch
+        periods = None if self.period is None else numbers(",".join(self.period), "--period")
+        return {"batch": "auto" if batch is None else batch, "period": periods, "dynamics": self._dynamics()}
+
+    def _dynamics(self) -> Any:
+        if self.discount is None and self.dynamics != "discount":
+            transition = "ar" if self.dynamics == "ar" else None
+            return rt.Drift(constant=self.constant or (), changes=self.change or "auto", transition=transition)
+        if self.constant or self.change or self.dynamics in ("auto", "ar"):
+            raise rt.RemtideError("A discount cannot be combined with --constant, --change or other --dynamics.")
+        return rt.Discount("learn" if self.discount == "learn" else numbers(self.discount or "0.99", "--discount")[0])
+
+    @contextmanager
+    def executor(self) -> Iterator[Any]:
+        if self.scheduler is None:
+            yield None
+            return
+        try:
+            from distributed import Client
+
+            client = Client(self.scheduler, timeout=10, set_as_default=False)
+        except ImportError as error:
+            raise rt.RemtideError(
+                '--scheduler needs the extra "dask". In a clone of remtide: pip install ".[dask]"'
+            ) from error
+        except (OSError, ValueError) as error:
+            raise rt.RemtideError(f"Cannot reach a Dask scheduler at {self.scheduler}: {error}") from error
+        with client:
+            yield client
+
+
+@Parameter(name="*", group=Group("Output", sort_key=0))
+@dataclass(kw_only=True)
+class Output:
+    out: Path | None = None
+    "Where to write the results."
+    overwrite: Flag = False
+    "Replace results that are already there."
+    json: Flag = False
+    "Print JSON, and nothing else."
+
+
+def numbers(text: str, flag: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]()").replace(",", " ").split() or [""]]
+    except ValueError:
+        raise rt.RemtideError(f"{flag} takes numbers joined by commas, not {text!r}.") from None

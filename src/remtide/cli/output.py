@@ -1,0 +1,68 @@
+"""What the commands print."""
+
+import datetime as dt
+import json
+import math
+import shlex
+import sys
+from typing import Any
+
+import polars as pl
+
+import remtide as rt
+from remtide.report.text import printable
+
+invocation: list[str] = []
+
+
+def command_line() -> str:
+    return shlex.join(["remtide", *invocation])
+
+
+def show(*texts: Any) -> None:
+    """Plainly, so that nothing in users' text is taken for markup."""
+    text = printable("\n\n".join(str(text) for text in texts if text is not None)) + "\n"
+    sys.stdout.write(
+        text.encode(sys.stdout.encoding or "utf-8", "backslashreplace").decode(sys.stdout.encoding or "utf-8")
+    )
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(_plain(value), indent=1, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pl.DataFrame):
+        value = value.to_dicts()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dt.date):
+        return value.isoformat()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def events_json(events: "rt.Events") -> dict[str, Any]:
+    reading = events.reading
+    read = {"sources": reading.sources, "columns": reading.columns, "left_out": events.left_out, "notes": reading.notes}
+    return {"events": len(events), "actors": len(events.roster), **read, "rates_per": events.clock.unit}
+
+
+def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
+    found: dict[str, Any] = {"formula": fit.formula, "events_modelled": fit.n_events, "estimates": fit.table()}
+    if isinstance(fit, rt.BayesFit):
+        found |= {"method": fit.method, "divergences": fit.divergences}
+    elif fit._loglik is not None:
+        found |= {"loglik": fit.loglik, "deviance": fit.deviance, "aic": fit.aic, "bic": fit.bic}
+    return found | {"random_sd": fit.random_sd, "half_life": fit.model.half_life}
+
+
+def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[str, Any]:
+    found = {
+        "formula": fit.formula, "events_modelled": fit.n_events, "batch": fit._run.schedule.describe(), "periods": fit.periods,
+        "notes": fit.notes, "effects": fit.table(), "sentences": fit.sentences(), "changes": fit.changes(), "states": fit.states(),
+    }  # fmt: skip
+    if forecast is not None:
+        found |= {"forecast": forecast.counts(), "bounded_share": forecast.bounded_share, "exploded": forecast.exploded}
+    return found

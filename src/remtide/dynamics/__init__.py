@@ -1,0 +1,1 @@
+"""State components, the filter and smoother, and learning their noise."""

@@ -1,0 +1,157 @@
+"""Choosing the point at which each batch's likelihood is turned into evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from remtide.dynamics.batching import Batches
+from remtide.dynamics.kernels.kalman import Observations
+from remtide.dynamics.learned import Belief, Learned
+from remtide.dynamics.series import Path, evidence_at, silent, stacked
+from remtide.engine.evidence import Evidence
+from remtide.engine.likelihood import Likelihood
+from remtide.estimation.newton import NoEstimate, Problem, invert, maximise, weak_prior
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, plural
+from remtide.support.progress import track
+
+_PILOT_EVENTS = 3.0  # what the pilot fit counts for in a batch's first point
+
+
+def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
+    """Whether a quadratic is still right, to a few hundredths of a standard error, at another point."""
+    step = coef - evidence.coef
+    return bool(step @ evidence.information @ step < 0.04 * max(events, 1) ** 0.5)
+
+
+def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
+    if not likelihood.counts[batch]:
+        return NoEstimate("it has no events, so its maximum likelihood estimate does not exist.")
+    try:
+        return maximise(Problem.of(likelihood, batch), likelihood.first_guess(batch))
+    except NoEstimate as error:
+        return error
+
+
+def at_own_maxima(batches: Batches, first: int, forgive_last: bool) -> Observations:
+    """The paper's evidence. A half-filled last batch may be forgiven for saying nothing yet."""
+    found = batches.map(own_maximum, [None] * len(batches), "Fitting batches")
+    size, evidence = len(batches.model.names), []
+    for batch, result in enumerate(found):
+        if isinstance(result, NoEstimate) and not (forgive_last and batch == len(found) - 1):
+            start = batches.model.events.clock.show(batches.table["start"][batch])
+            raise RemtideError(
+                f"In batch {first + batch + 1} (from {start}, {plural(batches.counts[batch], 'event')}), {result} "
+                'Discount needs an estimate from every batch: choose longer batches, or dynamics="auto".'
+            )
+        evidence.append(silent(size) if isinstance(result, NoEstimate) else result)
+    return stacked(evidence)
+
+
+def _own_estimate(likelihood: Likelihood, batch: int, _: None) -> tuple[Array, Array]:
+    """The batch's estimate and covariance, with NaN for each coefficient that has none."""
+    found = own_maximum(likelihood, batch)
+    if isinstance(found, Evidence):
+        return found.coef, invert(found.information)
+    if likelihood.counts[batch]:
+        prior = weak_prior(likelihood, batch, 1e-7)
+        try:
+            found = maximise(Problem.of(likelihood, batch, prior), prior.coef, 1e-10)
+        except NoEstimate:
+            pass
+        else:
+            cov = invert(found.information + prior.information)
+            return np.where(np.diag(cov) * np.diag(prior.information) < 1e-3, found.coef, np.nan), cov
+    return np.full(likelihood.size, np.nan), np.eye(likelihood.size)
+
+
+def own_estimates(batches: Batches) -> Path:
+    mean, cov = zip(*batches.map(_own_estimate, [None] * len(batches), "Fitting batches"), strict=True)
+    return Path(np.array(mean), np.array(cov))
+
+
+def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
+    return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, 0.05)
+
+
+def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
+    sample = likelihood.sample(batch)
+    extremes = np.array([sample.min(axis=0, initial=np.inf), sample.max(axis=0, initial=-np.inf)])
+    return likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch), extremes
+
+
+def first_evidence(batches: Batches) -> tuple[Observations, Array]:
+    """Evidence near each batch's own estimate, and each statistic's least and greatest value over the events."""
+    first = int(np.argmax(np.diff(batches.positions[batches.bounds])))
+    pilot = batches.group(*batches.bounds[first : first + 2])
+    weak = weak_prior(pilot, None, 0.05)
+    static = _rough_mode(pilot, None, weak)
+    prior = Evidence.gaussian(
+        static.coef, static.information * _PILOT_EVENTS / max(pilot.count(None), 1) + weak.information
+    )
+    del pilot
+    evidence, extremes = zip(*batches.map(_first_point, [prior] * len(batches), "Fitting batches"), strict=True)
+    return stacked(evidence), np.array([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
+
+
+def _again(likelihood: Likelihood, batch: int, coef: Array | None) -> Evidence | None:
+    return None if coef is None else likelihood.evaluate(coef, batch)
+
+
+def moved_to(batches: Batches, seen: Observations, points: Array) -> Observations | None:
+    """Evaluate again wherever the evidence does not hold at the new points. None if it nearly all does."""
+    old = [evidence_at(seen, batch) for batch in range(len(batches))]
+    far = [None if holds_at(*each) else each[1] for each in zip(old, points, batches.counts, strict=True)]
+    if sum(point is not None for point in far) <= len(far) // 10:
+        return None
+    found = batches.map(_again, far, "Evaluating batches")
+    # Where a quadratic pointed somewhere absurd, its own point is the better one.
+    return stacked(
+        [
+            new if new and new.finite and new.loglik > own.at(new.coef).loglik - 50 else own
+            for new, own in zip(found, old, strict=True)
+        ]
+    )
+
+
+def filter_online(
+    batches: Batches, learned: Learned, first: int, belief: Belief | None, known: Observations | None = None
+) -> tuple[Observations, Belief | None]:
+    """Evidence at the mode of likelihood times prediction, and the belief before the last batch.
+
+    No point depends on a later batch. `known` evidence only spares large batches an evaluation.
+    """
+    evidence: list[Evidence] = []
+    before = belief
+    for likelihood, at in track(batches, "Filtering", len(batches)):
+        batch, before = len(evidence), belief
+        phase = float(batches.table["phase"][batch])
+        prior, _ = learned.step(first + batch, phase, before, None)
+        problem, start = Problem.of(likelihood, at, prior), prior.coef
+        if first + batch == 0 and batches.model.has_baseline:
+            start = likelihood.first_guess(at)
+        found = None
+        if known is not None and problem.draft:
+            posterior = evidence_at(known, batch) + prior
+            start = posterior.coef + invert(posterior.information) @ posterior.gradient
+            found = evidence_at(known, batch) if holds_at(evidence_at(known, batch), start, problem.events) else None
+            problem = replace(problem, draft=None)
+        try:
+            tolerance = (
+                0.04 * max(problem.events, 1) ** 0.5 if known is not None and likelihood.plan(at, True) else None
+            )
+            evidence.append(
+                found or maximise(problem, _finite_start(problem, start, likelihood.first_guess(at)), tolerance)
+            )
+        except NoEstimate as error:
+            raise RemtideError(
+                f"In the batch from {batches.model.events.clock.show(batches.starts[batch])}, {error}"
+            ) from None
+        _, belief = learned.step(first + batch, phase, before, evidence[-1])
+    return stacked(evidence), before
+
+
+def _finite_start(problem: Problem, start: Array, fallback: Array) -> Array:
+    """A prediction can be far enough off to overflow, as with raw counts that have grown."""
+    spread = np.abs(problem.sample @ (start - fallback)).max(initial=0)
+    return start if spread < 30 else fallback

@@ -1,0 +1,112 @@
+"""Dynamics whose parts are settled: estimates, the online filter, and paths into the future."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from remtide.dynamics.kernels.kalman import LEVEL, NOISE, SWING, TREND, Observations
+from remtide.dynamics.series import KINDS, Estimates, Path, silent, stacked
+from remtide.dynamics.structure import Setting, Smoother, Structure
+from remtide.engine.evidence import Evidence
+from remtide.estimation.newton import invert
+from remtide.support.arrays import Array, square_root
+from remtide.support.parallel import thread_map
+
+Belief = tuple[Array, Array]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learned:
+    """A fit's `dynamics`. Passing it to `fit_dynamic` uses it again without learning."""
+
+    structure: Structure
+    mode: Setting  # decides where each batch's evidence is evaluated
+    draws: list[Setting]  # from the posterior; estimates average over them
+    season_gains: dict[float, float] = field(default_factory=dict)  # of those that were tried unasked
+
+    def __repr__(self) -> str:
+        return f"<learned dynamics of {self.structure.size} coefficients>"
+
+    def step(
+        self, batch: int, phase: float, belief: Belief | None, evidence: Evidence | None
+    ) -> tuple[Evidence, Belief]:
+        """The prediction for one batch, as a prior, and the belief after its evidence."""
+        structure = self.structure
+        seen = structure.standardise(stacked([evidence or silent(structure.size)]))
+        smoother = Smoother(structure, seen, np.array([phase]))
+        smoother.filter(self.mode, batch, belief)
+        mean, cov = structure.restore(smoother.trace.mean[0, 0], smoother.trace.cov[0, 0])
+        return Evidence.gaussian(mean, invert(cov)), smoother.belief
+
+    def belief_before_last(self, seen: Observations, phase: Array) -> Belief | None:
+        smoother = Smoother(
+            self.structure, self.structure.standardise(Observations(*(values[:-1] for values in seen))), phase[:-1]
+        )
+        smoother.filter(self.mode)
+        return smoother.belief if len(phase) > 1 else None
+
+    def static(self) -> "Learned":
+        """The same prior, with nothing allowed to move."""
+        still = Setting(self.mode.sd * 0, self.mode.shape, self.mode.jumps)
+        return Learned(self.structure, still, [still])
+
+    def holding(self, coefficient: int) -> "Learned":
+        """The same, with one coefficient held constant."""
+        structure, kept = self.structure, np.arange(self.structure.size) != coefficient
+        if coefficient == 0 and structure.lean.any():
+            # The baseline itself, rather than the activity, must now be what does not move.
+            variance = structure.prior_variance + ~kept * (structure.lean**2 @ structure.prior_variance)
+            structure = replace(structure, lean=0 * structure.lean, prior_variance=variance)
+        mode, *draws = (replace(setting, sd=setting.sd * kept) for setting in (self.mode, *self.draws[::4]))
+        return Learned(structure, mode, draws)
+
+    def estimates(self, seen: Observations, phase: Array) -> Estimates:
+        """The mixture over the draws, by its mean and covariance."""
+        first = Smoother(self.structure, self.structure.standardise(seen), phase)
+
+        def sums(draws: list[Setting]) -> tuple[Array, Array, Array]:
+            smoother = first.copy()
+            trace, scores = smoother.trace, np.full(len(phase), -np.inf)
+            mean, second = np.zeros_like(trace.mean), np.zeros_like(trace.cov)
+            for setting in draws:
+                smoother.filter(setting)
+                smoother.smooth()
+                mean += trace.mean
+                second += trace.cov + trace.mean[..., :, None] * trace.mean[..., None, :]
+                scores = np.logaddexp(scores, trace.score)
+            return mean, second, scores
+
+        (mean, second, scores), other = thread_map(sums, [self.draws[::2], self.draws[1::2]])
+        mean, second = (mean + other[0]) / len(self.draws), (second + other[1]) / len(self.draws)
+        mean, cov = self.structure.restore(mean, second - mean[..., :, None] * mean[..., None, :])
+        paths = {kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}
+        return Estimates(paths, np.logaddexp(scores, other[2]) - np.log(len(self.draws)))
+
+    def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
+        """Draws [draw, batch, coefficient] for the last batch seen and then those with the phases `ahead`."""
+        structure, size = self.structure, self.structure.size
+        smoother = Smoother(structure, structure.standardise(seen), phase)
+        loadings, adding = structure.loadings(ahead), np.eye(size)[structure.loads_on]
+        paths = np.empty((draws, 1 + len(ahead), size))
+        order = rng.permutation(len(self.draws))
+        for k in range(min(len(self.draws), draws)):
+            own = paths[k :: len(self.draws)]
+            smoother.filter(self.draws[order[k]])
+            system, trace, (mean, cov) = smoother.system, smoother.trace, smoother.belief
+            # The last batch's coefficients hold its own noise, so they are drawn together with the state.
+            cross = trace.cross[-1].T @ trace.shrink[-1]
+            joint = square_root(np.block([[cov, cross], [cross.T, trace.cov[1, -1]]]))
+            drawn = np.append(mean, trace.mean[1, -1]) + rng.standard_normal((len(own), len(joint))) @ joint.T
+            state, own[:, 0] = drawn[:, :-size], drawn[:, -size:]
+            roots = np.array([square_root(block) for block in system.blocks])
+            for step, loading in enumerate(loadings, 1):
+                moves = np.einsum("bpq,dbq->bdp", roots, rng.standard_normal((len(own), len(roots), size)))
+                # Sudden changes go on happening, as often and as large as they have been.
+                jumps = (moves[NOISE + 1 :] * (rng.random((len(system.jumps), len(own), 1)) < 1 / len(phase))).sum(
+                    axis=0
+                )
+                state[:, :size] += state[:, size : 2 * size] + jumps
+                seasonal = rng.standard_normal((len(own), len(system.seasonal_steps))) * np.sqrt(system.seasonal_steps)
+                state = state * system.decay + np.hstack([moves[LEVEL], moves[TREND], moves[SWING], seasonal])
+                own[:, step] = (state * loading) @ adding + moves[NOISE]
+        return structure.centre + paths @ structure.basis.T

@@ -1,0 +1,219 @@
+"""The saved model: a zip archive of JSON, NumPy arrays and Parquet tables. docs/saved-format.md describes it."""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.dynamics.discount import Discount, Discounted
+from remtide.dynamics.drift import Drift
+from remtide.dynamics.fitting import Dynamics, Run
+from remtide.dynamics.kernels.kalman import NOISE, Observations
+from remtide.dynamics.learned import Learned
+from remtide.dynamics.structure import PERSISTENCE, Setting, Structure
+from remtide.effects.model import Model
+from remtide.events.clock import Clock, Length
+from remtide.events.events import EVENT, Events, Reading
+from remtide.events.period import BATCH, Period, Schedule
+from remtide.events.risk import PAIR, RiskSet
+from remtide.events.roster import Roster
+from remtide.support import limits
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError
+from remtide.support.writing import atomic
+
+FORMAT, VERSION = "remtide", 1
+_TABLES = ("actor_table", "dyad_table", "context_table", "extras")
+_STRUCTURE = ("centre", "unit", "lean", "correlation", "prior_variance")
+
+
+def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> None:
+    model, events, roster = run.model, run.model.events, run.model.events.roster
+    arrays = {
+        **_columns("events", events.records), **_columns("batches", run.table), **_columns("risk", model.risk.pairs),
+        **{f"evidence/{name}": values for name, values in run.seen._asdict().items()},
+        **{f"actors/{name}": getattr(roster, name) for name in ("roles", "enter", "leave")},
+    }  # fmt: skip
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "terms": model.names,
+        "model": {name: getattr(model, name) for name in ("formula", "timing", "kind", "half_life", "described")},
+        "period": asdict(model.period),
+        "risk_set": model.risk.kind,
+        "events": {
+            name: getattr(events, name)
+            for name in ("directed", "self_loops", "weighted", "types", "start", "end", "hours")
+        },
+        "actors": events.actors,
+        "clock": asdict(events.clock),
+        "reading": asdict(events.reading),
+        "schedule": {"length": asdict(run.schedule.length), "anchor": run.schedule.anchor, "edges": run.schedule.edges},
+        "periods": run.periods,
+        "dynamics": _describe(run.dynamics),
+        "asked": None if run.asked is run.dynamics else _describe(run.asked),
+        "notes": notes,
+    }
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model.json", json.dumps(description, default=_plain, allow_nan=False))
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values, allow_pickle=False)
+        for name in _TABLES:
+            if (table := getattr(events, name)) is not None:
+                table.write_parquet(buffer := io.BytesIO())
+                archive.writestr(f"{name}.parquet", buffer.getvalue())
+
+
+def _columns(folder: str, records: Array | None) -> dict[str, Array]:
+    return {} if records is None else {f"{folder}/{name}": records[name] for name in records.dtype.names or ()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "M" else str(value)
+
+
+def _describe(dynamics: Dynamics) -> dict[str, Any]:
+    if isinstance(dynamics, Learned):
+        structure = {name: getattr(dynamics.structure, name) for name in (*_STRUCTURE, "periods")}
+        settings = [asdict(setting) for setting in (dynamics.mode, *dynamics.draws)]
+        return {
+            "kind": "Learned",
+            "structure": structure,
+            "settings": settings,
+            "season_gains": list(dynamics.season_gains.items()),
+        }
+    return {
+        "kind": type(dynamics).__name__,
+        **{field.name: getattr(dynamics, field.name) for field in fields(dynamics)},
+    }
+
+
+def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            limits.require_memory(2.0 * sum(member.file_size for member in archive.infolist()), f"Opening {path}", "")
+            description = json.loads(archive.read("model.json"))
+            if description["format"] != FORMAT:
+                raise ValueError("it is of another format")
+            if description["version"] != VERSION:
+                raise RemtideError(
+                    f"{path} has format version {description['version']}, and this remtide reads {VERSION}. Upgrade remtide."
+                )
+            return _restore(description, archive), tuple(description["notes"])
+    except OSError as error:
+        raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        IndexError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        pl.exceptions.PolarsError,
+    ) as error:
+        raise RemtideError(f"{path} is not a saved remtide model, or is damaged ({error}).") from error
+
+
+def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
+    def array(name: str) -> Array:
+        return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+
+    def records(folder: str, dtype: np.dtype) -> Array:
+        columns = {name: array(f"{folder}/{name}") for name in dtype.names or ()}
+        found = np.zeros(len(next(iter(columns.values()))), dtype)
+        for name, values in columns.items():
+            found[name] = values
+        return found
+
+    tick = description["clock"]["resolution"]
+    clock = Clock(**{**description["clock"], "resolution": tick and Length(**tick)})
+    roster = Roster(
+        pl.Series("actor", description["actors"], pl.String),
+        *(array(f"actors/{name}") for name in ("roles", "enter", "leave")),
+    )
+    tables: dict[str, Any] = {
+        name: pl.read_parquet(archive.read(f"{name}.parquet"))
+        for name in _TABLES
+        if f"{name}.parquet" in archive.namelist()
+    }
+    reading = Reading(**_tuples(description["reading"]))
+    events = Events(
+        records("events", EVENT), roster, clock, **_tuples(description["events"]), **tables, reading=reading
+    )
+    risk = RiskSet(description["risk_set"], None if description["risk_set"] == "full" else records("risk", PAIR))
+    model = Model(events, period=Period(**description["period"]), risk=risk, **_tuples(description["model"]))
+    rule = description["schedule"]
+    schedule = Schedule(clock, events.hours, Length(**rule["length"]), rule["anchor"], tuple(rule["edges"]))
+    seen = Observations(*(np.ascontiguousarray(array(f"evidence/{name}"), float) for name in Observations._fields))
+    dynamics = _dynamics(description["dynamics"])
+    if not isinstance(dynamics, Learned | Discounted):
+        raise ValueError("its dynamics are not settled")
+    asked = dynamics if description["asked"] is None else _dynamics(description["asked"])
+    periods = None if description["periods"] is None else tuple(description["periods"])
+    run = Run(model, schedule, records("batches", BATCH), seen, dynamics, asked, periods, None)
+    _check(run, description["terms"])
+    return (
+        replace(run, belief=dynamics.belief_before_last(seen, run.table["phase"]))
+        if isinstance(dynamics, Learned)
+        else run
+    )
+
+
+def _tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+
+def _dynamics(described: dict[str, Any]) -> Dynamics:
+    values = {name: value for name, value in described.items() if name != "kind"}
+    if described["kind"] == "Learned":
+        own = values["structure"]
+        structure = Structure(
+            **{name: np.array(own[name], float) for name in _STRUCTURE}, periods=tuple(own["periods"])
+        )
+        mode, *draws = (
+            Setting(np.array(each["sd"], float), np.array(each["shape"], float), np.array(each["jumps"], np.int64))
+            for each in values["settings"]
+        )
+        return Learned(structure, mode, draws, dict(values["season_gains"]))
+    if described["kind"] == "Discounted":
+        return Discounted(**{**values, "transitions": np.array(values["transitions"], float)})
+    return Drift(**values) if described["kind"] == "Drift" else Discount(**values)
+
+
+def _check(run: Run, terms: list[str]) -> None:
+    """Kernels trust their indices, so none may be out of range."""
+    events, count, size = run.model.events, len(run.table), len(terms)
+    actors, records, roster = len(events.roster), events.records, events.roster
+    coded = [records, *([] if run.model.risk.pairs is None else [run.model.risk.pairs])]
+    sound = [
+        *(0 <= table[side].min() <= table[side].max() < actors for table in coded for side in ("sender", "receiver")),
+        0 <= records["type"].min() <= records["type"].max() < max(len(events.types), 1),
+        (np.diff(records["time"]) >= 0).all() and np.isfinite(records["time"]).all() and (records["weight"] >= 0).all(),
+        [roster.roles.shape, roster.enter.shape, roster.leave.shape] == [(2, actors), (actors,), (actors,)],
+        [values.shape for values in run.seen] == [(count, size), (count,), (count, size), (count, size, size)],
+    ]
+    if isinstance(run.dynamics, Learned):
+        structure, seasons = run.dynamics.structure, len(run.dynamics.structure.periods)
+        sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]
+        shapes = [
+            (each.sd.shape, each.shape.shape, len(each.jumps)) for each in (run.dynamics.mode, *run.dynamics.draws)
+        ]
+        sound += [
+            (sd, shape) == ((NOISE + 1 + jumps + seasons, size), (PERSISTENCE + size + 2 * seasons,))
+            for sd, shape, jumps in shapes
+        ]
+    if not all(sound) or run.model.names != terms:
+        raise ValueError("its parts do not fit together")

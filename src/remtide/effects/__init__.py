@@ -1,0 +1,1 @@
+"""The catalogue of effects, and formulas to terms."""

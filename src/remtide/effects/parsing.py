@@ -1,0 +1,121 @@
+"""A formula's text to products of calls. It is parsed, never evaluated."""
+
+import ast
+import itertools
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from remtide.support import limits
+from remtide.support.errors import RemtideError
+
+_QUOTED = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_R_CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "NULL": None}
+# In R these hand an effect its table; here the tables come with the events.
+_R_TABLES = ("attr_actors", "attr_dyads", "attr_data")
+_EXAMPLE = """'inertia(scaling="std") + send("age"):reciprocity()'"""
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: tuple[Any, ...] = ()
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def __str__(self) -> str:
+        written = [_written(value) for value in self.arguments]
+        written += [f"{name}={_written(value)}" for name, value in self.options]
+        return f"{self.name}({', '.join(written)})"
+
+
+@dataclass(frozen=True)
+class Product:
+    calls: tuple[Call, ...]
+    offset: bool = False
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(_written(item) for item in value)})"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def parse_formula(formula: Any) -> list[Product]:
+    """The formula's products, in the order written. The baseline is implied, so `1` adds none."""
+    if not isinstance(formula, str):
+        raise RemtideError(f"The formula must be text, such as {_EXAMPLE}, not {formula!r}.")
+    if len(formula) > limits.FORMULA_CHARACTERS:
+        raise RemtideError(f"The formula has {len(formula):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
+    # Word processors curl quotation marks.
+    pieces = re.split(_QUOTED, re.sub("[\u201c\u201d]", '"', re.sub("[\u2018\u2019]", "'", formula)))
+    # Python's ** binds as tightly as R's colon.
+    pieces[::2] = [re.sub(r"\b\w+::", "", piece).replace(":", "**") for piece in pieces[::2]]
+    text = "".join(pieces).strip().removeprefix("~").strip()
+    if not text:
+        raise RemtideError(f'The formula is empty. Write "1" for the baseline alone, or effects such as {_EXAMPLE}.')
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            products = _expand(ast.parse(f"({text}\n)", mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        why = getattr(error, "msg", "it is nested too deeply")
+        raise RemtideError(f"Cannot read the formula {formula[:200]!r}: {why}. An example is {_EXAMPLE}.") from None
+    return [product for product in products if product.calls]
+
+
+def _expand(node: ast.expr) -> list[Product]:
+    addends = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        addends.append(node.right)
+        node = node.left
+    products = _expand_product(node) + [product for addend in reversed(addends) for product in _expand(addend)]
+    _check_size(len(products))
+    return products
+
+
+def _expand_product(node: ast.expr) -> list[Product]:
+    match node:
+        case ast.BinOp(left, ast.Mult() | ast.Pow() as operator, right):
+            first, second = _expand(left), _expand(right)
+            _check_size(len(first) * len(second))
+            if any(product.offset for product in first + second):
+                raise RemtideError("An offset cannot be part of an interaction. Write offset(a:b) instead.")
+            crossed = [Product(a.calls + b.calls) for a, b in itertools.product(first, second)]
+            return first + second + crossed if isinstance(operator, ast.Mult) else crossed
+        case ast.Constant(1) | ast.Name("baseline") | ast.Call(ast.Name("baseline"), [], []):
+            return [Product(())]
+        case ast.Call(ast.Name("offset"), [inner], []):
+            return [Product(product.calls, offset=True) for product in _expand(inner)]
+        case ast.Name(name):
+            return [Product((Call(name),))]
+        case ast.Call(ast.Name(name), arguments, keywords):
+            if len(arguments) > 1 and isinstance(arguments[1], ast.Name) and arguments[1].id not in _R_CONSTANTS:
+                arguments = [arguments[0], *arguments[2:]]  # R's table, given by position
+            options = tuple((str(word.arg), _literal(word.value)) for word in keywords if word.arg not in _R_TABLES)
+            return [Product((Call(name, tuple(_literal(value) for value in arguments), options),))]
+    raise RemtideError(
+        f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r} in a formula. Effects are joined by +, : and *, "
+        f"and the baseline is implied, as in {_EXAMPLE}."
+    )
+
+
+def _check_size(terms: int) -> None:
+    if terms > limits.TERMS:
+        raise RemtideError(f"The formula has more than {limits.TERMS} terms, the limit. Leave some out.")
+
+
+def _literal(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(str() | int() | float() | None as value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+        case ast.Name(name):
+            # A shell strips the quotation marks from send("age"); the bare word can mean nothing else.
+            return _R_CONSTANTS.get(name, name)
+        case ast.Tuple(items) | ast.List(items) | ast.Call(ast.Name("c"), items, []):
+            values = tuple(_literal(item) for item in items)
+            return values[0] if len(values) == 1 else values
+    raise RemtideError(f"An effect's options must be plain numbers or quoted text, not {ast.unparse(node)[:100]!r}.")

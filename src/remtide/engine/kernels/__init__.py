@@ -1,0 +1,1 @@
+"""The Numba code. It allocates nothing: `engine` builds the arrays that are laid out in `layout`."""

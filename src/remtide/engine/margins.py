@@ -1,0 +1,66 @@
+"""What the model expects of each actor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from remtide.engine.kernels.margins import Margins, add_margins
+from remtide.engine.likelihood import Likelihood, Piece
+from remtide.support.arrays import Array
+from remtide.support.parallel import in_threads
+
+
+@dataclass(frozen=True)
+class Expected:
+    """For one piece of the timeline."""
+
+    margins: Margins
+    weights: Array  # [step, stage]: exposure, or events where the stage is conditional on them
+    trace: Array  # [step, stage, (integral, its gradient)]
+
+
+def conditional_stages(likelihood: Likelihood) -> Array:
+    """For each stage, whether it only chooses among candidates and says nothing of the rate."""
+    ordinal = likelihood.program.ordinal
+    return np.array({"tie": [ordinal], "actor": [ordinal, True], "receiver": [True]}[likelihood.model.kind])
+
+
+def expected_by_actor(likelihood: Likelihood, coef: Array, draft: bool = False) -> Iterator[Expected]:
+    full, conditional = likelihood.program.full_coef(coef), conditional_stages(likelihood)
+    actors, layers, parts = (
+        len(likelihood.model.events.roster),
+        likelihood.model.layers,
+        len(likelihood.program.part_term),
+    )
+
+    def walk(piece: Piece) -> Expected:
+        steps = len(piece.steps)
+        trace, weights = (
+            np.zeros((steps, len(conditional), len(full) + 1)),
+            np.tile(piece.weights[:, None], len(conditional)),
+        )
+        if likelihood.model.kind != "tie":
+            weights[:, -1] = likelihood.steps["count"][piece.steps]
+        likelihood.integrate(piece, full, False, trace)
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(weights) - conditional * trace[:, :, 0] / np.where(weights > 0, weights, 1)
+        margins = Margins(
+            np.zeros((2, actors, len(full) + 1)), np.zeros((steps, 2, actors)), np.zeros((steps, layers, 2, actors)),
+            np.zeros(likelihood.final.slots), np.zeros((parts, parts)),
+        )  # fmt: skip
+        with likelihood.reader() as reader:
+            reader.sums.second[0] = False
+            add_margins(
+                reader.view, reader.sums, likelihood.timeline, piece.steps, log_weights, full, reader.scratch, margins
+            )
+        return Expected(margins, weights, trace)
+
+    size = max(500_000 // (actors * layers), 1)
+    pieces = [
+        Piece(piece.steps[first : first + size], piece.weights[first : first + size])
+        for piece in likelihood.plan(None, draft)
+        for first in range(0, len(piece.steps), size)
+    ]
+    for first in range(0, len(pieces), 16):
+        yield from in_threads(walk, pieces[first : first + 16])

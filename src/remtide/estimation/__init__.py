@@ -1,0 +1,1 @@
+"""Static fits, priors, the Poisson table and residuals."""

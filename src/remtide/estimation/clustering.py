@@ -1,0 +1,79 @@
+"""Standard errors that allow for events that come in clusters."""
+
+import numpy as np
+import polars as pl
+
+from remtide.effects.columns import Stage
+from remtide.engine.likelihood import Likelihood
+from remtide.engine.margins import conditional_stages, expected_by_actor
+from remtide.estimation.residuals import time_point_scores
+from remtide.estimation.rows import event_steps
+from remtide.events.attributes import find_attribute
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, suggestion
+
+
+def clustered_cov(likelihood: Likelihood, coef: Array, cov: Array, cluster: str) -> tuple[Array, int]:
+    """The sandwich covariance, and the number of clusters."""
+    if cluster in ("time", "sender"):
+        scores = time_point_scores(likelihood, None, coef)[1] if cluster == "time" else _sender_scores(likelihood, coef)
+        meat, clusters = scores.T @ scores, len(scores)
+    else:
+        meat, clusters = _column_meat(likelihood, coef, cluster)
+    if clusters <= likelihood.size:
+        raise RemtideError(
+            f"cluster={cluster!r} makes {clusters} clusters, too few for {likelihood.size} coefficients."
+        )
+    return cov @ meat @ cov * clusters / (clusters - 1), clusters
+
+
+def _summed(groups: Array, values: Array, count: int) -> Array:
+    """[group, term] from [term, row]."""
+    return np.column_stack([np.bincount(groups, row, count) for row in values])
+
+
+def _sender_scores(likelihood: Likelihood, coef: Array) -> Array:
+    model, size = likelihood.model, likelihood.size
+    if not model.events.directed:
+        raise RemtideError('Undirected events have no sender. Use cluster="time" or a column.')
+    steps = event_steps(likelihood)
+    senders, actors = likelihood.events_of(steps)[1]["sender"], len(model.events.roster)
+    scores = _summed(senders, likelihood.event_rows(steps)[1][:size], actors)
+    if model.kind != "receiver":
+        for expected in expected_by_actor(likelihood, coef):
+            scores -= expected.margins.sums[0, :, 1 : size + 1]
+    if model.kind != "tie":
+        walked, trace = likelihood.trace(coef)
+        scores -= _summed(senders, trace[np.searchsorted(walked, steps), -1, 1:].T, actors)
+    return scores[scores.any(axis=1)]
+
+
+def _column_meat(likelihood: Likelihood, coef: Array, name: str) -> tuple[Array, int]:
+    """Who had an event may be correlated anywhere in a cluster; how many there were, within one time point."""
+    events, size = likelihood.model.events, likelihood.size
+    first, last = (events.before(time) for time in (likelihood.model.period.start, likelihood.model.period.end))
+    table = events.table().slice(first, last - first)
+    if events.extras is not None:
+        table = table.hstack(events.extras.slice(first, last - first).drop(table.columns, strict=False))
+    if (column := find_attribute(str(name), table.columns)) is None:
+        raise RemtideError(f"cluster={name!r} is not a column of the events. {suggestion(name, table.columns)}")
+    if table[column].null_count():
+        raise RemtideError(
+            f"Column {column!r} is empty for {table[column].null_count():,} events, so they have no cluster."
+        )
+    step, x = likelihood.event_rows(event_steps(likelihood))
+    walked, trace = likelihood.conditional().trace(coef)
+    means = trace[np.searchsorted(walked, step), :, 1:].sum(axis=1).T / likelihood.steps["count"][step]
+    choosing = conditional_stages(likelihood)[0] | (likelihood.program.terms["stage"][:size] == Stage.RECEIVER)
+    centred = x[:size] - means
+    whole = np.where(choosing[:, None], centred, x[:size])
+    groups = [
+        table.select(pl.struct(*keys).rank("dense")).to_series().to_numpy() - 1
+        for keys in ([column], dict.fromkeys([column, "time"]))
+    ]
+    by_cluster, by_moment, uncentred = (
+        _summed(groups[0], centred, 0),
+        _summed(groups[1], centred, 0),
+        _summed(groups[1], whole, 0),
+    )
+    return by_cluster.T @ by_cluster - by_moment.T @ by_moment + uncentred.T @ uncentred, len(by_cluster)

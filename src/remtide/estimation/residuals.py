@@ -1,0 +1,60 @@
+"""What is left over after a fit."""
+
+import numpy as np
+
+from remtide.engine.likelihood import Likelihood
+from remtide.support.arrays import Array
+
+
+def _steps_of(likelihood: Likelihood, batch: int | None) -> Array:
+    return np.arange(len(likelihood.steps)) if batch is None else np.arange(*likelihood.bounds[batch : batch + 2])
+
+
+def time_point_scores(likelihood: Likelihood, batch: int | None, coef: Array) -> tuple[Array, Array]:
+    """Each time point, and its share [time point, coefficient] of the score: observed less expected statistics.
+
+    A time point answers for the wait before it, and the last one for the wait after it as well.
+    """
+    step, values = likelihood.event_rows(_steps_of(likelihood, batch))
+    times, point = np.unique(likelihood.steps["time"][step], return_inverse=True)
+    scores = np.zeros((len(times), likelihood.size))
+    if len(times):
+        np.add.at(scores, point, values[: likelihood.size].T)
+        walked, trace = likelihood.trace(coef, batch)
+        np.subtract.at(
+            scores, point[np.minimum(np.searchsorted(step, walked), len(step) - 1)], trace[:, :, 1:].sum(axis=1)
+        )
+    return times, scores
+
+
+def rescaled_times(
+    likelihood: Likelihood, batch: int, coef: Array, rng: np.random.Generator
+) -> tuple[Array, Array, float]:
+    """Each event's time, the expected events since the batch began, and those of the whole batch.
+
+    Under the model these are the times of a process of rate 1. On a coarse clock an event is put at a
+    random moment of its tick.
+    """
+    steps = _steps_of(likelihood, batch)
+    walked, trace = likelihood.trace(coef, batch)
+    expected = np.zeros(len(steps))
+    expected[walked - likelihood.bounds[batch]] = trace[:, 0, 0]
+    step, events = likelihood.events_of(steps)
+    at, clock = step - likelihood.bounds[batch], likelihood.model.events.clock
+    reached = np.cumsum(expected)[at]
+    if clock.resolution and len(events):
+        # The tick is the end of the last step of its time point.
+        last = at[np.searchsorted(events["time"], events["time"], "right") - 1]
+        tick = clock.next_tick(events["time"] + clock.resolution.size / 2) - events["time"]
+        share = tick / np.maximum(likelihood.steps["exposure"][steps[last]], tick)
+        reached = np.sort(np.cumsum(expected)[last] - rng.random(len(events)) * share * expected[last])
+    return events["time"], reached, float(expected.sum())
+
+
+def exponential_test(waits: Array) -> tuple[float, float]:
+    """Kolmogorov and Smirnov's distance from the unit exponential, and its p-value."""
+    from scipy.special import kolmogorov
+
+    count, shares = len(waits), -np.expm1(-np.sort(waits))
+    distance = float(np.maximum(np.arange(1, count + 1) / count - shares, shares - np.arange(count) / count).max())
+    return distance, float(kolmogorov(distance * (count**0.5 + 0.12 + 0.11 / count**0.5)))

@@ -1,0 +1,1 @@
+"""Files and frames to validated, integer-coded events; the clock, attributes and batches."""

@@ -1,0 +1,130 @@
+"""An attribute, looked up by name, as coded changes over time."""
+
+import numpy as np
+import polars as pl
+
+from remtide.events.attributes import Changes, attribute_names, coded, find_attribute
+from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, month_numbers
+from remtide.events.events import Events
+from remtide.events.period import observed_segments
+from remtide.events.roster import RECEIVER, SENDER, respelled
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, listing, suggestion
+
+CALENDAR_LEVELS = {
+    "hour": tuple(f"{hour:02}" for hour in range(24)),
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "weekend": (),
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+}
+
+
+def _table(events: Events, kind: str) -> pl.DataFrame | None:
+    return {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}[kind]
+
+
+def has_attribute(events: Events, kind: str, name: str) -> bool:
+    return find_attribute(name, attribute_names(_table(events, kind), kind)) is not None
+
+
+def changes(events: Events, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
+    """An attribute's changes in time order. Calendar series are made for [start, end] only."""
+    table = _table(events, kind)
+    known = attribute_names(table, kind)
+    column = find_attribute(name, known)
+    if column is None and kind == "context" and name in CALENDAR_LEVELS:
+        return _calendar(events, name, start, end)
+    if table is None or column is None:
+        known += list(CALENDAR_LEVELS) * (kind == "context")
+        hint = suggestion(name, known) if known else f"Give a table of them with {kind}=."
+        raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
+    keys = {"actors": ["actor"], "dyads": ["sender", "receiver"], "context": []}[kind]
+    rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
+    if (twice := rows.filter(rows.select(*keys, "time").is_duplicated())).height:
+        who = " to ".join(repr(cell) for cell in twice.row(0)[: len(keys)]) or "the series"
+        raise RemtideError(f"The {kind} table gives {who} two values of {name!r} at once. Keep one, or add times.")
+    if rows["value"].dtype == pl.String and not categorical:
+        _refuse_stray_text(rows["value"], name)
+    values, levels = coded(rows["value"], categorical)
+    ends = [np.zeros(rows.height, np.int32)] * 2
+    roster = events.roster
+    if keys:
+        ends = [roster.codes(respelled(rows[keys[-role]], roster.names), role) for role in (SENDER, RECEIVER)]
+    found = np.array([rows["time"].to_numpy(), *ends, values])
+    if kind == "actors":
+        found = np.hstack([found[[0, 1, 1, 3]], found[[0, 2, 2, 3]]]) if roster.two_mode else found
+    elif kind == "dyads" and not events.directed:
+        found = _both_ways(found, name)
+    # Rows about actors that top_actors or the events leave out have nothing to describe.
+    found = found[:, (found[1:3] >= 0).all(axis=0)]
+    if kind == "dyads" and rows.height and not found.size:
+        raise RemtideError(f"No row of the dyads table that has {name!r} names two of the actors. Check its ids.")
+    time, senders, receivers, values = found[:, np.argsort(found[0], kind="stable")]
+    used, ranks = np.unique(values, return_inverse=True)
+    if levels:
+        # Unlisted dyads hold 0, so a dyad's categories count from 1.
+        values, levels = ranks + float(kind == "dyads"), ("",) * (kind == "dyads") + tuple(levels[int(k)] for k in used)
+    return Changes(time, senders.astype(np.int32), receivers.astype(np.int32), values, levels)
+
+
+def _refuse_stray_text(values: pl.Series, name: str) -> None:
+    """One "n.a." among the ages must not turn age into forty categories."""
+    distinct = values.unique(maintain_order=True)
+    text = distinct.filter(distinct.str.replace(",", ".").cast(pl.Float64, strict=False).is_null())
+    if 0 < len(text) < len(distinct) / 2:
+        raise RemtideError(
+            f"Attribute {name!r} is mostly numbers, but holds {listing(text, 3)}. Correct that, or say "
+            "categorical=True if its values are categories."
+        )
+
+
+def _both_ways(found: Array, name: str) -> Array:
+    both = np.unique(np.hstack([found, found[[0, 2, 1, 3]]])[:, np.tile((found[1:3] >= 0).all(axis=0), 2)], axis=1)
+    if (both[:3, 1:] == both[:3, :-1]).all(axis=0).any():
+        raise RemtideError(f"The events are undirected, but {name!r} differs between a pair's two directions.")
+    return both
+
+
+def require_known(events: Events, kind: str, name: str, found: Changes, needed: Array, start: float) -> None:
+    """Every actor that needs a value, or the series, must have one from the start on."""
+    first = np.full(len(needed), np.inf)
+    np.minimum.at(first, found.sender, events.clock.next_tick(found.time))
+    since = np.maximum(events.clock.next_tick(events.roster.enter), start)
+    if kind == "context" and first[0] > start:
+        raise RemtideError(f"The series {name!r} has no value at {events.clock.show(start)}. Begin it earlier.")
+    if kind == "actors" and (late := needed & (first > since) & (since < events.roster.leave)).any():
+        when = f" at {events.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
+        raise RemtideError(
+            f"Attribute {name!r} is missing{when} for {listing(events.roster.names.filter(late))}. "
+            "Fill it in, in the actors table."
+        )
+
+
+def calendar_levels(events: Events, name: str, start: float, end: float) -> Array:
+    """The codes that a calendar series takes while the network is observed."""
+    series = _calendar(events, name, start, end)
+    edges = np.clip(np.append(events.clock.next_tick(series.time), end), start, end)
+    held = edges[1:] > edges[:-1]
+    segments = observed_segments(events.clock, events.hours, edges[:-1][held], edges[1:][held])
+    return np.unique(series.value[held][segments["batch"]]).astype(int)
+
+
+def _calendar(events: Events, name: str, start: float, end: float) -> Changes:
+    clock = events.clock
+    step = HOUR if name == "hour" else DAY
+    if not clock.calendar or (clock.resolution and clock.resolution.size > step and name != "month"):
+        raise RemtideError(f"context({name!r}) needs dates or time stamps that are fine enough to show the {name}.")
+    low, high = np.floor(clock.wall(np.array([start, end])) / step)
+    time = clock.instants(np.arange(low - 1, high + 2) * step)
+    wall = clock.wall(time)
+    weekday = (wall - FIRST_MONDAY) // DAY % 7
+    series = {
+        "hour": wall % DAY // HOUR,
+        "weekday": weekday,
+        "weekend": weekday >= 5,
+        "month": month_numbers(wall) % 12,
+    }
+    values = series[name].astype(float)
+    new = np.append(True, values[1:] != values[:-1])
+    nobody = np.zeros(new.sum(), np.int32)
+    return Changes(time[new], nobody, nobody, values[new], CALENDAR_LEVELS[name])

@@ -1,0 +1,1 @@
+"""Predictive draws, backtests and scores."""

@@ -1,0 +1,160 @@
+"""Simulating the batches after the end of the data, along drawn paths of the coefficients."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from remtide.effects.model import Model
+from remtide.engine.building import likelihood_from, state_at
+from remtide.engine.likelihood import Likelihood
+from remtide.engine.state import State
+from remtide.events.period import Schedule, observed_segments
+from remtide.simulation.bounds import Bound
+from remtide.simulation.replicas import explosion_limit
+from remtide.simulation.simulator import Draw, Simulator, even_times
+from remtide.support import limits
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, check_count
+from remtide.support.parallel import executor_map, in_threads
+from remtide.support.progress import track
+
+_RECENT_EVENTS = 200
+_TASKS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The end of the data, and the batches that follow it."""
+
+    state: State
+    batches: Array  # the last one seen, whose rest may be empty, then the horizon
+    segments: Array
+    recent: Likelihood  # the likelihood of the last stretch, from which the bound is taken
+    counts: Array  # of the batches seen
+
+    @staticmethod
+    def after(model: Model, schedule: Schedule, seen: Array, horizon: int) -> "Origin":
+        events, period = model.events, model.period
+        horizon = check_count("horizon", horizon, 1, limits.BATCHES)
+        batches = np.concatenate([seen[-1:], schedule.following(seen["end"][-1], horizon)])
+        positions = np.array([events.before(time) for time in (*np.maximum(seen["start"], period.start), period.end)])
+        # A batch's length back from the end, or further if that holds too few events to show short-lived effects.
+        few = events.records["time"][max(positions[-1] - _RECENT_EVENTS, 0)]
+        since = max(min(events.clock.next_tick(period.end - (seen["end"] - seen["start"])[-1]), few), period.start)
+        stretch = observed_segments(events.clock, events.hours, np.array([since]), np.array([period.end]))
+        recent = likelihood_from(state_at(model, since), stretch, period.end)
+        return Origin(
+            recent.final,
+            batches,
+            schedule.segments(batches, period.end, batches["end"][-1]),
+            recent,
+            np.diff(positions),
+        )
+
+    def given_counts(self, n_events: Any) -> Array:
+        """Events in each batch, for ordinal timing. The rest of the last batch gets its share of the next."""
+        if n_events is None:
+            raise RemtideError(
+                "Ordinal timing does not model the number of events. Give it for each batch with n_events=."
+            )
+        wanted = [check_count("n_events", count, 0, limits.EVENTS) for count in np.atleast_1d(n_events).tolist()]
+        if len(wanted) not in (1, len(self.batches) - 1):
+            raise RemtideError(f"n_events must be one number, or one for each of the {len(self.batches) - 1} batches.")
+        counts = np.broadcast_to(wanted, len(self.batches) - 1)
+        observed = np.bincount(self.segments["batch"], self.segments["end"] - self.segments["begin"])
+        return np.array([round(counts[0] * observed[0] / observed[1]), *counts])
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """Everything that decides the draws, so that any one of them can be made again."""
+
+    simulator: Simulator
+    bound: Bound
+    paths: Array  # [draw, batch, coefficient]
+    seeds: Array
+
+    @staticmethod
+    def of(
+        origin: Origin,
+        paths: Array,
+        rng: np.random.Generator,
+        feedback: str,
+        given: Array | None,
+        state: State | None = None,
+    ) -> "Drawing":
+        state = state or origin.state
+        expected = int(origin.counts[-12:].mean() * len(origin.batches) if given is None else given.sum())
+        limits.require_memory(
+            8.0 * expected * len(paths), f"{len(paths):,} draws of about {expected:,} events", "Ask for fewer draws."
+        )
+        times = None if given is None else even_times(state, origin.segments, given)
+        limit = explosion_limit(origin.counts if given is None else given)
+        simulator = Simulator(state, origin.segments, expected, limit, times=times, hold=feedback == "held")
+        bound = Bound.of(origin.recent, 0, np.median(paths[:, 0], axis=0), feedback)
+        return Drawing(simulator, bound, paths, rng.integers(2**63, size=len(paths)))
+
+    def one(self, draw: int) -> Draw:
+        caps = self.bound.caps(self.simulator.state.program.full_coef(self.paths[draw]))
+        return self.simulator.draw(self.paths[draw], caps, int(self.seeds[draw]))
+
+    def outcome(self, draw: int) -> "Outcome":
+        made, segments = self.one(draw), self.simulator.segments
+        reached = np.searchsorted(np.ascontiguousarray(made.records["time"]), segments["end"])
+        counts = np.bincount(segments["batch"], np.diff(reached, prepend=0), self.paths.shape[1]).astype(np.int64)
+        return Outcome(
+            counts,
+            np.array([made.records["sender"], made.records["receiver"]]),
+            made.bounded,
+            made.stopped_in,
+            made.blamed,
+        )
+
+    def run(self, executor: Any = None, label: str = "Simulating") -> "Outcomes":
+        draws = len(self.paths)
+        if executor is None:
+            return Outcomes(
+                list(track(in_threads(self.outcome, range(draws)), label, draws)), self.simulator.most_in_batch
+            )
+        state, events = self.simulator.state, self.simulator.state.program.model.events
+        model = replace(state.program.model, events=replace(events, records=self.simulator.marks, extras=None))
+        simulator = replace(self.simulator, state=state.packed(model))
+        cuts = np.unique(np.linspace(0, draws, _TASKS + 1).astype(int))
+        tasks = [Drawing(simulator, self.bound, self.paths[a:b], self.seeds[a:b]) for a, b in itertools.pairwise(cuts)]
+        parts = track(executor_map(executor, Drawing.run, tasks), label, len(tasks))
+        return Outcomes([outcome for part in parts for outcome in part.draws], simulator.most_in_batch)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    counts: Array
+    ends: Array  # [side, event]
+    bounded: int
+    stopped_in: int
+    blamed: str
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    draws: list[Outcome]
+    limit: int
+
+    @cached_property
+    def counts(self) -> Array:
+        """[draw, batch]. From the batch in which a draw was stopped, it counts as having reached the limit."""
+        counts = np.array([draw.counts for draw in self.draws])
+        stopped = np.array([draw.stopped_in for draw in self.draws])[:, None]
+        return np.where((stopped >= 0) & (np.arange(counts.shape[1]) >= stopped), self.limit, counts)
+
+    @property
+    def exploded(self) -> Counter[str]:
+        """How many draws were stopped, by the term that added most to the rate."""
+        return Counter(draw.blamed for draw in self.draws if draw.stopped_in >= 0)
+
+    @property
+    def bounded_share(self) -> float:
+        return sum(draw.bounded for draw in self.draws) / max(sum(draw.ends.shape[1] for draw in self.draws), 1)

@@ -1,0 +1,1 @@
+"""Summaries, plots and the HTML page. Everything here works from plain tables."""

@@ -1,0 +1,118 @@
+"""Figures, panels and time axes. Importing this module loads matplotlib, so it is imported late."""
+
+import datetime as dt
+import io
+import math
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, figure, ticker
+from matplotlib.axes import Axes
+
+from remtide.events.clock import DAY, Clock
+from remtide.report.text import printable
+from remtide.support.arrays import Array
+
+# From Okabe and Ito's palette; they also differ in lightness, and so in grey.
+BLUE, ORANGE, INK, GREY = "#0072B2", "#E69F00", "#1a1a1a", "#8c8c8c"
+
+
+class Figure(figure.Figure):
+    """A matplotlib figure that a notebook shows without pyplot."""
+
+    def png(self, dpi: int = 150) -> bytes:
+        buffer = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.png(100)
+
+
+def panels(count: int, height: float = 1.9, most_columns: int = 2, left: float = 0.8) -> tuple[Figure, list[Axes]]:
+    """Margins are fixed in inches, because a layout engine would draw everything twice."""
+    columns = 1 if count <= 2 else most_columns
+    rows, width = math.ceil(count / columns), 9.0
+    total = rows * height + 0.6
+    made = Figure(figsize=(width, total))
+    grid = made.add_gridspec(
+        rows, columns, left=left / width, right=1 - 0.25 / width, top=1 - 0.65 / total, bottom=0.55 / total,
+        wspace=0.11 * columns, hspace=0.7 / (height - 0.6),
+    )  # fmt: skip
+    axes = [made.add_subplot(grid[divmod(at, columns)]) for at in range(count)]
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.tick_params(labelsize=8)
+        each.yaxis.set_major_locator(ticker.MaxNLocator(4))
+    return made, axes
+
+
+def label(text: str, width: int = 60) -> str:
+    return "\n".join(textwrap.wrap(printable(text), width, max_lines=2, placeholder="...") or [""])
+
+
+def title(axes: Axes, text: str) -> None:
+    axes.set_title(label(text), loc="left", fontsize=9.5, y=1.0, pad=4, parse_math=False)
+
+
+def legend(made: Figure, axes: Axes) -> None:
+    made.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=5, frameon=False, fontsize=8.5)
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Real dates or numbers. Where observation pauses, the batches are set side by side."""
+
+    clock: Clock
+    batches: Array
+
+    @property
+    def closed_up(self) -> bool:
+        return bool((self.batches["start"][1:] != self.batches["end"][:-1]).any())
+
+    def place(self, times: Array) -> Array:
+        if self.closed_up:
+            lengths = self.batches["end"] - self.batches["start"]
+            at = np.maximum(np.searchsorted(self.batches["start"], times, "right") - 1, 0)
+            return at + np.minimum((times - self.batches["start"][at]) / lengths[at], 1)
+        return self.clock.wall(times) / DAY + dates.date2num(dt.datetime(1970, 1, 1)) if self.clock.calendar else times
+
+    @property
+    def edges(self) -> Array:
+        return self.place(np.append(self.batches["start"], self.batches["end"][-1]))
+
+    @property
+    def middles(self) -> Array:
+        return (self.edges[:-1] + self.edges[1:]) / 2
+
+    def dress(self, axes: Axes, ticks: int = 6) -> None:
+        axes.set_xlim(self.edges[0], self.edges[-1])
+        if self.closed_up:
+            starts = self.batches["start"]
+            openings = np.flatnonzero(np.append(True, starts[1:] != self.batches["end"][:-1]))
+            marks = openings if len(openings) > 2 else np.arange(len(starts))
+            marks = marks[:: math.ceil(len(marks) / ticks)]
+            stamps = self.clock.stamps(starts[marks])
+            names = [f"{stamp.day} {stamp:%b}" + f" {stamp:%H:%M}" * (len(openings) <= 2) for stamp in stamps]
+            axes.set_xticks(marks, [f"{names[0]}\n{stamps[0].year}", *names[1:]])
+        elif self.clock.calendar:
+            locator: Any = dates.AutoDateLocator(minticks=3, maxticks=ticks + 2)
+            axes.xaxis.set_major_locator(locator)
+            axes.xaxis.set_major_formatter(
+                dates.ConciseDateFormatter(
+                    locator, offset_formats=["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
+                )
+            )
+            axes.xaxis.get_offset_text().set_fontsize(8)
+        else:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks))
+
+
+def stepped(edges: Array, *series: Array) -> list[Array]:
+    """Values that hold through each batch, as the corners of a line."""
+    return [np.repeat(edges, 2)[1:-1], *(np.repeat(values, 2) for values in series)]

@@ -1,0 +1,32 @@
+"""The effect reference, from the declarations."""
+
+import polars as pl
+
+from remtide.effects.catalogue import CATALOGUE
+
+_NETWORKS = {"d": "directed", "u": "undirected", "2": "two-mode"}
+
+
+def list_effects() -> pl.DataFrame:
+    """Every effect: its family, the networks that it is for, its options and scalings, and what it means."""
+    return pl.DataFrame(
+        {
+            "effect": each.name,
+            "family": each.family,
+            "networks": ", ".join(_NETWORKS[letter] for letter in each.networks),
+            "options": ", ".join(option for option in each.options if option != "scaling"),
+            "scalings": ", ".join(each.scalings),
+            "meaning": each.meaning,
+        }
+        for each in CATALOGUE.values()
+    )
+
+
+def effects_markdown() -> str:
+    table = (
+        list_effects()
+        .drop("family")
+        .with_columns(effect="`" + pl.col("effect") + "`")
+        .select("effect", "meaning", pl.exclude("effect", "meaning"))
+    )
+    return "\n".join("| " + " | ".join(row) + " |" for row in (table.columns, ["---"] * table.width, *table.rows()))

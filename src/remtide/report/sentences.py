@@ -1,0 +1,164 @@
+"""Models, dynamics and effects in plain words."""
+
+import math
+
+import numpy as np
+
+from remtide.dynamics.discount import Discounted
+from remtide.dynamics.fitting import Run
+from remtide.dynamics.kernels.kalman import NOISE
+from remtide.dynamics.learned import Learned
+from remtide.dynamics.series import Path
+from remtide.effects.columns import Combine, Rule, Term
+from remtide.effects.model import Model
+from remtide.support.arrays import Array
+from remtide.support.errors import plural
+
+_PARTS = ("drifts", "follows a trend", "swings and returns", "varies from batch to batch")
+
+
+def model_in_words(model: Model, events: int) -> str:
+    clock, period = model.events.clock, model.period
+    kind = {"tie": "Tie-oriented", "actor": "Actor-oriented", "receiver": "Receiver-choice"}[model.kind]
+    dyads = plural(model.risk.size(model.events), "dyad") + (f" times {model.layers} types" if model.layers > 1 else "")
+    lines = [
+        f"Formula: {' '.join(model.formula.split())}",
+        f"{kind} model with {model.timing} timing, on the {model.risk.kind} risk set of {dyads}.",
+        f"{plural(events, 'event')} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
+        + (f"; {earlier:,} earlier as history only." if (earlier := model.events.before(period.start)) else "."),
+    ]
+    if model.has_baseline:
+        lines[-1] += f" Rates are per {clock.unit}."
+    if model.half_life is not None:
+        lines.append(f"Estimated half-life: {length_in_words(model, model.half_life)}.")
+    return "\n".join(lines)
+
+
+def length_in_words(model: Model, length: float) -> str:
+    if not model.events.clock.calendar or not 0 < length < math.inf:
+        return f"{length:.4g}"
+    size, unit = next(
+        (each for each in ((86400, "days"), (3600, "hours"), (60, "minutes")) if length >= 2 * each[0]), (1, "seconds")
+    )
+    return f"{length / size:.3g} {unit}" if length < 1000 * size else f"{length / size:,.0f} {unit}"
+
+
+def joined(words: list[str]) -> str:
+    return ", ".join(words[:-1]) + " and " * (len(words) > 1) + words[-1]
+
+
+def sudden_changes(dynamics: Learned) -> list[tuple[int, Array]]:
+    """Each change's likeliest batch, and the chance that each coefficient jumped."""
+    found = []
+    for at in range(len(dynamics.mode.jumps)):
+        batch = int(np.bincount([draw.jumps[at] for draw in dynamics.draws]).argmax())
+        found.append((batch, np.mean([draw.sd[NOISE + 1 + at] > 0 for draw in dynamics.draws], axis=0)))
+    return sorted(found, key=lambda change: change[0])
+
+
+def dynamics_in_words(run: Run) -> str:
+    dynamics, model = run.dynamics, run.model
+    if isinstance(dynamics, Discounted):
+        chosen = " (the one that predicted best)" * dynamics.learned
+        lag = f" Each batch follows the one {dynamics.period} before it." * (dynamics.period > 1)
+        return f"Dynamics: a discount of {dynamics.discount:.3g}{chosen} on each batch's own estimate.{lag}"
+    structure = dynamics.structure
+    sds = np.array([draw.sd for draw in dynamics.draws]) * structure.unit
+    lines = ["Dynamics, with each part's standard deviation:"]
+    for at, name in enumerate(model.names):
+        rows = [
+            *enumerate(_PARTS),
+            *(
+                (k - len(structure.periods), f"has a season of {period:g} batches")
+                for k, period in enumerate(structure.periods)
+            ),
+        ]
+        parts = [
+            f"{words} ({np.median(sd[sd > 0]):.2g})"
+            for row, words in rows
+            if ((sd := sds[:, row, at]) > 0).mean() > 0.5
+        ]
+        parts += [
+            f"jumps at {model.events.clock.show(run.table['start'][batch])}"
+            for batch, chance in sudden_changes(dynamics)
+            if chance[at] > 0.5
+        ]
+        unsure = (
+            "may move, but the data do not say how"
+            if (sds[:, :, at] > 0).any(axis=1).mean() > 0.95
+            else "shows no clear movement"
+        )
+        subject = "the overall rate" if name == "baseline" and structure.lean.any() else name
+        lines.append(f"  {subject} {joined(parts) if parts else unsure if sds[:, :, at].any() else 'is constant'}.")
+    for period, gain in sorted(dynamics.season_gains.items()):
+        verdict = "kept" if period in structure.periods else "dropped"
+        lines.append(f"A season of {period:g} batches was tried and {verdict} (log marginal likelihood {gain:+.1f}).")
+    return "\n".join(lines)
+
+
+def _contrast(term: Term) -> tuple[str, float]:
+    """A change in the term that a reader can picture, and its size."""
+    if len(term.factors) != 1:
+        return f"One more unit of {term.name}", 1.0
+    factor = term.factors[0]
+    marks = (
+        getattr(factor.dyad or factor.sender, "rule", Rule.COUNT) >= Rule.REPEAT
+        or factor.level >= 0
+        or factor.combine == Combine.EQUAL
+    )
+    by_scaling = {
+        "std": (f"One standard deviation more {term.name}", 1.0),
+        "log": (f"Doubling {term.name} (plus one)", math.log(2)),
+        "prop": (f"Ten points more of the share {term.name}", 0.1),
+    }
+    return by_scaling.get(factor.scaling, (f"Having {term.name}" if marks else f"One more unit of {term.name}", 1.0))
+
+
+def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
+    value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -700, 700))
+    digits = int(np.clip(1 - math.floor(math.log10(max((high - low) / max(value, 1e-300), 1e-6))), 3, 7))
+    return "{} ({} to {})".format(*(f"{each:#.{digits}g}".removesuffix(".") for each in (value, low, high)))
+
+
+def effect_in_words(model: Model, at: int, estimate: float, lower: float, upper: float) -> str:
+    if model.names[at] == "baseline":
+        return (
+            f"With every effect at zero, the rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
+        )
+    change, size = _contrast(model.terms[at])
+    return f"{change} multiplies the rate by {_ratio(estimate, lower, upper, size)}."
+
+
+def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> str:
+    """Whether an effect changes, and if so between which rate ratios and when."""
+    model, mean, reach = run.model, path.mean[:, at], z * path.std_error[:, at]
+    name, test = model.names[at], f"p = {p_value:.2g}" if p_value > 0.001 else "p < 0.001"
+    if p_value > 0.05:
+        steady = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
+        return f"{name} shows no clear change over time ({test}). {steady}"
+
+    def when(batch: int) -> str:
+        return model.events.clock.show(run.table["start"][batch])
+
+    change, size = _contrast(model.terms[at])
+    lead = (
+        f"With every effect at zero, the rate per {model.events.clock.unit} is"
+        if name == "baseline"
+        else f"{change} multiplies the rate by"
+    )
+    # The extremes that are surest, not those of the thinnest batches.
+    ends = sorted([(int((mean + reach).argmin()), "lowest"), (int((mean - reach).argmax()), "highest")])
+    spans = " and by ".join(
+        f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, in the batch from {when(batch)},"
+        for batch, word in ends
+    )
+    sentence = (
+        f"{name} changes over time ({test}). {lead} {spans.replace(' and by ', ' and ') if name == 'baseline' else spans}"[
+            :-1
+        ]
+        + "."
+    )
+    for batch, chance in sudden_changes(run.dynamics) if isinstance(run.dynamics, Learned) else ():
+        if chance[at] > 0.5:
+            sentence += f" It jumps {'up' if mean[batch] > mean[batch - 1] else 'down'} at {when(batch)}."
+    return sentence

@@ -1,0 +1,108 @@
+"""Tables and summaries as text, for a terminal or a notebook."""
+
+import datetime as dt
+import html
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+Block = str | pl.DataFrame
+
+
+def cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        if value == 0 or 1e3 <= abs(value) < 1e9 or (value.is_integer() and abs(value) < 1e9):
+            return f"{value:.0f}"
+        return f"{value:.4g}" if abs(value) >= 1e-4 else f"{value:.1e}"
+    if isinstance(value, dt.datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
+    return str(value)
+
+
+def printable(text: str) -> str:
+    """Control characters in users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def _cells(table: pl.DataFrame) -> list[list[str]]:
+    # A numeric clock's times need all their digits.
+    exact = [name in ("time", "start", "origin") and table[name].dtype.is_float() for name in table.columns]
+    return [
+        [
+            f"{value:.10g}" if whole and value is not None else cell(value)
+            for value, whole in zip(row, exact, strict=True)
+        ]
+        for row in table.rows()
+    ]
+
+
+def text_table(table: pl.DataFrame) -> str:
+    rows = [table.columns, *_cells(table)]
+    widths = [max(len(row[at]) for row in rows) for at in range(table.width)]
+    pads = [str.rjust if dtype.is_numeric() else str.ljust for dtype in table.dtypes]
+    return "\n".join(
+        "  ".join(pad(text, width) for pad, text, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
+    )
+
+
+def html_table(table: pl.DataFrame) -> str:
+    sides = ["right" if dtype.is_numeric() else "left" for dtype in table.dtypes]
+
+    def row(tag: str, texts: list[str]) -> str:
+        return (
+            "<tr>"
+            + "".join(
+                f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
+                for side, text in zip(sides, texts, strict=True)
+            )
+            + "</tr>"
+        )
+
+    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{''.join(row('td', texts) for texts in _cells(table))}</tbody></table>"
+
+
+def html_block(block: Block) -> str:
+    if isinstance(block, pl.DataFrame):
+        return html_table(block)
+    return "<p>" + html.escape(block).replace("\n", "<br>") + "</p>"
+
+
+class Summary(str):
+    """Text that shows itself without quotation marks, and in a notebook with real tables."""
+
+    blocks: list[Block]
+
+    @staticmethod
+    def of(*blocks: Block | None) -> "Summary":
+        shown = [block for block in blocks if isinstance(block, pl.DataFrame) or block]
+        summary = Summary(
+            printable("\n\n".join(block if isinstance(block, str) else text_table(block) for block in shown))
+        )
+        summary.blocks = shown
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        # The class keeps a notebook from typesetting dollar signs in users' text.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(html_block, self.blocks))}</div>'
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shown:
+    """A result that displays as its summary."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

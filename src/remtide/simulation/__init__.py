@@ -1,0 +1,1 @@
+"""The next event, from the same history code that fitting uses."""

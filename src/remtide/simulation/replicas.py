@@ -1,0 +1,138 @@
+"""Simulating the observed period again under a fit, and comparing that with what happened."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from remtide.effects.model import Model
+from remtide.engine.building import state_at
+from remtide.engine.likelihood import Likelihood
+from remtide.engine.state import State
+from remtide.events.events import Events, Reading, joined
+from remtide.events.period import observed_segments
+from remtide.simulation.bounds import Bound
+from remtide.simulation.scratch import require_calm
+from remtide.simulation.simulator import Draw, Simulator, even_times
+from remtide.support.arrays import Array
+from remtide.support.parallel import in_threads
+
+DEGREE_QUANTILES = (0.5, 0.9, 1.0)
+STATISTICS = (
+    "events", "out-degree, median", "out-degree, 90%", "out-degree, largest", "in-degree, median", "in-degree, 90%",
+    "in-degree, largest", "reciprocity", "repetition", "closed triads", "wait, median", "wait, 90%",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One batch of a fit."""
+
+    likelihood: Likelihood
+    position: int
+    start: float
+    end: float
+    coef: Array
+
+
+def explosion_limit(counts: Array) -> int:
+    """A simulated batch with more events than this has exploded."""
+    return max(20 * int(counts.max(initial=0)), 2000)
+
+
+def _simulator(state: State, starts: Array, ends: Array, counts: Array, feedback: str, bias: Array | None) -> Simulator:
+    events = state.program.model.events
+    segments = observed_segments(events.clock, events.hours, starts, ends)
+    times = even_times(state, segments, counts) if state.program.ordinal else None
+    return Simulator(
+        state, segments, int(counts.sum()), explosion_limit(counts), times=times, hold=feedback == "held", bias=bias
+    )
+
+
+def _cap(stretch: Stretch, feedback: str) -> float:
+    bound = Bound.of(stretch.likelihood, stretch.position, stretch.coef, feedback)
+    return float(bound.caps(stretch.likelihood.program.full_coef(stretch.coef[None]))[0])
+
+
+def replica(
+    model: Model, stretches: Iterable[Stretch], bias: Array | None, feedback: str, rng: np.random.Generator
+) -> Events:
+    """The whole period again. Each batch's rates are bounded by its own busiest observed dyad."""
+    rows = [
+        (each.start, each.end, each.likelihood.count(each.position), each.coef, _cap(each, feedback))
+        for each in stretches
+    ]
+    starts, ends, counts, coefs, caps = (np.array(column) for column in zip(*rows, strict=True))
+    simulator = _simulator(state_at(model, starts[0]), starts, ends, counts, feedback, bias)
+    draw = next(in_threads(lambda seed: simulator.draw(coefs, caps, seed), [int(rng.integers(2**63))]))
+    require_calm(draw, model.events.clock)
+    return as_events(
+        model.events, model.events.records[: model.events.before(starts[0])], draw, model.period.start, ends[-1]
+    )
+
+
+def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:
+    order = np.lexsort([draw.records[name] for name in ("type", "receiver", "sender", "time")])
+    records = joined([past, draw.records[order]])
+    return replace(like, records=records, start=start, end=float(end), extras=None, reading=Reading())
+
+
+def goodness_of_fit(
+    model: Model, stretches: Iterable[Stretch], draws: int, feedback: str, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array, int]]:
+    """For each batch: its statistics, those [draw, statistic] simulated from its observed past, and how many exploded."""
+    events, state = model.events, None
+    for stretch in stretches:
+        state = stretch.likelihood.initial if state is None or stretch.likelihood.initial.now > state.now else state
+        state = state.advance(events.records[events.before(state.now) : events.before(stretch.start)], stretch.start)
+        observed = events.records[events.before(stretch.start) : events.before(stretch.end)]
+        counts, caps = np.array([len(observed)]), np.array([_cap(stretch, feedback)])
+        simulator = _simulator(
+            state, np.array([stretch.start]), np.array([stretch.end]), counts, feedback, stretch.likelihood.bias
+        )
+        seeds = rng.integers(2**63, size=draws).tolist()
+        found = list(in_threads(lambda seed: simulator.draw(stretch.coef[None], caps, seed), seeds))  # noqa: B023
+        table = network_statistics(events, [observed, *(draw.records for draw in found)])
+        yield table[0], table[1:], sum(draw.stopped_in >= 0 for draw in found)
+
+
+def network_statistics(events: Events, histories: list[Array]) -> Array:
+    """[history, statistic], in the order of STATISTICS; NaN where one has no meaning."""
+    from scipy import sparse
+
+    actors, count = len(events.roster), len(histories)
+    sizes = np.array([len(records) for records in histories])
+    records, owner = joined(histories), np.repeat(np.arange(count), sizes)
+    # The histories lie along the diagonal of one large network, so that each measure is one operation.
+    senders, receivers = owner * actors + records["sender"], owner * actors + records["receiver"]
+    if not events.directed:
+        senders, receivers = np.concatenate([senders, receivers]), np.concatenate([receivers, senders])
+    ties = sparse.csr_array((np.ones(len(senders)), (senders, receivers)), shape=(count * actors,) * 2).sign()
+
+    def totals(by_actor: Array) -> Array:
+        return by_actor.reshape(count, actors).sum(axis=1)
+
+    columns = [sizes]
+    for ends, role in zip((senders, receivers), events.roster.roles, strict=True):
+        columns += list(
+            np.quantile(
+                np.bincount(ends, minlength=count * actors).reshape(count, actors)[:, role], DEGREE_QUANTILES, axis=1
+            )
+        )
+    dyads, one_mode = totals(ties.sum(axis=1)), np.nan if events.roster.two_mode else 1.0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        columns.append(totals((ties * ties.T).sum(axis=1)) / dyads * (one_mode if events.directed else np.nan))
+        columns.append(1 - dyads / (sizes * (2 - events.directed)))
+        ties = sparse.triu(ties, 1, "csr") + sparse.tril(ties, -1, "csr")
+        two_paths = totals(ties @ ties.sum(axis=1)) - totals((ties * ties.T).sum(axis=1))
+        columns.append(totals(((ties @ ties) * ties).sum(axis=1)) / two_paths * one_mode)
+    waits = (
+        pl.DataFrame({"owner": owner, "time": records["time"]})
+        .group_by("owner")
+        .agg(pl.col("time").diff().quantile(share, "linear").alias(str(share)) for share in (0.5, 0.9))
+    )
+    quantiles = np.full((count, 2), np.nan)
+    if not events.clock.resolution:
+        quantiles[waits["owner"].to_numpy()] = waits.drop("owner").to_numpy()
+    return np.column_stack([*columns, quantiles])

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, threads, progress and safe writing."""

@@ -1,0 +1,41 @@
+"""Array types and the normal quantile behind every interval."""
+
+import math
+import numbers
+from statistics import NormalDist
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remtide.support.errors import RemtideError, check_count
+
+Array: TypeAlias = NDArray[Any]
+
+
+def tail(level: float) -> float:
+    """The probability left out on each side of a central interval."""
+    if not isinstance(level, numbers.Real) or not 0 < level < 1:
+        raise RemtideError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - level) / 2
+
+
+def half_width(level: float) -> float:
+    """Half the width of a normal interval, in standard errors."""
+    return -NormalDist().inv_cdf(tail(level))
+
+
+def two_sided_p(z: Array) -> Array:
+    return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
+
+
+def square_root(cov: Array) -> Array:
+    """R with R R' = cov, also where cov is singular or its scales differ widely."""
+    scale = np.sqrt(np.maximum(np.diag(cov), 0))
+    unit = np.where(scale > 0, scale, 1)
+    values, vectors = np.linalg.eigh(cov / np.outer(unit, unit))
+    return scale[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T

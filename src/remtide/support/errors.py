@@ -1,0 +1,44 @@
+"""The error type, and helpers that word its messages."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+class RemtideError(Exception):
+    """A problem that the user can mend. The message names the cause and the way out."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, quoted, and how many more there are."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), 12)}." if by_folded else "There are none."
+
+
+def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise RemtideError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise RemtideError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise RemtideError(f"{name} is {value:,}; the limit is {most:,}.")
+    return int(value)
+
+
+def plural(count: int, noun: str, many: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"

@@ -1,0 +1,101 @@
+"""Threads for kernels that release the GIL, and executors that the user supplies."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from remtide.support.errors import RemtideError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_local = threading.local()
+_NEVER = np.zeros(1, np.int64)
+
+
+def thread_count() -> int:
+    """REMTIDE_THREADS or NUMBA_NUM_THREADS if set, else every core that this process may use."""
+    for name in ("REMTIDE_THREADS", "NUMBA_NUM_THREADS"):
+        if setting := os.environ.get(name):
+            if not setting.isdecimal() or int(setting) < 1:
+                raise RemtideError(f"{name} must be a positive whole number, not {setting!r}.")
+            return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(threads, thread_name_prefix="remtide")
+
+
+def stop_flag() -> Any:
+    """A one-element array that turns nonzero when this thread's job is abandoned."""
+    return getattr(_local, "stop", _NEVER)
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply a function to every item, keeping their order. Nested calls run in their own thread."""
+    threads = thread_count()
+    if len(items) < 2 or threads < 2 or stop_flag() is not _NEVER:
+        return [_unless_stopped(function, item) for item in items]
+    return list(in_threads(function, items))
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Results in order. The calling thread only waits, so it hears Ctrl-C at once."""
+    if stop_flag() is not _NEVER:
+        yield from (_unless_stopped(function, item) for item in items)
+        return
+    stop = np.zeros(1, np.int64)
+
+    def run(item: Item) -> Result:
+        _local.stop = stop
+        return _unless_stopped(function, item)
+
+    try:
+        yield from _pool(thread_count(), os.getpid()).map(run, items)
+    finally:
+        stop[0] = 1
+
+
+def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
+    if stop_flag()[0]:
+        raise KeyboardInterrupt
+    return function(item)
+
+
+def executor_map(executor: Any, function: Callable[..., Result], items: Iterable[Any]) -> Iterator[Result]:
+    """Results in order from a Dask client or a concurrent.futures executor."""
+    if not hasattr(executor, "submit"):
+        raise RemtideError(f"executor must be a Dask client or a concurrent.futures executor: {executor!r}.")
+    # A Dask client would otherwise hash each task's arrays to name it.
+    options = {"pure": False} if hasattr(executor, "scheduler_info") else {}
+    futures = [executor.submit(function, item, **options) for item in items]
+    try:
+        for future in futures:
+            yield future.result()
+    except BrokenExecutor as error:
+        raise RemtideError(f"The executor lost a worker and cannot go on ({error}). Start a new one.") from error
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread: its idle threads spin and starve ours, and the matrices are small."""
+    with _blas().limit(limits=1, user_api="blas"):
+        yield

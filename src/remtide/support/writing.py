@@ -1,0 +1,76 @@
+"""Files that appear whole or not at all, and tables that are safe in a spreadsheet."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from remtide.support.errors import RemtideError
+
+_FORMULA_START = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Path]:
+    """Yield a scratch path, and move it to `path` once the block has finished."""
+    target = Path(path).expanduser().resolve()
+    if not overwrite:
+        refuse_existing(target)
+    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        raise RemtideError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise RemtideError(f"{path} already exists. Choose another name, or replace it with overwrite=True.")
+
+
+def csv_text(table: pl.DataFrame, header: bool = True) -> str:
+    """With times in ISO form, and text that a spreadsheet will not run."""
+    zoned = any(getattr(dtype, "time_zone", None) for dtype in table.dtypes)
+    return _inert(table).write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.f" + "%:z" * zoned)
+
+
+def write_table(table: pl.DataFrame, path: Path, overwrite: bool) -> None:
+    """As Parquet if the name says so, else as CSV."""
+    with atomic(path, overwrite) as scratch:
+        if path.suffix.lower() == ".parquet":
+            table.write_parquet(scratch)
+        else:
+            scratch.write_bytes(csv_text(table).encode())
+
+
+def _inert(table: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = (cs.string() | cs.categorical() | cs.enum()).as_expr().cast(pl.String)
+    return table.with_columns(_defused(text)).rename(
+        dict(zip(table.columns, pl.select(_defused(pl.lit(pl.Series(table.columns)))).to_series(), strict=True))
+    )
+
+
+def _defused(text: pl.Expr) -> pl.Expr:
+    risky = text.str.contains(_FORMULA_START) & ~text.str.contains(_NUMBER)
+    return pl.when(risky).then("'" + text).otherwise(text).name.keep()
+
+
+def revived(text: pl.Series) -> pl.Series:
+    """Undo `_inert`, so that our own CSV files read back unchanged."""
+    return text.str.replace(r"^'([=+\-@])", "$1")
