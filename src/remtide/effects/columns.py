@@ -5,7 +5,7 @@ state. A `Term` is a product of factors, and one column of the model.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 
@@ -106,8 +106,20 @@ class Factor:
         """For such dyads, a function of the sender plus one of the receiver."""
         if not (self.sender and self.receiver):
             return True
-        # With a dyad part it is a 0/1 mark, which the logarithm only rescales.
-        return self.combine == Combine.SUM and (self.scaling != "log" or self.dyad is not None)
+        return self.combine == Combine.SUM and self.scaling != "log"
+
+    @property
+    def is_mark(self) -> bool:
+        """Only ever 0 or 1."""
+        source = self.dyad or self.sender or self.receiver
+        shift = isinstance(source, Tracker) and source.rule >= Rule.REPEAT
+        return shift or self.level >= 0 or self.combine == Combine.EQUAL
+
+    def scaled(self, scaling: str) -> "Factor":
+        # The logarithm only rescales a mark, and taking it of the mark's parts would be wrong.
+        if scaling == "log" and self.is_mark:
+            return replace(self, gain=math.log(2))
+        return replace(self, scaling=scaling)
 
 
 @dataclass(frozen=True)

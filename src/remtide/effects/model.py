@@ -178,7 +178,7 @@ def _build(model: Model, call: Call, effect: Effect) -> list[_Piece]:
         for level, factor in built.items() if isinstance(built, dict) else [("", built)]:
             suffix = "".join(f"[{part}]" for part in (level, type_name) if part)
             label = str(call) + (f"[{level}]" if level else "") + (f"[{type_name}]" if candidate else "")
-            pieces.append(_Piece(name + suffix, label, replace(factor, scaling=scaling)))
+            pieces.append(_Piece(name + suffix, label, factor.scaled(scaling)))
     return pieces
 
 

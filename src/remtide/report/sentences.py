@@ -9,7 +9,7 @@ from remtide.dynamics.fitting import Run
 from remtide.dynamics.kernels.kalman import NOISE
 from remtide.dynamics.learned import Learned
 from remtide.dynamics.series import Path
-from remtide.effects.columns import Combine, Rule, Term
+from remtide.effects.columns import Term
 from remtide.effects.model import Model
 from remtide.support.arrays import Array
 from remtide.support.errors import plural
@@ -101,17 +101,12 @@ def _contrast(term: Term) -> tuple[str, float]:
     if len(term.factors) != 1:
         return f"One more unit of {term.name}", 1.0
     factor = term.factors[0]
-    marks = (
-        getattr(factor.dyad or factor.sender, "rule", Rule.COUNT) >= Rule.REPEAT
-        or factor.level >= 0
-        or factor.combine == Combine.EQUAL
-    )
     by_scaling = {
         "std": (f"One standard deviation more {term.name}", 1.0),
         "log": (f"Doubling {term.name} (plus one)", math.log(2)),
         "prop": (f"Ten points more of the share {term.name}", 0.1),
     }
-    return by_scaling.get(factor.scaling, (f"Having {term.name}" if marks else f"One more unit of {term.name}", 1.0))
+    return by_scaling.get(factor.scaling, (f"Having {term.name}", factor.gain) if factor.is_mark else (f"One more unit of {term.name}", 1.0))
 
 
 def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:

@@ -39,11 +39,13 @@ def track(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item
     try:
         for done, item in enumerate(items, 1):
             yield item
-            if not shown and (spent := time.monotonic() - began) > PATIENCE:
+            if done == 1:
+                began = time.monotonic()  # the first item may have waited for the compiler
+            elif not shown and (spent := time.monotonic() - began) > PATIENCE:
                 shown = True
                 if sys.stderr.isatty() or "ipykernel" in sys.modules:
                     bar = _start_bar(label, total)
-                elif total and (left := spent * (total - done) / done) > PATIENCE:
+                elif total and (left := spent * (total - done) / (done - 1)) > PATIENCE:
                     notice(f"{label}: {done:,} of {total:,} done, about {duration_in_words(left)} left")
             if bar:
                 bar.update(bar.task_ids[0], completed=done)

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
-import polars.selectors as cs
 
 from remtide.support.errors import RemtideError
 
@@ -60,15 +59,13 @@ def write_table(table: pl.DataFrame, path: Path, overwrite: bool) -> None:
 
 def _inert(table: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    text = (cs.string() | cs.categorical() | cs.enum()).as_expr().cast(pl.String)
-    return table.with_columns(_defused(text)).rename(
-        dict(zip(table.columns, pl.select(_defused(pl.lit(pl.Series(table.columns)))).to_series(), strict=True))
-    )
+    table = table.with_columns(_defused(column) for column in table if column.dtype == pl.String)
+    return table.rename(dict(zip(table.columns, _defused(pl.Series(table.columns)), strict=True)))
 
 
-def _defused(text: pl.Expr) -> pl.Expr:
-    risky = text.str.contains(_FORMULA_START) & ~text.str.contains(_NUMBER)
-    return pl.when(risky).then("'" + text).otherwise(text).name.keep()
+def _defused(text: pl.Series) -> pl.Series:
+    risky = (text.str.contains(_FORMULA_START) & ~text.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + text).zip_with(risky, text).alias(text.name) if risky.any() else text
 
 
 def revived(text: pl.Series) -> pl.Series:

@@ -1,0 +1,87 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+from twin import Twin
+
+import remtide as rt
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+DATA = Path(__file__).parent / "data"
+ROOT = Path(__file__).parent.parent
+LOG_PAIR = 'inertia(scaling="log", window=10) + reciprocity(scaling="log", window=10)'
+
+
+def study_file(name):
+    """A file of other people's data, which the project does not hold."""
+    path = Path(os.environ.get("REMTIDE_DATA", ROOT.parent / "shared" / "data")) / name
+    if not path.exists():
+        pytest.skip(f"{path.name} is third-party data; set REMTIDE_DATA to the folder that holds it")
+    return path
+
+
+def reference_events(case, weighted=False, **options):
+    return rt.read_events(DATA / f"{case}_events.csv", actors=DATA / f"{case}_actors.csv", weight="weight" if weighted else None, **options)
+
+
+def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=False, self_loops=False, spells=None):
+    """Events with ties, weights, types and changing attributes, as remtide reads them and as the twin does."""
+    rng = np.random.default_rng(seed)
+    times = np.sort(rng.integers(1, 2 * count // 3, count)) * (tick or 0.5)
+    senders = rng.integers(actors // 2 if two_mode else actors, size=count)
+    receivers = rng.integers(actors // 2, actors, count) if two_mode else (senders + rng.integers(not self_loops, actors, count)) % actors
+    if not directed:
+        senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
+    enter, leave = spells or (np.full(actors, -1.0), np.full(actors, 1e3))
+    rows = list(zip(times, senders, receivers, rng.uniform(0.5, 2, count).round(2), rng.choice(["call", "mail"], count), strict=True))
+    rows = [row for row in rows if all(enter[actor] <= row[0] < leave[actor] for actor in row[1:3])]
+    names, ages, team = [f"a{k:02}" for k in range(actors)], rng.uniform(0, 3, (2, actors)), np.arange(actors) % 2
+    near = rng.uniform(0, 2, (2, actors, actors)) * (rng.random((actors, actors)) < 0.4) * ~np.eye(actors, dtype=bool)
+    near = near if directed else near + near.transpose(0, 2, 1)
+    allowed = np.outer(*[np.arange(actors) < actors // 2, np.arange(actors) >= actors // 2]) if two_mode else ~np.eye(actors, dtype=bool) | self_loops
+    near = near * allowed
+    actor_table = pl.DataFrame(
+        [(names[k], when, ages[at, k], team[k], enter[k], leave[k], "sender" if k < actors // 2 else "receiver") for at, when in enumerate((0.0, 4.0)) for k in range(actors)],
+        ["actor", "time", "age", "team", "enter", "leave", "mode"], orient="row",
+    )  # fmt: skip
+    dyad_table = pl.DataFrame(
+        [(names[i], names[j], when, near[at, i, j]) for at, when in enumerate((0.0, 5.25)) for i, j in np.argwhere(allowed) if near[:, i, j].any() or i + 1 == j],
+        ["sender", "receiver", "time", "near"], orient="row",
+    )  # fmt: skip
+    frame = pl.DataFrame([(float(t), names[i], names[j], float(w), str(kind)) for t, i, j, w, kind in rows], ["time", "sender", "receiver", "weight", "type"], orient="row")
+    events = rt.read_events(
+        frame, weight="weight", type="type", directed=directed, resolution=tick or None, two_mode=two_mode, self_loops=self_loops,
+        actors=actor_table if spells else actor_table.drop("enter", "leave"), dyads=dyad_table, context={"time": [0.0, 3.1], "heat": [0.5, 1.5]},
+    )  # fmt: skip
+    attributes = {
+        "age": lambda time: ages[int(time >= 4)], "team": lambda time: team, "near": lambda time: near[int(time >= 5.25)],
+        "heat": lambda time: 0.5 + (time >= 3.1),
+    }  # fmt: skip
+
+    def at_risk(time):
+        present = (enter <= time) & (time < leave)
+        return allowed & np.outer(present, present)
+
+    return events, Twin(rows, actors, directed, tick, at_risk, attributes, ("call", "mail"))
+
+
+@pytest.fixture(scope="session")
+def plain():
+    return reference_events("plain")
+
+
+@pytest.fixture(scope="session")
+def drifting():
+    """Thirty batches of 10 units in which inertia rises."""
+    truth = np.column_stack([np.full(30, -3.9), np.linspace(0, 0.8, 30), np.full(30, 0.2)])
+    return rt.simulate(LOG_PAIR, truth, actors=15, end=300.0, seed=3), truth
+
+
+@pytest.fixture(scope="session")
+def learned(drifting):
+    return rt.fit_dynamic(drifting[0], LOG_PAIR, batch=10)

@@ -1,0 +1,193 @@
+"""A slow, obvious twin of the engine: dense matrices, computed from the definitions at every moment."""
+
+import ast
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Twin:
+    """Events are (time, sender, receiver, weight, type), with actors numbered from 0."""
+
+    events: list
+    actors: int
+    directed: bool = True
+    tick: float = 0.0
+    at_risk: object = None  # time -> boolean matrix
+    attributes: dict = field(default_factory=dict)  # name -> (time -> vector, matrix or number)
+    types: tuple = ()
+
+    def risk(self, time):
+        mask = ~np.eye(self.actors, dtype=bool) if self.at_risk is None else self.at_risk(time)
+        return mask if self.directed else np.triu(mask, 1)
+
+    def past(self, time, type=None):
+        return [event for event in self.events if event[0] < time and type in (None, event[4])]
+
+    def latest(self, time):
+        return max((event[0] for event in self.past(time)), default=-math.inf)
+
+    def weights(self, time, window=None, half_life=None, type=None):
+        young, old = window if isinstance(window, tuple) else (0, window or math.inf)
+        matrix, latest = np.zeros((self.actors, self.actors)), self.latest(time)
+        for when, i, j, weight, _ in self.past(time, type):
+            if young < round(time - when, 9) <= old:
+                matrix[i, j] += weight * (2 ** (-(latest - when) / half_life) if half_life else 1)
+        return matrix if self.directed else matrix + matrix.T
+
+    def last_times(self, time, type):
+        matrix = np.full((self.actors, self.actors), -np.inf)
+        for when, i, j, _, _ in self.past(time, type):
+            matrix[i, j] = max(matrix[i, j], when)
+        return matrix if self.directed else np.maximum(matrix, matrix.T)
+
+    def raw(self, name, time, layer, variable=None, scaling="none", unique=False, absolute=True, unit=1, **memory):
+        n, ones = self.actors, np.ones((self.actors, self.actors))
+        if name == "FEtype":
+            return ones * (self.types[layer] == variable)
+        if variable is not None:
+            value = self.attributes[variable](time)
+            if name in ("tie", "context", "userStat"):
+                return ones * value
+            a, b = value[:, None] * ones, value[None, :] * ones
+            difference = np.abs(a - b) if absolute else a - b
+            return {"send": a, "receive": b, "same": 1.0 * (a == b), "difference": difference, "average": (a + b) / 2,
+                    "minimum": np.minimum(a, b), "maximum": np.maximum(a, b)}[name]  # fmt: skip
+        if name.startswith("ps"):
+            last = [event[1:3] for event in self.past(time, memory.get("type")) if event[0] == self.latest(time)]
+            return np.array([[any(self.shift(name, i, j, *pair) for pair in last) for j in range(n)] for i in range(n)]) * 1.0
+        if name.startswith(("recency", "rrank")):
+            return self.recency(name, self.last_times(time, memory.get("type")), self.latest(time), unit) * ones
+        w = self.weights(time, **memory)
+        sent, received = w.sum(axis=1), w.sum(axis=0)
+        total, whole = (sent + received, w.sum()) if self.directed else (sent, w.sum() / 2)
+        if name in ("inertia", "reciprocity"):
+            counts, own = (w, sent) if name == "inertia" else (w.T, received)
+            others = max(self.risk(time).sum(axis=1).max(), 1) if self.at_risk else n - 1
+            shares = np.array([row / size if size else np.full(n, 1 / others) for row, size in zip(counts, own, strict=True)])
+            return shares if scaling == "prop" else counts
+        if "degree" in name:
+            degree = sent if name.startswith("out") else received if name.startswith("in") else total
+            a, b = degree[:, None] * ones, degree[None, :] * ones
+            by_end = {"Sender": a, "Receiver": b, "Dyad": a + b, "Min": np.minimum(a, b), "Max": np.maximum(a, b), "Diff": np.abs(a - b)}
+            value = by_end[name.split("degree")[1]]
+            return value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
+        w = (w > 0) * 1.0 if unique or name == "spUnique" else w
+        return np.array([[self.closure(name, w, i, j) for j in range(n)] for i in range(n)]) * 1.0
+
+    def shift(self, name, i, j, a, b):
+        if not self.directed:
+            return len({i, j} & {a, b}) == {"psABAB": 2, "psABAY": 1}[name]
+        return {"psABAB": (i, j) == (a, b), "psABBA": (i, j) == (b, a), "psABBY": i == b and j != a, "psABXA": j == a and i != b,
+                "psABXB": j == b and i != a, "psABAY": i == a and j != b, "psABXY": not {i, j} & {a, b}, "psABA": i == a,
+                "psABB": i == b, "psABX": i not in (a, b)}[name]  # fmt: skip
+
+    def recency(self, name, last, latest, unit):
+        if name.startswith("rrank"):
+            last = last if name == "rrankSend" else last.T
+            return (last > -np.inf) / (1 + (last[:, None, :] > last[:, :, None]).sum(axis=2))
+        if name != "recencyContinue":
+            last = last.max(axis=1 if name.startswith("recencySend") else 0)
+            last = last[:, None] if name.endswith("Sender") else last[None, :]
+        return np.where(last > -np.inf, 1 / (1 + (latest - np.where(last > -np.inf, last, 0)) / unit), 0) if latest > -np.inf else 0
+
+    def closure(self, name, w, i, j):
+        others = [h for h in range(self.actors) if h not in (i, j)]
+        if name == "fourCycle":
+            return sum(min(w[i, h], w[k, h], w[k, j]) for h in others for k in others)
+        legs = {"itp": (w.T, w.T), "osp": (w, w.T), "isp": (w.T, w)}.get(name, (w, w))
+        return sum(min(legs[0][i, h], legs[1][h, j]) for h in others) if i != j else 0
+
+    def factor(self, text, time, layer, layers, among):
+        call = ast.parse(text.strip(), mode="eval").body
+        options = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+        x = self.raw(call.func.id, time, layer, *map(ast.literal_eval, call.args), **options)
+        if options.get("scaling") == "std":
+            values = np.tile(x[among], layers)
+            spread = values.std(ddof=1) if len(values) > 1 else 0
+            return (x - values.mean()) / spread if spread > 1e-9 * abs(values.mean()) + 1e-140 else 0 * x
+        return np.log1p(x) if options.get("scaling") == "log" else x
+
+    def columns(self, terms, time, layer=0, layers=1, among=None):
+        """[sender, receiver, term]"""
+        among = self.risk(time) if among is None else among
+        products = [math.prod(self.factor(text, time, layer, layers, among) for text in term.split(":")) for term in terms]
+        return np.stack(products, axis=2) if terms else np.zeros((self.actors, self.actors, 0))
+
+    def stretches(self, start, end, cuts=()):
+        """A moment inside each stretch in which nothing changes, and the stretch's length."""
+        if self.tick:
+            return [(time, self.tick) for time in np.arange(start, end, self.tick)]
+        times = {start, end, *(event[0] for event in self.events), *cuts}
+        edges = sorted(time for time in times if start <= time <= end)
+        return [((a + b) / 2, b - a) for a, b in itertools.pairwise(edges) if b - a > 1e-8]
+
+    def evidence(self, terms, coef, start, end, ordinal=False, cuts=(), layers=1):
+        """The tie-oriented log-likelihood, gradient and information."""
+
+        def design(time):
+            x = np.stack([self.columns(terms, time, layer, layers) for layer in range(layers)])
+            return x if ordinal else np.concatenate([np.ones((*x.shape[:3], 1)), x], axis=3)
+
+        total = Total(coef)
+        for time, i, j, _, kind in self.events:
+            if start <= time < end:
+                x = design(time)
+                total.observe(x[self.types.index(kind) if layers > 1 else 0, i, j])
+                if ordinal:
+                    total.choose(x[:, self.risk(time)].reshape(-1, len(coef)))
+        for time, length in () if ordinal else self.stretches(start, end, cuts):
+            total.expose(design(time)[:, self.risk(time)].reshape(-1, len(coef)), length)
+        return total
+
+    def actor_evidence(self, sender_terms, receiver_terms, coef, start, end, ordinal=False, cuts=()):
+        """Who sends, then to whom. Coefficients: the baseline unless ordinal, the sender's terms, the receiver's."""
+        first = len(sender_terms) + (not ordinal)
+
+        def senders(time):
+            present = self.risk(time).any(axis=1)
+            x = self.columns(sender_terms, time, among=np.outer(present, np.arange(self.actors) == 0))[:, 0]
+            return np.hstack([np.ones((self.actors, int(not ordinal))), x, np.zeros((self.actors, len(receiver_terms)))]), present
+
+        total = Total(coef)
+        for time, i, j, _, _ in self.events:
+            if start <= time < end:
+                row = self.risk(time) & (np.arange(self.actors) == i)[:, None]
+                x = np.pad(self.columns(receiver_terms, time, among=row)[i], ((0, 0), (first, 0)))
+                own, present = senders(time)
+                total.observe(x[j] + own[i])
+                total.choose(x[row[i]])
+                if ordinal and first:
+                    total.choose(own[present])
+        for time, length in () if ordinal else self.stretches(start, end, cuts):
+            own, present = senders(time)
+            total.expose(own[present], length)
+        return total
+
+
+class Total:
+    def __init__(self, coef):
+        self.coef, self.loglik = np.array(coef, float), 0.0
+        self.gradient, self.information = np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
+
+    def observe(self, x):
+        self.loglik += x @ self.coef
+        self.gradient += x
+
+    def expose(self, x, length):
+        expected = length * np.exp(x @ self.coef)
+        self.loglik -= expected.sum()
+        self.gradient -= expected @ x
+        self.information += x.T * expected @ x
+
+    def choose(self, x):
+        log_rates = x @ self.coef
+        log_total = np.logaddexp.reduce(log_rates)
+        chances = np.exp(log_rates - log_total)
+        centred = x - chances @ x
+        self.loglik -= log_total
+        self.gradient -= chances @ x
+        self.information += centred.T * chances @ centred
