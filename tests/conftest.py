@@ -9,7 +9,9 @@ from twin import Twin
 
 import remtide as rt
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 DATA = Path(__file__).parent / "data"
@@ -26,7 +28,12 @@ def study_file(name):
 
 
 def reference_events(case, weighted=False, **options):
-    return rt.read_events(DATA / f"{case}_events.csv", actors=DATA / f"{case}_actors.csv", weight="weight" if weighted else None, **options)
+    return rt.read_events(
+        DATA / f"{case}_events.csv",
+        actors=DATA / f"{case}_actors.csv",
+        weight="weight" if weighted else None,
+        **options,
+    )
 
 
 def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=False, self_loops=False, spells=None):
@@ -34,16 +41,33 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
     rng = np.random.default_rng(seed)
     times = np.sort(rng.integers(1, 2 * count // 3, count)) * (tick or 0.5)
     senders = rng.integers(actors // 2 if two_mode else actors, size=count)
-    receivers = rng.integers(actors // 2, actors, count) if two_mode else (senders + rng.integers(not self_loops, actors, count)) % actors
+    receivers = (
+        rng.integers(actors // 2, actors, count)
+        if two_mode
+        else (senders + rng.integers(not self_loops, actors, count)) % actors
+    )
     if not directed:
         senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
     enter, leave = spells or (np.full(actors, -1.0), np.full(actors, 1e3))
-    rows = list(zip(times, senders, receivers, rng.uniform(0.5, 2, count).round(2), rng.choice(["call", "mail"], count), strict=True))
+    rows = list(
+        zip(
+            times,
+            senders,
+            receivers,
+            rng.uniform(0.5, 2, count).round(2),
+            rng.choice(["call", "mail"], count),
+            strict=True,
+        )
+    )
     rows = [row for row in rows if all(enter[actor] <= row[0] < leave[actor] for actor in row[1:3])]
     names, ages, team = [f"a{k:02}" for k in range(actors)], rng.uniform(0, 3, (2, actors)), np.arange(actors) % 2
     near = rng.uniform(0, 2, (2, actors, actors)) * (rng.random((actors, actors)) < 0.4) * ~np.eye(actors, dtype=bool)
     near = near if directed else near + near.transpose(0, 2, 1)
-    allowed = np.outer(*[np.arange(actors) < actors // 2, np.arange(actors) >= actors // 2]) if two_mode else ~np.eye(actors, dtype=bool) | self_loops
+    allowed = (
+        np.outer(*[np.arange(actors) < actors // 2, np.arange(actors) >= actors // 2])
+        if two_mode
+        else ~np.eye(actors, dtype=bool) | self_loops
+    )
     near = near * allowed
     actor_table = pl.DataFrame(
         [(names[k], when, ages[at, k], team[k], enter[k], leave[k], "sender" if k < actors // 2 else "receiver") for at, when in enumerate((0.0, 4.0)) for k in range(actors)],
@@ -53,7 +77,11 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
         [(names[i], names[j], when, near[at, i, j]) for at, when in enumerate((0.0, 5.25)) for i, j in np.argwhere(allowed) if near[:, i, j].any() or i + 1 == j],
         ["sender", "receiver", "time", "near"], orient="row",
     )  # fmt: skip
-    frame = pl.DataFrame([(float(t), names[i], names[j], float(w), str(kind)) for t, i, j, w, kind in rows], ["time", "sender", "receiver", "weight", "type"], orient="row")
+    frame = pl.DataFrame(
+        [(float(t), names[i], names[j], float(w), str(kind)) for t, i, j, w, kind in rows],
+        ["time", "sender", "receiver", "weight", "type"],
+        orient="row",
+    )
     events = rt.read_events(
         frame, weight="weight", type="type", directed=directed, resolution=tick or None, two_mode=two_mode, self_loops=self_loops,
         actors=actor_table if spells else actor_table.drop("enter", "leave"), dyads=dyad_table, context={"time": [0.0, 3.1], "heat": [0.5, 1.5]},

@@ -12,7 +12,11 @@ from remtide.effects.catalogue import CATALOGUE
 from remtide.effects.model import make_model
 from remtide.engine.building import whole_likelihood
 
-MEMORIES = {"counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"'], "order": ["", 'type="mail"'], "": [""]}
+MEMORIES = {
+    "counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"'],
+    "order": ["", 'type="mail"'],
+    "": [""],
+}
 VARIABLES = {"tie": "near", "userStat": "near", "context": "heat", "same": "team"}
 NETWORKS = {"d": {}, "u": {"directed": False}, "2": {"two_mode": True, "actors": 6}}
 CUTS = np.arange(0, 25, 0.25).tolist() + [3.1]
@@ -41,7 +45,10 @@ def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="f
     model = make_model(events, " + ".join(terms), timing, start, end, risk_set)
     coef = np.array(coef if timing == "ordinal" else [-1.0, *coef])
     twin_terms = [term.replace("FEtype()", 'FEtype("mail")') for term in terms]
-    assert_same(whole_likelihood(model).evaluate(coef), twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.layers))
+    assert_same(
+        whole_likelihood(model).evaluate(coef),
+        twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.layers),
+    )
 
 
 CASES = [(name, network) for name, effect in CATALOGUE.items() if name != "FEtype" for network in effect.networks]
@@ -65,7 +72,9 @@ POOL = [
     "rrankSend()", 'send("age")', 'receive("age", scaling="std")', 'same("team")', 'difference("age", absolute=False)', 'tie("near")',
     'context("heat")', "FEtype()",
 ]  # fmt: skip
-products = st.lists(st.sampled_from(POOL), min_size=1, max_size=3, unique=True).map(lambda factors: ":".join(sorted(factors)))
+products = st.lists(st.sampled_from(POOL), min_size=1, max_size=3, unique=True).map(
+    lambda factors: ":".join(sorted(factors))
+)
 formulas = st.lists(products, min_size=1, max_size=3, unique=True)
 
 
@@ -77,7 +86,11 @@ def test_interactions(terms, seed, timing, tick):
 
 
 @settings(max_examples=80)
-@given(st.lists(st.sampled_from(POOL[:15]), min_size=2, max_size=4, unique=True), st.integers(0, 10_000), st.sampled_from([3, 30, 300]))
+@given(
+    st.lists(st.sampled_from(POOL[:15]), min_size=2, max_size=4, unique=True),
+    st.integers(0, 10_000),
+    st.sampled_from([3, 30, 300]),
+)
 def test_extreme_coefficients(terms, seed, size):
     events, twin = random_network(seed)
     coef = np.random.default_rng(seed).normal(0, size, len(terms))
@@ -89,14 +102,22 @@ def test_extreme_coefficients(terms, seed, size):
 @pytest.mark.parametrize("variant", ["spells", "listed", "self_loops"])
 def test_other_risk_sets(term, variant):
     spells = (np.array([-1, -1, 2.5, -1, 4.25]), np.array([1e3, 6.0, 1e3, 1e3, 1e3])) if variant == "spells" else None
-    events, twin = random_network(7, count=20 if variant == "listed" else 40, spells=spells, self_loops=variant == "self_loops")
+    events, twin = random_network(
+        7, count=20 if variant == "listed" else 40, spells=spells, self_loops=variant == "self_loops"
+    )
     if variant == "listed":
         if "prop" in term:
             term = term.replace("inertia", "indegreeReceiver")
         active = np.zeros((5, 5), bool)
         active[tuple(np.array([event[1:3] for event in twin.events]).T)] = True
         twin.at_risk = lambda time: active
-    compare(events, twin, [term, 'totaldegreeDyad(scaling="std")'], [0.2, -0.1], risk_set="active" if variant == "listed" else "full")
+    compare(
+        events,
+        twin,
+        [term, 'totaldegreeDyad(scaling="std")'],
+        [0.2, -0.1],
+        risk_set="active" if variant == "listed" else "full",
+    )
 
 
 @pytest.mark.parametrize("timing", ["interval", "ordinal"])
@@ -105,22 +126,38 @@ def test_other_risk_sets(term, variant):
 def test_the_actor_oriented_model(timing, size, tick):
     events, twin = random_network(5, actors=6, count=40, tick=tick)
     sender = ['outdegreeSender(scaling="std")', "psABB()", 'send("age")']
-    receiver = ['inertia(scaling="std")', "reciprocity(window=2)", 'indegreeReceiver(scaling="log")', 'same("team")', "psABXY()", 'send("age"):otp()']
+    receiver = [
+        'inertia(scaling="std")',
+        "reciprocity(window=2)",
+        'indegreeReceiver(scaling="log")',
+        'same("team")',
+        "psABXY()",
+        'send("age"):otp()',
+    ]
     coef = np.random.default_rng(1).normal(0, size, 9 + (timing == "interval"))
     model = make_model(events, " + ".join(sender + receiver), timing, 1.0, 9.0, kind="actor")
-    assert_same(whole_likelihood(model).evaluate(coef), twin.actor_evidence(sender, receiver, coef, 1.0, 9.0, timing == "ordinal", CUTS))
+    assert_same(
+        whole_likelihood(model).evaluate(coef),
+        twin.actor_evidence(sender, receiver, coef, 1.0, 9.0, timing == "ordinal", CUTS),
+    )
     alone = make_model(events, " + ".join(receiver), timing, 1.0, 9.0, kind="receiver")
-    assert_same(whole_likelihood(alone).evaluate(coef[-6:]), twin.actor_evidence([], receiver, coef[-6:], 1.0, 9.0, True))
+    assert_same(
+        whole_likelihood(alone).evaluate(coef[-6:]), twin.actor_evidence([], receiver, coef[-6:], 1.0, 9.0, True)
+    )
 
 
 def busy_network(actors, count, seed=0):
     rng = np.random.default_rng(seed)
     chances = 1 / np.arange(1, actors + 1)
     senders, receivers = rng.choice(actors, (2, count), p=chances / chances.sum())
-    return rt.read_events(pl.DataFrame({"time": np.cumsum(rng.exponential(1, count)), "sender": senders, "receiver": receivers}))
+    return rt.read_events(
+        pl.DataFrame({"time": np.cumsum(rng.exponential(1, count)), "sender": senders, "receiver": receivers})
+    )
 
 
-INCREMENTAL = 'inertia(scaling="log") + reciprocity(window=500) + outdegreeSender(scaling="log") + indegreeReceiver(window=200)'
+INCREMENTAL = (
+    'inertia(scaling="log") + reciprocity(window=500) + outdegreeSender(scaling="log") + indegreeReceiver(window=200)'
+)
 
 
 def rescanned(events, formula, coef, timing="interval"):
@@ -130,7 +167,10 @@ def rescanned(events, formula, coef, timing="interval"):
     return type(found)(coef, found.loglik, found.gradient[:-1], found.information[:-1, :-1])
 
 
-@pytest.mark.parametrize("extra", ["", " + psABXY()", ' + inertia(scaling="prop")', ' + otp(scaling="log")', " + outdegreeSender():reciprocity()"])
+@pytest.mark.parametrize(
+    "extra",
+    ["", " + psABXY()", ' + inertia(scaling="prop")', ' + otp(scaling="log")', " + outdegreeSender():reciprocity()"],
+)
 @pytest.mark.parametrize("timing", ["interval", "ordinal"])
 @pytest.mark.parametrize("size", [0.05, 1.5])
 def test_the_incremental_walk_equals_the_rescan(extra, timing, size):

@@ -58,7 +58,10 @@ class Twin:
                     "minimum": np.minimum(a, b), "maximum": np.maximum(a, b)}[name]  # fmt: skip
         if name.startswith("ps"):
             last = [event[1:3] for event in self.past(time, memory.get("type")) if event[0] == self.latest(time)]
-            return np.array([[any(self.shift(name, i, j, *pair) for pair in last) for j in range(n)] for i in range(n)]) * 1.0
+            return (
+                np.array([[any(self.shift(name, i, j, *pair) for pair in last) for j in range(n)] for i in range(n)])
+                * 1.0
+            )
         if name.startswith(("recency", "rrank")):
             return self.recency(name, self.last_times(time, memory.get("type")), self.latest(time), unit) * ones
         w = self.weights(time, **memory)
@@ -67,14 +70,25 @@ class Twin:
         if name in ("inertia", "reciprocity"):
             counts, own = (w, sent) if name == "inertia" else (w.T, received)
             others = max(self.risk(time).sum(axis=1).max(), 1) if self.at_risk else n - 1
-            shares = np.array([row / size if size else np.full(n, 1 / others) for row, size in zip(counts, own, strict=True)])
+            shares = np.array(
+                [row / size if size else np.full(n, 1 / others) for row, size in zip(counts, own, strict=True)]
+            )
             return shares if scaling == "prop" else counts
         if "degree" in name:
             degree = sent if name.startswith("out") else received if name.startswith("in") else total
             a, b = degree[:, None] * ones, degree[None, :] * ones
-            by_end = {"Sender": a, "Receiver": b, "Dyad": a + b, "Min": np.minimum(a, b), "Max": np.maximum(a, b), "Diff": np.abs(a - b)}
+            by_end = {
+                "Sender": a,
+                "Receiver": b,
+                "Dyad": a + b,
+                "Min": np.minimum(a, b),
+                "Max": np.maximum(a, b),
+                "Diff": np.abs(a - b),
+            }
             value = by_end[name.split("degree")[1]]
-            return value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
+            return (
+                value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
+            )
         w = (w > 0) * 1.0 if unique or name == "spUnique" else w
         return np.array([[self.closure(name, w, i, j) for j in range(n)] for i in range(n)]) * 1.0
 
@@ -92,7 +106,11 @@ class Twin:
         if name != "recencyContinue":
             last = last.max(axis=1 if name.startswith("recencySend") else 0)
             last = last[:, None] if name.endswith("Sender") else last[None, :]
-        return np.where(last > -np.inf, 1 / (1 + (latest - np.where(last > -np.inf, last, 0)) / unit), 0) if latest > -np.inf else 0
+        return (
+            np.where(last > -np.inf, 1 / (1 + (latest - np.where(last > -np.inf, last, 0)) / unit), 0)
+            if latest > -np.inf
+            else 0
+        )
 
     def closure(self, name, w, i, j):
         others = [h for h in range(self.actors) if h not in (i, j)]
@@ -114,7 +132,9 @@ class Twin:
     def columns(self, terms, time, layer=0, layers=1, among=None):
         """[sender, receiver, term]"""
         among = self.risk(time) if among is None else among
-        products = [math.prod(self.factor(text, time, layer, layers, among) for text in term.split(":")) for term in terms]
+        products = [
+            math.prod(self.factor(text, time, layer, layers, among) for text in term.split(":")) for term in terms
+        ]
         return np.stack(products, axis=2) if terms else np.zeros((self.actors, self.actors, 0))
 
     def stretches(self, start, end, cuts=()):
@@ -150,7 +170,9 @@ class Twin:
         def senders(time):
             present = self.risk(time).any(axis=1)
             x = self.columns(sender_terms, time, among=np.outer(present, np.arange(self.actors) == 0))[:, 0]
-            return np.hstack([np.ones((self.actors, int(not ordinal))), x, np.zeros((self.actors, len(receiver_terms)))]), present
+            return np.hstack(
+                [np.ones((self.actors, int(not ordinal))), x, np.zeros((self.actors, len(receiver_terms)))]
+            ), present
 
         total = Total(coef)
         for time, i, j, _, _ in self.events:

@@ -178,11 +178,16 @@ class Forecast(Shown):
             "held": "Statistics were held as they are at the end of the data.",
             "free": "Statistics ran free.",
         }
-        rest = (
-            f" The rest of the last batch adds about {self._outcomes.counts[:, 0].mean():,.0f} events first."
-            * self._half_filled
-        )
-        return f"Forecast of {plural(len(self._starts), 'batch', 'batches')} from {len(self._outcomes.draws):,} draws, with 95% intervals. {feedback[self.feedback]}{rest}"
+        batches, draws = plural(len(self._starts), "batch", "batches"), len(self._outcomes.draws)
+        sentences = [f"Forecast of {batches} from {draws:,} draws, with 95% intervals.", feedback[self.feedback]]
+        if abs(self._drawing.overshoot) >= 0.005:
+            factor = np.exp(-self._drawing.overshoot)
+            sentences.append(
+                f"Rates were multiplied by {factor:.2f}, so that simulating the last batch agrees with its fit."
+            )
+        if (rest := round(self._outcomes.counts[:, 0].mean())) > 0:
+            sentences.append(f"The rest of the last batch adds about {plural(rest, 'event')} first.")
+        return " ".join(sentences)
 
     def summary(self) -> Summary:
         return Summary.of(self._described(), self.counts(), self.warning, self._events.left_out_in_words())
@@ -211,13 +216,14 @@ def make_forecast(
         24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
     )
     given = origin.given_counts(n_events) if model.timing == "ordinal" else None
-    paths = run.dynamics.paths(run.seen, run.table["phase"], origin.batches["phase"][1:], draws, rng)
+    paths = origin.paths(run.dynamics, run.seen, run.table["phase"], draws, rng)
+    held = {}
     for name, value in set_coef.items():
         values = np.atleast_1d(value)
         if values.dtype.kind not in "iuf" or values.shape not in ((1,), (horizon,)) or not np.isfinite(values).all():
             raise RemtideError(f"set_coef must give {name!r} one number, or one for each of the {horizon} batches.")
-        paths[:, :, model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
-    drawing = Drawing.of(origin, paths, rng, feedback, given, _scenario(origin.state, remove, sources))
+        held[model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
+    drawing = Drawing.of(origin, paths, rng, feedback, given, _scenario(origin.state, remove, sources), held)
     found = Forecast(run, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)

@@ -66,6 +66,7 @@ class Discounted:
     prior_variance: float
     period: int = 1
     learned: bool = False
+    moves_activity = False
 
     def predict(self, batch: int, mean: Array, cov: Array) -> tuple[Array, Array]:
         """b = A b,  P = A P A' + W,  with W = (1 - d) / d A P A'"""

@@ -12,7 +12,8 @@ from remtide.dynamics.discount import Discount, Discounted
 from remtide.dynamics.drift import Drift, make_prior
 from remtide.dynamics.gathering import at_own_maxima, filter_online, first_evidence, moved_to
 from remtide.dynamics.kernels.kalman import NOISE, Observations
-from remtide.dynamics.learned import Belief, Learned
+from remtide.dynamics.learned import Learned
+from remtide.dynamics.smoother import Belief
 from remtide.dynamics.learning import Learner, draw_settings
 from remtide.dynamics.series import Estimates, Path, continued, gradients_at
 from remtide.dynamics.structure import Structure
@@ -75,7 +76,7 @@ class Run:
             raise RemtideError(f"That would make {first + len(added):,} batches; the limit is {limits.BATCHES:,}.")
         batches, belief = Batches(model, self.schedule, added, state), None
         if isinstance(self.dynamics, Learned):
-            seen, belief = filter_online(batches, self.dynamics, first, self.belief)
+            seen, belief = filter_online(batches, self.dynamics, self.belief)
         else:
             seen = at_own_maxima(batches, first, forgive_last=added["end"][-1] > model.period.end)
         table, state = np.concatenate([self.table[:first], added]), batches.state_before(len(added) - 1)
@@ -120,7 +121,7 @@ def run_model(
     else:
         dynamics, known = (asked, None) if isinstance(asked, Learned) else _learn(batches, asked, periods)
         _require_size(dynamics.structure.size, size)
-        seen, belief = filter_online(batches, dynamics, 0, None, known)
+        seen, belief = filter_online(batches, dynamics, None, known)
     return Run(model, schedule, table, seen, dynamics, asked, periods, belief, batches.state_before(len(table) - 1))
 
 
@@ -150,7 +151,9 @@ def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) ->
         # Nothing is learned, so nothing may depend on the data: an update then equals one fit.
         size = len(model.names)
         variance = np.where((np.arange(size) == 0) & model.has_baseline, 2500.0, 100.0)
-        structure = Structure(np.zeros(size), np.ones(size), np.zeros(size), np.eye(size), variance, periods)
+        structure = Structure(
+            np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.eye(size), variance, 0.0, periods
+        )
         setting = make_prior(drift, wishes, structure, len(batches), events, len(jumps)).start(jumps)
         return Learned(structure, setting, [setting]), None
     seen, extremes = first_evidence(batches)
@@ -163,7 +166,7 @@ def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) ->
         best.smoother.filter(best.setting)
         best.smoother.smooth()
         moved = moved_to(
-            batches, learner.seen, structure.restore(best.smoother.trace.mean[2], np.eye(structure.size))[0]
+            batches, learner.seen, best.smoother.restore(best.smoother.trace.mean[2], best.smoother.trace.cov[2])[0]
         )
         if moved is None:
             break
@@ -196,12 +199,15 @@ def _structure(model: Model, seen: Observations, extremes: Array, events: int, r
     # A rare effect has a huge standard error, but it does not therefore move by huge amounts.
     unit = np.minimum(np.sqrt(np.diag(cov) * events), 4 / np.where(ranges > 0, ranges, 1.0))
     correlation = cov / np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
-    lean, variance = np.zeros(size), np.full(size, 25.0)
+    lean, first_lean, variance = np.zeros(size), np.zeros(size), np.full(size, 25.0)
     if model.has_baseline:
         unit[0] = 1.0
         if rotate:
             lean[1:] = pooled[0, 1:] / pooled[0, 0] * unit[1:]
+            early = np.cumsum(seen.information[:, 0], axis=0)
+            early = early[min(np.searchsorted(early[:, 0], 300), len(early) - 1)]
+            first_lean[1:] = early[1:] / early[0] * unit[1:]
             correlation[0, 1:] = correlation[1:, 0] = 0.0
         else:
             variance[0] *= max(cov[0, 0] * events, 1.0)
-    return Structure(centre, unit, lean, correlation, variance)
+    return Structure(centre, unit, lean, first_lean, correlation, variance, events / len(seen.loglik))

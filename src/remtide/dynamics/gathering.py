@@ -6,7 +6,8 @@ import numpy as np
 
 from remtide.dynamics.batching import Batches
 from remtide.dynamics.kernels.kalman import Observations
-from remtide.dynamics.learned import Belief, Learned
+from remtide.dynamics.learned import Learned
+from remtide.dynamics.smoother import Belief
 from remtide.dynamics.series import Path, evidence_at, silent, stacked
 from remtide.engine.evidence import Evidence
 from remtide.engine.likelihood import Likelihood
@@ -115,7 +116,7 @@ def moved_to(batches: Batches, seen: Observations, points: Array) -> Observation
 
 
 def filter_online(
-    batches: Batches, learned: Learned, first: int, belief: Belief | None, known: Observations | None = None
+    batches: Batches, learned: Learned, belief: Belief | None, known: Observations | None = None
 ) -> tuple[Observations, Belief | None]:
     """Evidence at the mode of likelihood times prediction, and the belief before the last batch.
 
@@ -126,9 +127,9 @@ def filter_online(
     for likelihood, at in track(batches, "Filtering", len(batches)):
         batch, before = len(evidence), belief
         phase = float(batches.table["phase"][batch])
-        prior, _ = learned.step(first + batch, phase, before, None)
+        prior, _ = learned.step(phase, before, None)
         problem, start = Problem.of(likelihood, at, prior), prior.coef
-        if first + batch == 0 and batches.model.has_baseline:
+        if before is None and batches.model.has_baseline:
             start = likelihood.first_guess(at)
         found = None
         if known is not None and problem.draft:
@@ -147,7 +148,7 @@ def filter_online(
             raise RemtideError(
                 f"In the batch from {batches.model.events.clock.show(batches.starts[batch])}, {error}"
             ) from None
-        _, belief = learned.step(first + batch, phase, before, evidence[-1])
+        _, belief = learned.step(phase, before, evidence[-1])
     return stacked(evidence), before
 
 

@@ -6,13 +6,12 @@ import numpy as np
 
 from remtide.dynamics.kernels.kalman import LEVEL, NOISE, SWING, TREND, Observations
 from remtide.dynamics.series import KINDS, Estimates, Path, silent, stacked
-from remtide.dynamics.structure import Setting, Smoother, Structure
+from remtide.dynamics.smoother import Belief, Smoother
+from remtide.dynamics.structure import Setting, Structure
 from remtide.engine.evidence import Evidence
 from remtide.estimation.newton import invert
 from remtide.support.arrays import Array, square_root
 from remtide.support.parallel import thread_map
-
-Belief = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,23 +26,25 @@ class Learned:
     def __repr__(self) -> str:
         return f"<learned dynamics of {self.structure.size} coefficients>"
 
-    def step(
-        self, batch: int, phase: float, belief: Belief | None, evidence: Evidence | None
-    ) -> tuple[Evidence, Belief]:
+    def step(self, phase: float, before: Belief | None, evidence: Evidence | None) -> tuple[Evidence, Belief]:
         """The prediction for one batch, as a prior, and the belief after its evidence."""
-        structure = self.structure
-        seen = structure.standardise(stacked([evidence or silent(structure.size)]))
-        smoother = Smoother(structure, seen, np.array([phase]))
-        smoother.filter(self.mode, batch, belief)
-        mean, cov = structure.restore(smoother.trace.mean[0, 0], smoother.trace.cov[0, 0])
-        return Evidence.gaussian(mean, invert(cov)), smoother.belief
+        seen = stacked([evidence or silent(self.structure.size)])
+        smoother = Smoother(self.structure, seen, np.array([phase]), before)
+        smoother.filter(self.mode)
+        mean, cov = smoother.restore(smoother.trace.mean[0], smoother.trace.cov[0])
+        return Evidence.gaussian(mean[0], invert(cov[0])), smoother.belief
 
     def belief_before_last(self, seen: Observations, phase: Array) -> Belief | None:
-        smoother = Smoother(
-            self.structure, self.structure.standardise(Observations(*(values[:-1] for values in seen))), phase[:-1]
-        )
+        if len(phase) == 1:
+            return None
+        smoother = Smoother(self.structure, Observations(*(values[:-1] for values in seen)), phase[:-1])
         smoother.filter(self.mode)
-        return smoother.belief if len(phase) > 1 else None
+        return smoother.belief
+
+    @property
+    def moves_activity(self) -> bool:
+        """Whether it is the overall rate that moves, rather than the baseline itself."""
+        return bool(self.structure.lean.any())
 
     def static(self) -> "Learned":
         """The same prior, with nothing allowed to move."""
@@ -56,13 +57,15 @@ class Learned:
         if coefficient == 0 and structure.lean.any():
             # The baseline itself, rather than the activity, must now be what does not move.
             variance = structure.prior_variance + ~kept * (structure.lean**2 @ structure.prior_variance)
-            structure = replace(structure, lean=0 * structure.lean, prior_variance=variance)
+            structure = replace(
+                structure, lean=0 * structure.lean, first_lean=0 * structure.lean, prior_variance=variance
+            )
         mode, *draws = (replace(setting, sd=setting.sd * kept) for setting in (self.mode, *self.draws[::4]))
         return Learned(structure, mode, draws)
 
     def estimates(self, seen: Observations, phase: Array) -> Estimates:
         """The mixture over the draws, by its mean and covariance."""
-        first = Smoother(self.structure, self.structure.standardise(seen), phase)
+        first = Smoother(self.structure, seen, phase)
 
         def sums(draws: list[Setting]) -> tuple[Array, Array, Array]:
             smoother = first.copy()
@@ -78,35 +81,38 @@ class Learned:
 
         (mean, second, scores), other = thread_map(sums, [self.draws[::2], self.draws[1::2]])
         mean, second = (mean + other[0]) / len(self.draws), (second + other[1]) / len(self.draws)
-        mean, cov = self.structure.restore(mean, second - mean[..., :, None] * mean[..., None, :])
+        mean, cov = first.restore(mean, second - mean[..., :, None] * mean[..., None, :])
         paths = {kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}
         return Estimates(paths, np.logaddexp(scores, other[2]) - np.log(len(self.draws)))
 
     def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
         """Draws [draw, batch, coefficient] for the last batch seen and then those with the phases `ahead`."""
         structure, size = self.structure, self.structure.size
-        smoother = Smoother(structure, structure.standardise(seen), phase)
+        smoother = Smoother(structure, seen, phase)
         loadings, adding = structure.loadings(ahead), np.eye(size)[structure.loads_on]
         paths = np.empty((draws, 1 + len(ahead), size))
         order = rng.permutation(len(self.draws))
         for k in range(min(len(self.draws), draws)):
             own = paths[k :: len(self.draws)]
             smoother.filter(self.draws[order[k]])
-            system, trace, (mean, cov) = smoother.system, smoother.trace, smoother.belief
+            system, trace, mean, cov = smoother.system, smoother.trace, smoother.belief.mean, smoother.belief.cov
             # The last batch's coefficients hold its own noise, so they are drawn together with the state.
             cross = trace.cross[-1].T @ trace.shrink[-1]
             joint = square_root(np.block([[cov, cross], [cross.T, trace.cov[1, -1]]]))
             drawn = np.append(mean, trace.mean[1, -1]) + rng.standard_normal((len(own), len(joint))) @ joint.T
             state, own[:, 0] = drawn[:, :-size], drawn[:, -size:]
-            roots = np.array([square_root(block) for block in system.blocks])
+            for values in (state, own[:, 0]):
+                values[:, 0] += values[:, :size] @ (smoother.leans[-1] - smoother.leans[-2])
+            roots = np.array([square_root(block) for block in system.blocks[: NOISE + 1]])
+            scores = smoother.smooth().level_r[system.jumps]
+            past_jumps = (system.blocks[NOISE + 1 :] @ scores[..., None])[..., 0]
             for step, loading in enumerate(loadings, 1):
                 moves = np.einsum("bpq,dbq->bdp", roots, rng.standard_normal((len(own), len(roots), size)))
                 # Sudden changes go on happening, as often and as large as they have been.
-                jumps = (moves[NOISE + 1 :] * (rng.random((len(system.jumps), len(own), 1)) < 1 / len(phase))).sum(
-                    axis=0
-                )
+                shape = (len(own), len(past_jumps))
+                jumps = (rng.standard_normal(shape) * (rng.random(shape) < 1 / len(phase))) @ past_jumps
                 state[:, :size] += state[:, size : 2 * size] + jumps
                 seasonal = rng.standard_normal((len(own), len(system.seasonal_steps))) * np.sqrt(system.seasonal_steps)
                 state = state * system.decay + np.hstack([moves[LEVEL], moves[TREND], moves[SWING], seasonal])
                 own[:, step] = (state * loading) @ adding + moves[NOISE]
-        return structure.centre + paths @ structure.basis.T
+        return structure.centre + paths @ structure.basis(smoother.leans[-1]).T

@@ -7,7 +7,8 @@ import numpy as np
 
 from remtide.dynamics.drift import Drift, Prior, make_prior
 from remtide.dynamics.kernels.kalman import NOISE, Observations
-from remtide.dynamics.structure import DAMPING, PERSISTENCE, Setting, Smoother, Structure
+from remtide.dynamics.smoother import Smoother
+from remtide.dynamics.structure import DAMPING, PERSISTENCE, Setting, Structure
 from remtide.support.arrays import Array
 from remtide.support.ascent import ascend
 from remtide.support.parallel import thread_map
@@ -15,7 +16,7 @@ from remtide.support.progress import track
 
 # Budgets are in multiplications, never in seconds, so that every machine learns the same.
 _SAMPLING_BUDGET = 5e9
-_SWEEPS, _KEPT, _CHAINS = 24, 16, 2
+_SWEEPS, _KEPT, _CHAINS = 40, 16, 2
 _MOST_CHANGES = 10
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
@@ -39,7 +40,7 @@ class Learner:
     events: int
 
     def candidate(self, structure: Structure, jumps: Array, start: Setting | None = None, steps: int = 40) -> Candidate:
-        smoother = Smoother(structure, structure.standardise(self.seen), self.phase)
+        smoother = Smoother(structure, self.seen, self.phase)
         prior = make_prior(self.drift, self.wishes, structure, len(self.phase), self.events, len(jumps))
         return _optimise(smoother, prior, start or prior.start(jumps), steps)
 
@@ -59,7 +60,7 @@ class Learner:
 
     def with_changes(self, best: Candidate) -> Candidate:
         """Add sudden changes while the marginal likelihood pays for searching over every batch."""
-        price = math.log(len(self.phase)) + 1.0
+        price = math.log(len(self.phase)) + 1.0 + self.wishes.shape[1] / 2
         movable = self.wishes[NOISE + 1] != 0
         most = _MOST_CHANGES if best.smoother.cost < 2e7 else 2
         while movable.any() and len(self.phase) >= 6 and len(best.setting.jumps) < most:
@@ -168,7 +169,7 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[Setting]:
                 if possible and (proposed := smoother.filter(proposal)) - value > threshold:
                     current, value = proposal, proposed
             draws.append(current)
-        return draws[sweeps // 4 :][-_KEPT:]
+        return draws[: sweeps // 5 : -max(sweeps // _KEPT, 1)][:_KEPT]
 
     return [draw for draws in thread_map(chain, range(_CHAINS)) for draw in draws]
 
@@ -186,15 +187,10 @@ def _propose(
         old, values[at] = values[at], values[at] + 0.6 * sd * normal
         return prior.with_shape(setting, values), ((old - mean) ** 2 - (values[at] - mean) ** 2) / (2 * sd**2)
     mean, sd, off, old = prior.log_sd[0][at], prior.log_sd[1][at], prior.off[at], setting.sd[at]
-    if off and (choice < 0.5 or first):
-        # Switch off, or on at a value from the prior.
-        odds = math.log(off / (1 - off))
-        return (
-            (setting.changed(field, at, 0.0), odds)
-            if old
-            else (setting.changed(field, at, math.exp(mean + sd * normal)), -odds)
-        )
-    if not old:
-        return setting, 0.0
+    if off and (choice < 0.4 or first or not old):
+        # Switch off, which is tried 4 times in 10, or on at a value from the prior, which always is.
+        odds = math.log(off / (1 - off) / 0.4)
+        switched = setting.changed(field, at, 0.0 if old else math.exp(mean + sd * normal))
+        return switched, odds if old else -odds
     new = math.log(old) + 0.5 * normal
     return setting.changed(field, at, math.exp(new)), ((math.log(old) - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)

@@ -32,7 +32,7 @@ from remtide.support.writing import atomic
 
 FORMAT, VERSION = "remtide", 1
 _TABLES = ("actor_table", "dyad_table", "context_table", "extras")
-_STRUCTURE = ("centre", "unit", "lean", "correlation", "prior_variance")
+_STRUCTURE = ("centre", "unit", "lean", "first_lean", "correlation", "prior_variance")
 
 
 def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> None:
@@ -85,7 +85,7 @@ def _plain(value: Any) -> Any:
 
 def _describe(dynamics: Dynamics) -> dict[str, Any]:
     if isinstance(dynamics, Learned):
-        structure = {name: getattr(dynamics.structure, name) for name in (*_STRUCTURE, "periods")}
+        structure = {name: getattr(dynamics.structure, name) for name in (*_STRUCTURE, "batch_events", "periods")}
         settings = [asdict(setting) for setting in (dynamics.mode, *dynamics.draws)]
         return {
             "kind": "Learned",
@@ -181,7 +181,9 @@ def _dynamics(described: dict[str, Any]) -> Dynamics:
     if described["kind"] == "Learned":
         own = values["structure"]
         structure = Structure(
-            **{name: np.array(own[name], float) for name in _STRUCTURE}, periods=tuple(own["periods"])
+            **{name: np.array(own[name], float) for name in _STRUCTURE},
+            batch_events=own["batch_events"],
+            periods=tuple(own["periods"]),
         )
         mode, *draws = (
             Setting(np.array(each["sd"], float), np.array(each["shape"], float), np.array(each["jumps"], np.int64))

@@ -1,27 +1,16 @@
 """What the state is made of, and one setting of how much each part moves.
 
 Coefficients are handled in standard units. The baseline is replaced by the overall activity, the log
-rate at the events' mean statistics, which is almost uncorrelated with the effects; each effect is
+rate at recent events' mean statistics, which is almost uncorrelated with the effects; each effect is
 divided by its standard error from a single event.
 """
 
-import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from remtide.dynamics.kernels.kalman import (
-    NOISE,
-    SWING,
-    TREND,
-    Observations,
-    Scores,
-    System,
-    Trace,
-    run_filter,
-    run_smoother,
-)  # fmt: skip
+from remtide.dynamics.kernels.kalman import NOISE, SWING, TREND, System
 from remtide.support.arrays import Array
 
 PARTS = ("level", "trend", "swing", "noise")
@@ -29,6 +18,7 @@ HARMONIC = np.dtype([("coordinate", "i8"), ("season", "i8"), ("frequency", "f8")
 # Positions in Setting.shape; after them come each swing's persistence and two numbers for each season.
 CORRELATION, COMPENSATION, DAMPING, PERSISTENCE = range(4)
 _MOST_HARMONICS = 36
+_LEAN_EVENTS = 300.0
 _EFFECT_STATES = 96  # shared by all effects' seasons
 
 
@@ -55,30 +45,30 @@ def squashed(value: Array) -> Array:
 class Structure:
     centre: Array
     unit: Array
-    lean: Array  # what one unit of each effect adds to the activity
+    lean: Array  # what one unit of each effect adds to the activity, over all events
+    first_lean: Array  # and over the first ones
     correlation: Array  # of the estimates
     prior_variance: Array  # of the first levels
+    batch_events: float
     periods: tuple[float, ...] = ()
 
     @property
     def size(self) -> int:
         return len(self.centre)
 
-    @cached_property
-    def basis(self) -> Array:
-        """coefficients = centre + basis @ standard units"""
-        basis = np.diag(self.unit)
-        basis[0] -= self.lean
+    def basis(self, lean: Array) -> Array:
+        """coefficients = centre + basis @ standard units, for each row of `lean`."""
+        basis = np.zeros((*lean.shape, self.size)) + np.diag(self.unit)
+        basis[..., 0, :] -= lean
         return basis
 
-    def standardise(self, seen: Observations) -> Observations:
-        point = np.ascontiguousarray(np.linalg.solve(self.basis, (seen.point - self.centre).T).T)
-        return Observations(
-            point, seen.loglik, seen.gradient @ self.basis, self.basis.T @ seen.information @ self.basis
-        )
-
-    def restore(self, mean: Array, cov: Array) -> tuple[Array, Array]:
-        return self.centre + mean @ self.basis.T, self.basis @ cov @ self.basis.T
+    def leans(self, information: Array, first: Array) -> Array:
+        """Each batch's lean, and the next one's: a running mean over earlier events, longer than any season."""
+        leans = np.tile(first, (len(information) + 1, 1))
+        memory = max(_LEAN_EVENTS, self.batch_events * max(self.periods, default=0))
+        for t, row in enumerate(information[:, 0] if self.lean.any() else ()):
+            leans[t + 1, 1:] = (memory * leans[t, 1:] + row[1:] * self.unit[1:]) / (memory + row[0])
+        return leans
 
     @cached_property
     def harmonics(self) -> Array:
@@ -127,7 +117,7 @@ class Structure:
         variance = sd**2 * harmonics["order"] ** -smoothness
         return variance, variance * np.exp(evolution) / np.array(self.periods)[harmonics["season"]]
 
-    def system(self, setting: Setting, loadings: Array) -> tuple[System, Array]:
+    def system(self, setting: Setting, loadings: Array, shear: Array) -> tuple[System, Array]:
         """The filter's system, and the covariance of the first state."""
         size, sd = self.size, setting.sd[: NOISE + 1 + len(setting.jumps)]
         correlation, passing = self.mixing(setting)
@@ -140,74 +130,4 @@ class Structure:
         for part in (TREND, SWING):
             span = slice(part * size, (part + 1) * size)
             cov[span, span] = blocks[part] / (1 - decay[span, None] * decay[span])
-        return System(self.loads_on, loadings, decay, blocks, steps, setting.jumps), cov
-
-
-class Smoother:
-    """Runs the filter and smoother on some standardised evidence, again and again under other settings."""
-
-    def __init__(self, structure: Structure, seen: Observations, phase: Array) -> None:
-        self.structure, self.seen, self.loadings = structure, seen, structure.loadings(phase)
-        count, size, states = len(phase), structure.size, len(structure.loads_on)
-        self.trace = Trace(
-            np.zeros((3, count, size)), np.zeros((3, count, size, size)), np.zeros(count), np.zeros((count, size)),
-            np.zeros((count, size, size)), np.zeros((count, size, size)), np.zeros((count, size, states)),
-            np.zeros((2, size, states)),
-        )  # fmt: skip
-
-    def copy(self) -> "Smoother":
-        """One that another thread can run."""
-        other = copy.copy(self)
-        other.trace = Trace(*(np.zeros_like(array) for array in self.trace))
-        return other
-
-    @property
-    def cost(self) -> float:
-        """Roughly the multiplications of one run of the filter."""
-        count, size, states = self.trace.cross.shape
-        return count * (size + 2.0) * (states + 20) ** 2 + 300_000
-
-    def filter(self, setting: Setting, first: int = 0, belief: tuple[Array, Array] | None = None) -> float:
-        """The log marginal likelihood. `belief` is the state before batch `first`, and ends as the last one."""
-        self.system, cov = self.structure.system(setting, self.loadings)
-        self.belief = (np.zeros(len(cov)), cov) if belief is None else (belief[0].copy(), belief[1].copy())
-        run_filter(self.system, self.seen, first, *self.belief, self.trace)
-        total = float(self.trace.score.sum())
-        return total if np.isfinite(total) else -np.inf
-
-    def smooth(self) -> Scores:
-        """Follows `filter`."""
-        count, size, states = self.trace.cross.shape
-        scores = Scores(
-            np.zeros(states), np.zeros((states, states)), np.zeros_like(self.system.blocks), np.zeros(states - 3 * size),
-            np.zeros((count, size)), np.zeros((count, size, size)), np.zeros((3, size, size)),
-        )  # fmt: skip
-        run_smoother(self.system, self.trace, scores)
-        return scores
-
-    def gradient(self, setting: Setting) -> tuple[Array, Array]:
-        """Follows `filter`: derivatives by each log sd, and by the shape apart from its rates of decay."""
-        structure, scores, size = self.structure, self.smooth(), self.structure.size
-        first = (np.outer(scores.r, scores.r) - scores.n) / 2
-        for part in (TREND, SWING):
-            span = slice(part * size, (part + 1) * size)
-            scores.blocks[part] += first[span, span] / (1 - self.system.decay[span, None] * self.system.decay[span])
-        by_sd, by_shape = np.zeros_like(setting.sd), np.zeros_like(setting.shape)
-        correlation, passing = structure.mixing(setting)
-        sd = setting.sd[: len(scores.blocks)]
-        outer = sd[:, :, None] * sd[:, None, :]
-        inner = passing.T @ scores.blocks @ passing * outer
-        by_sd[: len(sd)] = 2 * (inner * correlation).sum(axis=2)
-        by_shape[CORRELATION] = (inner * (structure.correlation - np.eye(size))).sum()
-        by_shape[COMPENSATION] = (
-            -2 * (scores.blocks @ passing @ (outer * correlation))[:, 0].sum(axis=0) @ structure.lean
-        )
-        shares = squashed(setting.shape[:DAMPING])
-        by_shape[:DAMPING] *= shares * (1 - shares)
-        harmonics, (variance, steps) = structure.harmonics, structure.seasonal_variances(setting)
-        by_log_variance = np.diag(first)[3 * size :] * variance + scores.seasonal_steps * steps
-        np.add.at(by_sd, (len(sd) + harmonics["season"], harmonics["coordinate"]), 2 * by_log_variance)
-        at = PERSISTENCE + size + 2 * harmonics["season"]
-        np.add.at(by_shape, at, -by_log_variance * np.log(harmonics["order"]))
-        np.add.at(by_shape, at + 1, scores.seasonal_steps * steps)
-        return by_sd, by_shape
+        return System(self.loads_on, loadings, shear, decay, blocks, steps, setting.jumps), cov

@@ -63,5 +63,5 @@ def predictive_scores(run: Run) -> tuple[float, Array]:
     else:
         each = [dynamics.holding(at).estimates(run.seen, phase).scores[1:].sum() for at in range(len(run.model.names))]
         # Evidence holds only near its point, so the static model gets evidence of its own.
-        static = dynamics.static().estimates(filter_online(run.batches(), dynamics.static(), 0, None)[0], phase)
+        static = dynamics.static().estimates(filter_online(run.batches(), dynamics.static(), None)[0], phase)
     return float(run.estimates.scores[1:].sum()), np.array([*each, static.scores[1:].sum()])

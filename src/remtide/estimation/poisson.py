@@ -126,7 +126,7 @@ def _frame(likelihood: Likelihood, rows: Rows) -> pl.DataFrame:
         columns.append(pl.Series("stratum", rows.stratum).replace(-1, None))
     terms = [pl.Series(name, values) for name, values in zip(names, rows.values, strict=False)]
     # Within a stratum the baseline cancels, and conditional-logit software refuses it.
-    sampled = model.has_baseline and model.kind != "actor" and (rows.stratum >= 0).any()
+    sampled = int(model.has_baseline and model.kind != "actor" and (rows.stratum >= 0).any())
     return pl.DataFrame([*_keys(likelihood, rows), *columns, *terms[sampled:]])
 
 

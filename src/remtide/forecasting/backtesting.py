@@ -27,7 +27,7 @@ from remtide.support.progress import track
 MAIN, STATIC = "dynamic", "static"
 _GROWTH = 1.1  # of the batches seen, after which everything is learned afresh
 _RANKED_EVENTS = 100
-Paths = Callable[[Array, int, np.random.Generator], Array]
+Paths = Callable[[int, np.random.Generator], Array]
 
 
 @dataclass(frozen=True)
@@ -108,17 +108,17 @@ def _origins(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Reco
             raise RemtideError(
                 f"With the first {seen} batches only: {error} A larger first= gives it more data."
             ) from None
-        sources: dict[str, Paths | NoEstimate] = {MAIN: partial(run.dynamics.paths, run.seen, phase)}
+        origin = Origin.after(model, whole.schedule, table[:seen], plan.horizon)
+        sources: dict[str, Paths | NoEstimate] = {MAIN: partial(origin.paths, run.dynamics, run.seen, phase)}
         if plan.compare:
             static = _static(run, static, plan.origins[max(plan.origins.index(seen) - 1, 0)])
-            sources[STATIC] = partial(_constant_paths, static) if isinstance(static, Evidence) else static
+            sources[STATIC] = partial(_constant_paths, static, plan.horizon) if isinstance(static, Evidence) else static
         for discount in plan.discounts if maxima else ():
             lag = next((int(period) for period in whole.periods or () if period.is_integer() and period <= seen), 1)
             paper = Discounted(discount, np.eye(len(model.names))[None], 100.0, lag)
             sources[f"Discount({discount:g})"] = partial(
-                paper.paths, Observations(*(array[:seen] for array in maxima or ())), phase
+                origin.paths, paper, Observations(*(array[:seen] for array in maxima or ())), phase
             )
-        origin = Origin.after(model, whole.schedule, table[:seen], plan.horizon)
         ahead = Batches(whole.model, whole.schedule, table[seen : seen + plan.horizon], origin.state)
         yield {name: _forecast(plan, seen, origin, ahead, source) for name, source in sources.items()}
 
@@ -135,16 +135,16 @@ def _static(run: Run, earlier: Evidence | NoEstimate | None, since: int) -> Evid
         return error
 
 
-def _constant_paths(static: Evidence, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
+def _constant_paths(static: Evidence, horizon: int, draws: int, rng: np.random.Generator) -> Array:
     coefs = static.coef + rng.standard_normal((draws, len(static.coef))) @ square_root(invert(static.information)).T
-    return np.repeat(coefs[:, None], 1 + len(ahead), axis=1)
+    return np.repeat(coefs[:, None], 1 + horizon, axis=1)
 
 
 def _forecast(plan: Plan, seen: int, origin: Origin, ahead: Batches, source: Paths | NoEstimate) -> Record:
     if isinstance(source, NoEstimate):
         return Record(failure=str(source))
     rng, record = np.random.default_rng([plan.seed, seen]), Record()
-    paths = source(origin.batches["phase"][1:], plan.draws, rng)
+    paths = source(plan.draws, rng)
     if ahead.model.has_baseline:
         outcomes = Drawing.of(origin, paths, rng, plan.feedback, None).run()
         record.counts, record.exploded = [outcomes.counts[:, 1:]], outcomes.exploded.total()

@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from remtide.dynamics.discount import Discounted
+from remtide.dynamics.kernels.kalman import Observations
+from remtide.dynamics.learned import Learned
+from remtide.effects.columns import Stage
 from remtide.effects.model import Model
 from remtide.engine.building import likelihood_from, state_at
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.state import State
 from remtide.events.period import Schedule, observed_segments
 from remtide.simulation.bounds import Bound
-from remtide.simulation.replicas import explosion_limit
+from remtide.simulation.replicas import explosion_limit, overshoot
 from remtide.simulation.simulator import Draw, Simulator, even_times
 from remtide.support import limits
 from remtide.support.arrays import Array
@@ -55,6 +59,24 @@ class Origin:
             np.diff(positions),
         )
 
+    def paths(
+        self, dynamics: Learned | Discounted, seen: Observations, phase: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        """Coefficients [draw, batch, coefficient] for `batches`.
+
+        The baseline makes up for the effects' moves only to first order, and the total rate is convex in
+        them. Where the overall rate is what was learned, the rest is made up here, over the recent events.
+        """
+        paths = dynamics.paths(seen, phase, self.batches["phase"][1:], draws, rng)
+        if dynamics.moves_activity and len(events := self.recent.sample(0)):
+            rated = self.state.program.terms["stage"][: events.shape[1]] != Stage.RECEIVER
+            centred = (events - events.mean(axis=0)) * rated
+            for batch in paths.swapaxes(0, 1):
+                moves = (batch - batch.mean(axis=0)) @ centred.T
+                top = moves.max(axis=1)
+                batch[:, 0] -= top + np.log(np.exp(moves - top[:, None]).mean(axis=1))
+        return paths
+
     def given_counts(self, n_events: Any) -> Array:
         """Events in each batch, for ordinal timing. The rest of the last batch gets its share of the next."""
         if n_events is None:
@@ -77,6 +99,7 @@ class Drawing:
     bound: Bound
     paths: Array  # [draw, batch, coefficient]
     seeds: Array
+    overshoot: float = 0.0  # taken off the baseline when simulating
 
     @staticmethod
     def of(
@@ -85,9 +108,12 @@ class Drawing:
         rng: np.random.Generator,
         feedback: str,
         given: Array | None,
-        state: State | None = None,
+        scenario: State | None = None,
+        set_coef: dict[int, Array] | None = None,
     ) -> "Drawing":
-        state = state or origin.state
+        state, origin_coef = scenario or origin.state, paths[:, 0].mean(axis=0)
+        for position, values in (set_coef or {}).items():
+            paths[:, :, position] = values
         expected = int(origin.counts[-12:].mean() * len(origin.batches) if given is None else given.sum())
         limits.require_memory(
             8.0 * expected * len(paths), f"{len(paths):,} draws of about {expected:,} events", "Ask for fewer draws."
@@ -95,12 +121,19 @@ class Drawing:
         times = None if given is None else even_times(state, origin.segments, given)
         limit = explosion_limit(origin.counts if given is None else given)
         simulator = Simulator(state, origin.segments, expected, limit, times=times, hold=feedback == "held")
-        bound = Bound.of(origin.recent, 0, np.median(paths[:, 0], axis=0), feedback)
-        return Drawing(simulator, bound, paths, rng.integers(2**63, size=len(paths)))
+        bound = Bound.of(origin.recent, 0, origin_coef, feedback)
+        return Drawing(
+            simulator,
+            bound,
+            paths,
+            rng.integers(2**63, size=len(paths)),
+            overshoot(origin.recent, origin_coef, bound, rng),
+        )
 
     def one(self, draw: int) -> Draw:
         caps = self.bound.caps(self.simulator.state.program.full_coef(self.paths[draw]))
-        return self.simulator.draw(self.paths[draw], caps, int(self.seeds[draw]))
+        coefs = self.paths[draw] - self.overshoot * (np.arange(self.paths.shape[2]) == 0)
+        return self.simulator.draw(coefs, caps, int(self.seeds[draw]))
 
     def outcome(self, draw: int) -> "Outcome":
         made, segments = self.one(draw), self.simulator.segments
@@ -124,7 +157,10 @@ class Drawing:
         model = replace(state.program.model, events=replace(events, records=self.simulator.marks, extras=None))
         simulator = replace(self.simulator, state=state.packed(model))
         cuts = np.unique(np.linspace(0, draws, _TASKS + 1).astype(int))
-        tasks = [Drawing(simulator, self.bound, self.paths[a:b], self.seeds[a:b]) for a, b in itertools.pairwise(cuts)]
+        tasks = [
+            Drawing(simulator, self.bound, self.paths[a:b], self.seeds[a:b], self.overshoot)
+            for a, b in itertools.pairwise(cuts)
+        ]
         parts = track(executor_map(executor, Drawing.run, tasks), label, len(tasks))
         return Outcomes([outcome for part in parts for outcome in part.draws], simulator.most_in_batch)
 

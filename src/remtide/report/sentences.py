@@ -88,7 +88,7 @@ def dynamics_in_words(run: Run) -> str:
             if (sds[:, :, at] > 0).any(axis=1).mean() > 0.95
             else "shows no clear movement"
         )
-        subject = "the overall rate" if name == "baseline" and structure.lean.any() else name
+        subject = "the overall rate" if name == "baseline" and dynamics.moves_activity else name
         lines.append(f"  {subject} {joined(parts) if parts else unsure if sds[:, :, at].any() else 'is constant'}.")
     for period, gain in sorted(dynamics.season_gains.items()):
         verdict = "kept" if period in structure.periods else "dropped"
@@ -106,7 +106,10 @@ def _contrast(term: Term) -> tuple[str, float]:
         "log": (f"Doubling {term.name} (plus one)", math.log(2)),
         "prop": (f"Ten points more of the share {term.name}", 0.1),
     }
-    return by_scaling.get(factor.scaling, (f"Having {term.name}", factor.gain) if factor.is_mark else (f"One more unit of {term.name}", 1.0))
+    return by_scaling.get(
+        factor.scaling,
+        (f"Having {term.name}", factor.gain) if factor.is_mark else (f"One more unit of {term.name}", 1.0),
+    )
 
 
 def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:

@@ -18,6 +18,7 @@ from remtide.simulation.simulator import Draw, Simulator, even_times
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads
 
+_PILOT_DRAWS = 20
 DEGREE_QUANTILES = (0.5, 0.9, 1.0)
 STATISTICS = (
     "events", "out-degree, median", "out-degree, 90%", "out-degree, largest", "in-degree, median", "in-degree, 90%",
@@ -70,6 +71,26 @@ def replica(
     return as_events(
         model.events, model.events.records[: model.events.before(starts[0])], draw, model.period.start, ends[-1]
     )
+
+
+def overshoot(recent: Likelihood, coef: Array, bound: Bound, rng: np.random.Generator) -> float:
+    """By how much, as a log ratio, simulating an observed stretch exceeds what the fit expects of it.
+
+    Real dyads level off in ways that the model does not know of, so even bounded feedback can run high.
+    What chance could explain is left alone, which leaves a model that is right almost untouched.
+    """
+    state, model, events = recent.initial, recent.model, recent.count(0)
+    if not model.has_baseline or bound.candidates is None or not 0 < 2 * events <= model.events.before(state.now):
+        return 0.0
+    expected = events - recent.evaluate(coef, 0, second=False).gradient[0]
+    counts = np.array([max(events, min(expected, 100 * events))], int)
+    simulator = _simulator(state, np.array([state.now]), np.array([recent.final.now]), counts, "bounded", None)
+    caps, seeds = bound.caps(state.program.full_coef(coef[None])), rng.integers(2**63, size=_PILOT_DRAWS).tolist()
+    sizes = np.array(list(in_threads(lambda seed: len(simulator.draw(coef[None], caps, seed).records), seeds)))
+    ratios = np.log((sizes + 0.5) / (expected + 0.5))
+    # The fit's expectation already follows the observed events, so only part of a draw's spread is chance here.
+    chance = max(ratios.var(ddof=1) - 1 / (expected + 1), 0) + ratios.var(ddof=1) / _PILOT_DRAWS
+    return float(ratios.mean() * max(1 - 4 * chance / max(ratios.mean() ** 2, 1e-12), 0))
 
 
 def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:

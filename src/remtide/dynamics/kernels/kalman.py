@@ -4,7 +4,8 @@
     coefficients  b_t = Z_t a_t + N(0, V)
 
 The state is the levels, then their trends, then their swings, then seasonal amplitudes. Each of its
-elements loads on one coefficient, and T is diagonal but for adding each trend to its level.
+elements loads on one coefficient. T is diagonal but for adding each trend to its level, and for a shear
+that carries the first level over to each batch's own definition of it.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ LEVEL, TREND, SWING, NOISE = range(4)
 class System(NamedTuple):
     loads_on: Array  # [state]: which coefficient
     loadings: Array  # [batch, state]
+    shear: Array  # [batch, coefficient]: what each level adds to the first on the way into the batch
     decay: Array  # [state]: the diagonal of T
     blocks: Array  # [LEVEL, TREND, SWING, NOISE, then each jump]: covariances
     seasonal_steps: Array  # the rest of W's diagonal
@@ -120,9 +122,21 @@ def _transition(decay: Array, size: int, transposed: bool, vector: Array, matrix
 
 
 @helper
-def predict(system: System, batch: int, mean: Array, cov: Array) -> None:
+def _shear(shear: Array, transposed: bool, vector: Array, matrix: Array) -> None:
+    for p in range(1, len(shear)):
+        target, source = (p, 0) if transposed else (0, p)
+        vector[target] += shear[p] * vector[source]
+        for j in range(len(vector)):
+            matrix[target, j] += shear[p] * matrix[source, j]
+        for i in range(len(vector)):
+            matrix[i, target] += shear[p] * matrix[i, source]
+
+
+@helper
+def predict(system: System, t: int, batch: int, mean: Array, cov: Array) -> None:
     """a = T a,  P = T P T' + W"""
     size = system.blocks.shape[1]
+    _shear(system.shear[t], False, mean, cov)
     _transition(system.decay, size, False, mean, cov)
     for block in range(len(system.blocks)):
         if block < NOISE or (block > NOISE and system.jumps[block - NOISE - 1] == batch):
@@ -190,7 +204,7 @@ def run_filter(system: System, seen: Observations, first: int, mean: Array, cov:
     """Filter on from the state before batch number `first`, which for batch 0 is the prior."""
     for t in range(len(seen.loglik)):
         if first + t:
-            predict(system, first + t, mean, cov)
+            predict(system, t, first + t, mean, cov)
         condition(system, seen, t, mean, cov, trace)
         # Rounding must not be left to build up between the two halves.
         for i in range(len(cov) if (first + t) % 16 == 0 else 0):
@@ -219,6 +233,7 @@ def run_smoother(system: System, trace: Trace, scores: Scores) -> None:
     for t in range(len(trace.score) - 1, -1, -1):
         cross, shrink, precision, loadings = trace.cross[t], trace.shrink[t], trace.precision[t], system.loadings[t]
         _transition(system.decay, size, True, r, n)
+        _shear(system.shear[min(t + 1, len(trace.score) - 1)], True, r, n)
         _clear(ahead)
         _clear(weighted)
         _add_product(cross, False, n, 1.0, ahead)
