@@ -106,7 +106,7 @@ def plain():
 @pytest.fixture(scope="session")
 def drifting():
     """Thirty batches of 10 units in which inertia rises."""
-    truth = np.column_stack([np.full(30, -3.9), np.linspace(0, 0.8, 30), np.full(30, 0.2)])
+    truth = np.column_stack([np.full(30, -3.3), np.linspace(0, 0.8, 30), np.full(30, 0.2)])
     return rt.simulate(LOG_PAIR, truth, actors=15, end=300.0, seed=3), truth
 
 

@@ -120,7 +120,7 @@ class DynamicFit(Fitted):
     @cached_property
     @computing
     def _p_values(self) -> Array:
-        return variation_p_values(self._run.seen)
+        return variation_p_values(self._run.seen, self._batches().counts)
 
     @computing
     def variation(self) -> pl.DataFrame:

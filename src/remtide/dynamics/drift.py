@@ -15,7 +15,7 @@ from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 LEARN, ALWAYS = -1.0, -2.0  # in place of an sd: learn whether and how much it moves; only how much
-_SURELY_OFF = {"level": 0.5, "trend": 0.8, "swing": 0.8, "noise": 0.7, "jump": 0.5, "season": 0.5}
+_SURELY_OFF = {"level": 0.35, "trend": 0.85, "swing": 0.8, "noise": 0.7, "jump": 0.5, "season": 0.5}
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Learner:
 
     def with_changes(self, best: Candidate) -> Candidate:
         """Add sudden changes while the marginal likelihood pays for searching over every batch."""
-        price = math.log(len(self.phase)) + 1.0 + self.wishes.shape[1] / 2
+        price = math.log(len(self.phase)) + 0.4 * self.wishes.shape[1]
         movable = self.wishes[NOISE + 1] != 0
         most = _MOST_CHANGES if best.smoother.cost < 2e7 else 2
         while movable.any() and len(self.phase) >= 6 and len(best.setting.jumps) < most:

@@ -1,5 +1,7 @@
 """Tests of whether coefficients vary at all, against the static model."""
 
+import math
+
 import numpy as np
 
 from remtide.dynamics.discount import Discounted
@@ -10,10 +12,10 @@ from remtide.dynamics.kernels.kalman import Observations
 from remtide.support.arrays import Array, square_root
 
 _REPLICATES = 1999
-_MOST_BLOCKS = 400
+_MOST_BLOCKS, _LEAST_EVENTS = 800, 25
 
 
-def variation_p_values(seen: Observations) -> Array:
+def variation_p_values(seen: Observations, counts: Array) -> Array:
     """One for each coefficient, whatever the others do, and then one for all of them."""
     rng = np.random.default_rng(0)
     scale = np.sqrt(np.maximum(np.einsum("tpp->p", seen.information), 1e-300))
@@ -21,7 +23,11 @@ def variation_p_values(seen: Observations) -> Array:
     pull = seen.gradient / scale + np.einsum(
         "tpq,tq->tp", information, (seen.point - np.median(seen.point, axis=0)) * scale
     )
-    # With the others free in every batch, this much information about each coefficient is left.
+    # Scores of a few events are far from normal, so thin batches are taken together.
+    together = max(math.ceil(_LEAST_EVENTS / counts.mean()), math.ceil(len(counts) / _MOST_BLOCKS))
+    starts = np.arange(0, len(counts), min(together, max(len(counts) // 4, 1)))
+    pull, information = np.add.reduceat(pull, starts), np.add.reduceat(information, starts)
+    # With the others free in every block, this much information about each coefficient is left.
     cov = np.linalg.inv(information + 1e-6 / len(pull) * np.eye(len(scale)))
     variance = np.einsum("tpp->tp", cov)
     own_pull, own_information = np.einsum("tpq,tq->tp", cov, pull) / variance, 1 / variance
@@ -34,8 +40,6 @@ def _p_value(pull: Array, information: Array, rng: np.random.Generator) -> float
 
     The smaller of the two p-values is referred to its own distribution, simulated under constant coefficients.
     """
-    starts = np.arange(0, len(pull), 1 + (len(pull) - 1) // _MOST_BLOCKS)
-    pull, information = np.add.reduceat(pull, starts), np.add.reduceat(information, starts)
     if len(pull) < 2:
         return 1.0
     roots = np.sqrt(information) if pull.shape[1] == 1 else np.array([square_root(block) for block in information])

@@ -72,10 +72,10 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
     """The likelihood's evidence at its maximum, or with a prior at the posterior's mode.
 
     It stops once the next step, in standard errors squared, is under `tolerance`, and takes that step
-    on the quadratic. The default leaves the information right to about six digits.
+    on the quadratic. The default leaves the information right to six digits, or to rounding on few events.
     """
     if tolerance is None:
-        tolerance = (1e-11 if problem.draft else 1e-15) * max(problem.events, 1)
+        tolerance = (1e-11 if problem.draft else 1e-14 if problem.events > 500 else 1e-19) * max(problem.events, 1)
     if problem.draft:
         with suppress(NoEstimate):
             start = maximise(problem.roughly(), start, _ROUGH).coef
@@ -86,19 +86,21 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
         )
     if problem.prior is None:
         require_identified(problem.names, evidence.information, problem.sums**2 / max(problem.events, 1))
-    scale, decrements = np.sqrt(np.diag(problem.posterior(evidence).information)), []
+    before, last = problem.posterior(evidence).information, np.inf
+    scale = np.sqrt(np.diag(before))
     for _ in track(range(ITERATIONS), "Fitting", None):
         here = problem.posterior(evidence)
         step = _solve(here.information, here.gradient)
         if step is None:
             raise _diverged(problem, (evidence.coef - start) * scale)
-        decrements.append(decrement := float(step @ here.gradient))
-        # Towards a maximum the steps shrink ever faster; towards infinity each gains a fixed share of the rest.
-        creeping = len(decrements) > 4 and (np.diff(np.log(np.maximum(decrements[-5:], 1e-300))) > -2.3).all()
-        if creeping and decrement < 1e-6 and problem.prior is None and float(np.abs(step * scale).max()) > 1e-3:
+        decrement = float(step @ here.gradient)
+        # Near a maximum the curvature settles. On the way to infinity it goes on fading, however little is gained.
+        fading = problem.prior is None and step @ before @ step > 1.5 * decrement > 0
+        if fading and last < 1e-6:
             raise _diverged(problem, step * scale)
-        if decrement < tolerance or (creeping and decrement < 1e-10):
+        if (decrement < tolerance and not (fading and tolerance < 1e-6)) or (last < 1e-9 and decrement > last / 10):
             return evidence.at(evidence.coef + step)
+        before, last = here.information, decrement
         evidence = _improve(problem, evidence, _bounded(problem, evidence, step), decrement)
     raise _unconverged(problem, step * scale if step is not None else scale)
 

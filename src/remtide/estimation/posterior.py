@@ -29,6 +29,7 @@ Slope = Callable[[Array], tuple[float, Array]]
 _CHECK_WORK = 4e9  # dyads visited in weighing the draws, some seconds
 _LEAST_CHECKS = 30
 _CONFIRMED = 0.15  # the sd of the log weights, which bounds any mean's error in posterior sds
+_QUICK_WORK = 50_000
 _TABLE_CELLS = 8_000_000
 
 
@@ -148,7 +149,8 @@ def sample_posterior(
             tail = float(arviz.psislw(log_weights.copy())[1]) if np.ptp(log_weights) > 1e-6 else 0.0
         weights = np.exp(log_weights - log_weights.max()).reshape(chains, draws)
         kept = weights.sum() ** 2 / (weights**2).sum() / weights.size
-        if kept > 0.4 and (tail < 0.7 or kept > 0.95):
+        # Where sampling exactly is quick, there is no reason to settle for uneven weights.
+        if kept > (0.75 if exact.work < _QUICK_WORK else 0.4) and (tail < 0.7 or kept > 0.95):
             # Resampling in order keeps each chain's autocorrelation, so that R-hat and ESS stay meaningful.
             picks = [
                 np.searchsorted(np.cumsum(row) / row.sum(), (np.arange(draws) + rng.random()) / draws)

@@ -12,7 +12,7 @@ from remtide.events.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Len
 from remtide.events.events import EVENT, Events, Reading
 from remtide.events.roster import RECEIVER, SENDER, Roster, respelled
 from remtide.events.tables import Table, read_tables
-from remtide.events.times import TimeOptions, read_times
+from remtide.events.times import AmbiguousDates, TimeOptions, read_times
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, listing
@@ -97,7 +97,16 @@ def expected_columns(columns: dict[str, str | None]) -> list[str]:
 
 
 def read_rows(source: Any, columns: dict[str, str | None], options: TimeOptions, split: str | None) -> Rows:
-    parts = [table_rows(table, columns, options, split) for table in read_tables(source, expected_columns(columns))]
+    parts, unsettled = [], []
+    for table in read_tables(source, expected_columns(columns)):
+        try:
+            parts.append(table_rows(table, columns, options, split))
+        except AmbiguousDates:
+            unsettled.append(table)
+    # Files read together are like one file: any of them may settle whether the day comes first.
+    orders = {part.reading.options.get("time_format") for part in parts} & {"dmy", "mdy"}
+    options = replace(options, format=orders.pop()) if len(orders) == 1 else options
+    parts += [table_rows(table, columns, options, split) for table in unsettled]
     filled = [part for part in parts if part.frame.height] or parts
     clock = filled[0].clock
     for part in filled:

@@ -35,6 +35,10 @@ _STAMP = (
 )
 
 
+class AmbiguousDates(RemtideError):
+    """Day and month cannot be told apart."""
+
+
 @dataclass(frozen=True)
 class TimeOptions:
     format: str | None = None
@@ -170,7 +174,7 @@ def _dates(table: Table, name: str, parts: pl.DataFrame, form: str | None) -> tu
     if day_first.null_count() != month_first.null_count():
         return (day_first, "dmy") if day_first.null_count() < month_first.null_count() else (month_first, "mdy")
     if len(differ := (day_first != month_first).arg_true()):
-        raise RemtideError(
+        raise AmbiguousDates(
             f"{table.where(differ[0])}: in {table.frame[name][differ[0]]!r} the day and month cannot be told "
             'apart. Say which comes first with time_format="dmy" or time_format="mdy".'
         )

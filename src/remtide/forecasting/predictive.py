@@ -16,7 +16,8 @@ from remtide.effects.model import Model
 from remtide.engine.building import likelihood_from, state_at
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.state import State
-from remtide.events.period import Schedule, observed_segments
+from remtide.events.events import EVENT
+from remtide.events.period import SEGMENT, Schedule, observed_segments
 from remtide.simulation.bounds import Bound
 from remtide.simulation.replicas import explosion_limit, overshoot
 from remtide.simulation.simulator import Draw, Simulator, even_times
@@ -122,13 +123,13 @@ class Drawing:
         limit = explosion_limit(origin.counts if given is None else given)
         simulator = Simulator(state, origin.segments, expected, limit, times=times, hold=feedback == "held")
         bound = Bound.of(origin.recent, 0, origin_coef, feedback)
-        return Drawing(
-            simulator,
-            bound,
-            paths,
-            rng.integers(2**63, size=len(paths)),
-            overshoot(origin.recent, origin_coef, bound, rng),
-        )
+        seeds, excess = rng.integers(2**63, size=len(paths)), overshoot(origin.recent, origin_coef, bound, rng)
+        if state.program.attributes and bound.candidates is not None:
+            # Only feedback is to be bounded: what future attributes do to the rates is let through.
+            segments = np.array([(begin, end, 0) for begin, end, _ in origin.segments], SEGMENT)
+            quiet = Likelihood(state, np.empty(0, EVENT), segments, segments["end"][-1])
+            bound = bound.widened(Bound.of(quiet, 0, paths[:, -1].mean(axis=0), feedback))
+        return Drawing(simulator, bound, paths, seeds, excess)
 
     def one(self, draw: int) -> Draw:
         caps = self.bound.caps(self.simulator.state.program.full_coef(self.paths[draw]))

@@ -25,7 +25,8 @@ class Bound:
     def of(likelihood: Likelihood, batch: int, coef: Array, feedback: str) -> "Bound":
         check_choice("feedback", feedback, FEEDBACK)
         first, last = likelihood.bounds[batch : batch + 2]
-        if feedback != "bounded" or first == last:
+        feeds_back = len(likelihood.program.trackers) > 1  # one of them only keeps the time
+        if feedback != "bounded" or first == last or not feeds_back:
             return Bound()
         model, observed = likelihood.model, likelihood.observed
         steps = first + spread_out(last - first, _STEPS)
@@ -44,6 +45,11 @@ class Bound:
             0.0 if likelihood.bias is None else likelihood.bias.max(axis=1).sum(),
         )
         return Bound(np.unique(candidates * (~terms["scalar"] & (terms["stage"] != Stage.RECEIVER)), axis=0), allowance)
+
+    def widened(self, other: "Bound") -> "Bound":
+        if self.candidates is None or other.candidates is None:
+            return self
+        return Bound(np.vstack([self.candidates, other.candidates]), self.allowance)
 
     def caps(self, full_coefs: Array) -> Array:
         """The bound under each row of coefficients, offsets included."""

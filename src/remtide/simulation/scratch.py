@@ -104,7 +104,7 @@ def simulate_network(
     state, most = state_at(model, low), check_count("max_events", max_events)
     times = even_times(state, np.array([(low, high, 0)], SEGMENT), np.array([wanted])) if timing == "ordinal" else None
     simulator = Simulator(
-        state, segments, n_events or 1000, UNLIMITED if n_events else most, wanted if n_events else most + 1, times
+        state, segments, n_events or 1000, UNLIMITED if n_events else most + 2, wanted if n_events else most + 1, times
     )
     unbounded, stream = np.full(len(coefs), np.inf), int(generator(seed).integers(2**63))
     draw = next(in_threads(lambda _: simulator.draw(coefs, unbounded, stream), [0]))

@@ -1,0 +1,303 @@
+"""The filter, the smoother and what is learned."""
+
+import datetime as dt
+import sys
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from conftest import LOG_PAIR, ROOT, study_file
+from scipy import linalg
+
+import remtide as rt
+from remtide.dynamics.kernels.kalman import NOISE, Observations
+from remtide.dynamics.smoother import Smoother
+from remtide.dynamics.structure import DAMPING, PERSISTENCE, Setting, Structure
+
+
+def paths(dyn, kind):
+    return dyn.states(kind)["estimate"].to_numpy().reshape(-1, len(dyn.terms)), dyn.covariances(kind)
+
+
+@pytest.mark.parametrize("period", [None, 4])
+@pytest.mark.parametrize("per_batch", [False, True])
+def test_discount_is_the_papers_algorithm(drifting, period, per_batch):
+    transitions = np.eye(3) + np.random.default_rng(0).normal(0, 0.02, (30, 3, 3) if per_batch else (3, 3))
+    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 10, period, rt.Discount(0.9, transitions, 7))
+    states = [(np.zeros(3), 7 * np.eye(3))] * (period or 1)
+    for t, transition in enumerate(np.broadcast_to(transitions, (30, 3, 3))):
+        own = rt.fit(drifting[0], LOG_PAIR, start=10 * t, end=10 * t + 10)
+        mean, cov = transition @ states[t][0], transition @ states[t][1] @ transition.T / 0.9
+        gain = cov @ np.linalg.inv(cov + own.cov)
+        states.append((mean + gain @ (own.coef - mean), (np.eye(3) - gain) @ cov))
+        for kind, expected in (("batch", (own.coef, own.cov)), ("predicted", (mean, cov)), ("filtered", states[-1])):
+            for found, value in zip(paths(dyn, kind), expected, strict=True):
+                np.testing.assert_allclose(found[t], value, atol=1e-7)
+
+
+def conditioned(mean, cov, seen, upto):
+    """One big joint Gaussian over every batch's coefficients, given the evidence of the first ones."""
+    used = np.arange(len(seen.loglik)) < upto
+    information = linalg.block_diag(*seen.information * used[:, None, None])
+    gradient, step = (seen.gradient * used[:, None]).ravel(), mean - seen.point.ravel()
+    spread = np.eye(len(mean)) + information @ cov
+    pull = np.linalg.solve(spread, gradient - information @ step)
+    at_mean = seen.loglik[used].sum() + step @ gradient - step @ information @ step / 2
+    marginal = at_mean + ((gradient - information @ step) @ cov @ pull - np.linalg.slogdet(spread)[1]) / 2
+    return mean + cov @ pull, cov @ np.linalg.inv(spread), marginal
+
+
+def test_the_discounts_smoother_equals_a_joint_gaussian(drifting):
+    transition = np.eye(3) + np.random.default_rng(0).normal(0, 0.02, (3, 3))
+    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, dynamics=rt.Discount(0.6, transition))
+    steps = dyn.covariances("predicted") * np.array([1] + [0.4] * 9)[:, None, None]
+    reach = np.block([[np.linalg.matrix_power(transition, t - s) * (t >= s) for s in range(10)] for t in range(10)])
+    mean, cov, _ = conditioned(np.zeros(30), reach @ linalg.block_diag(*steps) @ reach.T, dyn._run.seen, 10)
+    np.testing.assert_allclose(dyn.states()["estimate"], mean, atol=1e-7)
+    np.testing.assert_allclose(dyn.states()["std_error"], np.sqrt(np.diag(cov)), atol=1e-7)
+
+
+@pytest.fixture
+def everything():
+    """Every part of the state, with evidence of full rank, of rank one and of none."""
+    rng, size, count = np.random.default_rng(1), 3, 20
+    roots = rng.normal(size=(count, size, size)) * (np.arange(size) < rng.integers(0, 4, count)[:, None])[:, None, :]
+    seen = Observations(
+        rng.normal(size=(count, size)), rng.normal(size=count), rng.normal(size=(count, size)), 40 * roots @ roots.mT
+    )
+    correlation = np.array([[1, 0, 0], [0, 1, -0.6], [0, -0.6, 1]])
+    structure = Structure(
+        rng.normal(size=3),
+        np.array([1, 0.5, 2]),
+        np.array([0, 0.7, -0.3]),
+        np.array([0, 0.2, 0.1]),
+        correlation,
+        np.full(3, 4.0),
+        5,
+        (3.0, 6.0),
+    )
+    setting = Setting(rng.uniform(0.05, 0.4, (7, 3)), rng.normal(size=PERSISTENCE + 7), np.array([8]))
+    return Smoother(structure, seen, np.arange(count) + 2.0), seen, setting
+
+
+def test_the_smoother_equals_a_joint_gaussian(everything):
+    smoother, seen, setting = everything
+    marginal, structure, (count, size) = smoother.filter(setting), smoother.structure, seen.point.shape
+    smoother.smooth()
+    system, first = structure.system(setting, smoother.loadings, smoother.shear)
+    states = len(first)
+    transition = np.diag(system.decay) + np.eye(states, k=size) * (np.arange(states) < size)[:, None]
+    noises, reach, rows = [first], np.eye(states, count * states), []
+    for t in range(count):
+        if t:
+            shear = np.eye(states)
+            shear[0, :size] += system.shear[t]
+            reach = transition @ shear @ reach + np.eye(states, count * states, t * states)
+            level = system.blocks[0] + system.blocks[NOISE + 1] * (t == 8)
+            noises.append(linalg.block_diag(level, *system.blocks[1:NOISE], np.diag(system.seasonal_steps)))
+        rows.append(np.eye(size)[:, system.loads_on] * system.loadings[t] @ reach)
+    basis, rows = linalg.block_diag(*smoother.basis), np.vstack(rows)
+    prior = (
+        basis @ (rows @ linalg.block_diag(*noises) @ rows.T + np.kron(np.eye(count), system.blocks[NOISE])) @ basis.T
+    )
+    means, covs = smoother.restore(smoother.trace.mean, smoother.trace.cov)
+    for t in range(count):
+        for kind, upto in enumerate((t, t + 1, count)):
+            mean, cov, expected = conditioned(np.tile(structure.centre, count), prior, seen, upto)
+            own = slice(t * size, (t + 1) * size)
+            np.testing.assert_allclose(means[kind, t], mean[own], atol=1e-8)
+            np.testing.assert_allclose(covs[kind, t], cov[own, own], atol=1e-8)
+    assert marginal == pytest.approx(expected)
+
+
+def test_the_marginal_likelihoods_gradient(everything):
+    smoother, _, setting = everything
+    value = smoother.filter(setting)
+    by_sd, by_shape = smoother.gradient(setting)
+    for at in np.ndindex(setting.sd.shape):
+        assert by_sd[at] == pytest.approx(
+            (smoother.filter(setting.changed("sd", at, setting.sd[at] * np.exp(1e-6))) - value) / 1e-6, abs=1e-3
+        )
+    for at in {*range(len(by_shape))} - {*range(DAMPING, PERSISTENCE + 3)}:
+        assert by_shape[at] == pytest.approx(
+            (smoother.filter(setting.changed("shape", at, setting.shape[at] + 1e-6)) - value) / 1e-6, abs=1e-3
+        )
+
+
+def test_nested_seasons_share_no_harmonic(everything):
+    harmonics = replace(everything[0].structure, periods=(10.0, 70.0)).harmonics
+    baseline = harmonics[harmonics["coordinate"] == 0]
+    assert len(baseline) == len({(round(row["frequency"], 9), row["sine"]) for row in baseline}) == 69
+
+
+def test_the_drift_is_found_and_covered(drifting, learned):
+    states, truth = learned.states(), drifting[1].ravel()
+    assert states.columns == ["start", "term", "estimate", "std_error", "lower", "upper"]
+    assert ((states["lower"].to_numpy() < truth) & (truth < states["upper"].to_numpy())).mean() > 0.9
+    variation = learned.variation()
+    assert variation["term"].to_list() == [*learned.terms, "all"]
+    assert variation["p_value"][1] < 0.01 < variation["p_value"][2]
+    assert variation["score"][-1] > variation["score_constant"][-1] + 5
+    assert learned.sentences()[1].startswith("inertia changes over time")
+
+
+def test_a_quick_simulation_study():
+    sys.path.insert(0, str(ROOT / "benchmarks"))
+    from dynamics_study import study
+
+    table = {row["truth"]: row for row in study(4, sizes=(50,)).to_dicts()}
+    assert min(row["coverage"] for row in table.values()) > 0.88
+    assert table["sinusoid"]["rmse_auto"] < 0.5 * min(
+        table["sinusoid"]["rmse_batch"], table["sinusoid"]["rmse_discount"]
+    )
+    assert table["constant"]["rmse_auto"] < 0.15
+    assert table["step"]["dated"] >= 0.75
+
+
+def test_the_test_of_variation_has_its_size():
+    still, found = rt.Drift(False, False, False, False, False, False), []
+    for seed in range(60):
+        events = rt.simulate(LOG_PAIR, [-3.0, 0.3, 0.2], 8, 200.0, seed)
+        found.append(rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=still).table()["p_constant"])
+    assert 0.01 < np.mean(np.array(found) <= 0.05) < 0.09
+
+
+def test_parts_can_be_fixed(drifting):
+    events = drifting[0]
+    held = rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=rt.Drift(constant=["baseline", "reciprocity"]))
+    assert np.ptp(paths(held, "smoothed")[0], axis=0) == pytest.approx([0, 0.8, 0], abs=0.2)
+    assert held.states().filter(term="baseline")["estimate"].std() < 1e-7
+    walk = rt.fit_dynamic(
+        events,
+        LOG_PAIR,
+        10,
+        dynamics=rt.Drift({"baseline": 0, "inertia": 0.1, "reciprocity": 0}, 0, 0, 0, changes=False),
+    )
+    np.testing.assert_allclose(
+        walk.covariances("predicted")[5] - walk.covariances("filtered")[4], np.diag([0, 0.01, 0]), atol=1e-10
+    )
+    assert "swings" in rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=rt.Drift(transition="ar")).summary()
+    assert 0.3 < rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=rt.Discount("learn")).dynamics.discount < 0.95
+
+
+@pytest.mark.parametrize("changes", ["auto", [200]])
+def test_the_path_jumps_at_a_change(changes):
+    events = rt.simulate(LOG_PAIR, [[-3.0, 0.0, 0.2]] * 2 + [[-3.0, 0.7, 0.2]], 12, 300.0, 4)
+    found = rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=rt.Drift(changes=changes)).changes().filter(term="inertia")
+    assert found["start"].to_list() == [200]
+    assert found["step"][0] == pytest.approx(0.7, abs=0.2)
+
+
+def test_thin_and_empty_batches_need_no_care():
+    events = rt.simulate("psABBA()", [-4.5, 1.0], 10, 150.0, 1)
+    dyn = rt.fit_dynamic(events, "psABBA() + inertia()", 1)
+    assert dyn.batches()["events"].min() == 0
+    assert np.isfinite(dyn.states()[:, 2:].to_numpy()).all()
+    assert dyn.states("batch")["estimate"].null_count() > 150
+    with pytest.raises(rt.RemtideError, match=r'In batch 1 \(from 0, .*dynamics="auto"'):
+        rt.fit_dynamic(events, "psABBA() + inertia()", 1, dynamics=rt.Discount())
+
+
+@pytest.mark.parametrize(
+    "options", [{"timing": "ordinal"}, {"model": "actor"}, {"model": "receiver"}, {"risk_set": "active"}]
+)
+def test_the_options_of_fit(drifting, options):
+    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, **options)
+    own = rt.fit(drifting[0], LOG_PAIR, start=60, end=90, **options)
+    np.testing.assert_allclose(paths(dyn, "batch")[0][2], own.coef, atol=1e-7)
+    assert dyn.table().filter(term="inertia")["p_constant"][0] < 0.01
+
+
+def test_whole_numbers_on_batch_edges_are_a_coarse_clock():
+    rng = np.random.default_rng(0)
+    events = rt.read_events(
+        {
+            "time": rng.integers(0, 30, 1500),
+            "sender": rng.integers(10, size=1500),
+            "receiver": rng.integers(10, size=1500),
+        }
+    )
+    dyn = rt.fit_dynamic(events, "inertia(window=1)", 1, dynamics=rt.Discount(1))
+    assert "coarse" in dyn.summary()
+    assert abs(dyn.states("filtered")["estimate"][-1]) < 0.1
+
+
+def daily_cycle(days, timezone=None, strength=1.0):
+    rng = np.random.default_rng(0)
+    hours = rng.uniform(0, 24 * days, 150 * days)
+    hours = hours[rng.random(len(hours)) < np.exp(strength * (np.cos(2 * np.pi * hours / 24) - 1))]
+    times = [dt.datetime(2024, 3, 25) + dt.timedelta(hours=hour) for hour in hours]
+    times = [time for time in times if (time.month, time.day, time.hour) != (3, 31, 2)]
+    return rt.read_events(
+        {"time": times, "sender": rng.integers(5, size=len(times)), "receiver": rng.integers(5, 9, len(times))},
+        timezone=timezone,
+    )
+
+
+def test_seasons_are_kept_only_if_the_data_support_them():
+    assert rt.fit_dynamic(daily_cycle(16), "1", "1h").periods == (24,)
+    assert rt.fit_dynamic(daily_cycle(16, strength=0), "1", "1h").periods == ()
+
+
+def test_the_phase_follows_the_calendar():
+    dyn = rt.fit_dynamic(daily_cycle(10, "Europe/Paris"), "1", "1h", 24)
+    assert (dyn._run.table["phase"] % 24).tolist() == dyn.batches()["start"].dt.hour().to_list()
+    assert dyn.batches()["start"].filter(dyn.batches()["start"].dt.day() == 31).len() == 23
+    office = rt.fit_dynamic(daily_cycle(10, "Europe/Paris").during_hours(9, 19), "1", "1h", 10)
+    assert (office._run.table["phase"] % 10 + 9).tolist() == office.batches()["start"].dt.hour().to_list()
+
+
+def test_calendar_batches_begin_on_monday_or_the_first():
+    events = rt.example_events().between("2024-01-17 13:00", None)
+    starts = {batch: rt.fit_dynamic(events, "1", batch).batches()["start"][0] for batch in ("1d", "1w", "1mo", "3mo")}
+    assert [f"{start:%m-%d %H}" for start in starts.values()] == ["01-17 00", "01-15 00", "01-01 00", "01-01 00"]
+    assert (
+        "Batch length: 1w is the shortest usual length"
+        in rt.fit_dynamic(events, LOG_PAIR.replace("10", '"7d"')).summary()
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"batch": "1s"}, "limit is 200,000"), ({"batch": "soon"}, "positive length"), ({"batch": 0}, "positive length"),
+        ({"batch": ["2024-02-01"]}, "two times"), ({"period": "week"}, "period counts batches"), ({"dynamics": "fast"}, "dynamics must be"),
+        ({"dynamics": rt.Discount(0.9, np.eye(5))}, "2 by 2"), ({"dynamics": rt.Drift(constant="inertai")}, "Did you mean 'inertia'"),
+        ({"dynamics": rt.Drift(changes=["2030-01-01"])}, "must lie"), ({"start": "2030-01-01"}, "no events"),
+    ],
+)  # fmt: skip
+def test_bad_options(options, message):
+    with pytest.raises(rt.RemtideError, match=message):
+        rt.fit_dynamic(rt.example_events(), "inertia()", **options)
+
+
+def test_collinear_terms_are_named(drifting):
+    with pytest.raises(rt.RemtideError, match="collinear"):
+        rt.fit_dynamic(drifting[0], "outdegreeSender() + indegreeSender() + totaldegreeSender()", 10)
+
+
+def test_enrons_next_month_is_predicted():
+    events = rt.read_events(study_file("enron.csv.gz")).between("2000-01-01", "2002-01-01")
+    names = ("outdegreeSender", "indegreeSender", "outdegreeReceiver", "indegreeReceiver", "inertia", "reciprocity")
+    dyn = rt.fit_dynamic(events, " + ".join(f'{name}(scaling="std")' for name in names), "1mo")
+    predicted, own = dyn.states("predicted")[21:], dyn.states("batch")[21:]
+    reach = 1.96 * (predicted["std_error"] ** 2 + own["std_error"] ** 2).sqrt()
+    assert ((predicted["estimate"] - own["estimate"]).abs() < reach).mean() >= 0.9
+
+
+def test_a_scanned_file_gives_the_same_fit(drifting, tmp_path, monkeypatch):
+    from remtide.dynamics import batching
+
+    monkeypatch.setattr(batching, "_STREAMED_EVENTS", 300)
+    drifting[0].table().write_parquet(tmp_path / "e.parquet")
+    scanned, read = rt.scan_events(tmp_path / "e.parquet"), rt.read_events(tmp_path / "e.parquet")
+    first = rt.fit_dynamic(read, LOG_PAIR, 10)
+    for dynamics in (rt.Discount(), first.dynamics):
+        fits = [rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=dynamics) for events in (scanned, read)]
+        assert len(fits[0]._batches().bounds) > 5
+        np.testing.assert_allclose(*(fit.states()["estimate"] for fit in fits), atol=1e-10)
+    learned = rt.fit_dynamic(scanned, LOG_PAIR, 10)
+    assert ((learned.states()["estimate"] - first.states()["estimate"]) / first.states()["std_error"]).abs().max() < 0.5
+    assert learned.forecast(1, 5, 1).counts()["mean"][0] > 0
+    assert isinstance(learned.checks(20), pl.DataFrame)

@@ -1,0 +1,235 @@
+"""Forecasts and backtests."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from conftest import LOG_PAIR
+
+import remtide as rt
+from remtide.forecasting.scores import crps
+
+
+def test_intervals_cover_at_their_level():
+    """The randomised rank of the observed count among the draws is uniform."""
+    rng, ranks = np.random.default_rng(0), []
+    for seed in range(8):
+        dyn = rt.fit_dynamic(
+            rt.simulate(LOG_PAIR, [-3.0, 0.3, 0.2], 10, 1500.0, seed),
+            LOG_PAIR,
+            10,
+            dynamics=rt.Drift(False, False, False, False, changes=False),
+        )
+        found = dyn.backtest(120, draws=60, seed=seed, compare=False)
+        draws, observed = np.hstack(found._records["dynamic"].counts), found.counts()["observed"].to_numpy()
+        ranks += list(((draws < observed).sum(axis=0) + rng.random(30) * ((draws == observed).sum(axis=0) + 1)) / 61)
+    distance = np.abs(np.array(ranks) - 0.5)
+    assert np.mean(distance < 0.25) == pytest.approx(0.5, abs=0.08)
+    assert np.mean(distance < 0.475) == pytest.approx(0.95, abs=0.04)
+
+
+def test_the_tables_agree_with_the_histories(learned):
+    forecast = learned.forecast(2, 41, 1)
+    assert forecast.counts().columns == ["start", "mean", "median", "lower", "upper"]
+    assert forecast.counts()["start"].to_list() == [300, 310]
+    assert forecast.remainder().height == 0
+    events = pl.concat(
+        history.table().with_columns(draw=draw, start=pl.col("time") // 10 * 10)
+        for draw, history in enumerate(forecast.histories())
+    )
+    assert (
+        events.group_by("draw", "start").len().sort("draw", "start")["len"].to_list()
+        == forecast.count_draws.ravel().tolist()
+    )
+    row = forecast.dyads().sort("mean").row(-5, named=True)
+    own = np.bincount(
+        events.filter(start=row["start"], sender=row["sender"], receiver=row["receiver"])["draw"], minlength=41
+    )
+    assert [row[name] for name in ("mean", "median", "lower", "upper", "active")] == pytest.approx(
+        [own.mean(), np.median(own), *np.sort(own)[[1, -2]], (own > 0).mean()]
+    )
+    assert forecast.actors().height == 30
+    assert forecast.actors("either", by_batch=False)["mean"].sum() == pytest.approx(2 * forecast.counts()["mean"].sum())
+
+
+def test_the_transition_compounds(drifting):
+    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, dynamics=rt.Discount(0.5, np.diag([1, 0.8, 1])))
+    found, last = (
+        dyn.forecast(3, 3000, 1, feedback="held").coefficients().filter(term="inertia"),
+        dyn.states("filtered").filter(term="inertia")[-1],
+    )
+    np.testing.assert_allclose(found["estimate"], last["estimate"][0] * 0.8 ** np.arange(1, 4), atol=0.004)
+    np.testing.assert_allclose(
+        found["std_error"], last["std_error"][0] * (0.8 / 0.5**0.5) ** np.arange(1, 4), rtol=0.05
+    )
+
+
+def test_drawn_paths_have_the_filters_predictive_distribution(drifting):
+    events, drift = drifting[0], rt.Drift(0.03, 0.01, 0.02, 0.04, 0.1, changes=False)
+    dyn = rt.fit_dynamic(events, LOG_PAIR, 10, 4, drift, "ordinal")
+    # Under ordinal timing, batches without events say nothing.
+    expected = dyn.update(events.table().head(0), end=330).states("predicted").tail(6)
+    found = dyn.forecast(3, 4000, 1, n_events=1).coefficients()
+    np.testing.assert_allclose(found["estimate"], expected["estimate"], atol=0.015)
+    np.testing.assert_allclose(found["std_error"], expected["std_error"], rtol=0.05)
+
+
+def test_a_half_filled_batch_and_observed_hours():
+    events = rt.example_events().between(None, "2024-06-27").during_hours(8, 18)
+    forecast = rt.fit_dynamic(events, "1", "1w").forecast(1, 200, 1)
+    assert f"{forecast.counts()['start'][0]:%m-%d}" == "07-01"
+    assert forecast.remainder()["mean"][0] / forecast.counts()["mean"][0] == pytest.approx(4 / 7, abs=0.05)
+    times = forecast.history(3).table()["time"]
+    assert times.dt.hour().is_between(8, 17).all()
+    assert f"{times[0]:%m-%d}" == "06-27"
+
+
+def test_dates_are_simulated_as_dates():
+    events = rt.read_events(rt.example_events().table().with_columns(pl.col("time").dt.date()))
+    forecast = rt.fit_dynamic(events, 'inertia(window="14d", scaling="log")', "1w").forecast(1, 50, 1)
+    assert forecast.history().table()["time"].dt.time().n_unique() == 1
+    assert forecast.counts()["median"][0] == pytest.approx(155, rel=0.2)
+
+
+def test_ordinal_timing_needs_the_number_of_events(drifting):
+    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, timing="ordinal")
+    with pytest.raises(rt.RemtideError, match="n_events"):
+        dyn.forecast()
+    assert dyn.forecast(2, 5, 1, n_events=[40, 7]).count_draws.tolist() == [[40, 7]] * 5
+    assert dyn.backtest(8, draws=5).scores().columns == ["model", "loglik", "recall", "exploded"]
+
+
+def test_scenarios(plain):
+    dyn = rt.fit_dynamic(plain, 'send("age") + psABBA()', 50)
+    assert set(dyn.forecast(1, 20, 1, set_coef={"psABBA": 0.7}).coef_draws[:, 0, 2]) == {0.7}
+    without = dyn.forecast(1, 20, 1, remove=["a03"]).actors("either")
+    assert without.filter(pl.col("mean") == 0)["actor"].to_list() == ["a03"]
+    older = {"actor": ["a01"], "time": [dyn.batches()["end"][-1]], "age": [10.0]}
+    for feedback in ("bounded", "held", "free"):
+        sent = [
+            dyn.forecast(1, 50, 1, set_coef={"send_age": 0.2}, feedback=feedback, actors=actors).actors()["mean"][0]
+            for actors in (None, older)
+        ]
+        assert sent[1] / sent[0] == pytest.approx(np.exp(0.2 * 10.25), rel=0.25)
+
+
+def test_feedback_is_bounded_by_default_and_explosions_are_counted(plain, capsys):
+    dyn = rt.fit_dynamic(plain, "psABXY() + inertia()", 100, dynamics=rt.Discount())
+    bounded, free = (dyn.forecast(8, 20, 1, feedback=feedback) for feedback in ("bounded", "free"))
+    assert not bounded.exploded and bounded.bounded_share > 0.1
+    assert free.exploded == {"inertia": 20} and free.count_draws.shape == (20, 8)
+    assert "20 of 20 draws exploded" in capsys.readouterr().err
+
+
+def test_one_seed_gives_one_result_on_any_threads_or_executor(learned, monkeypatch):
+    expected = learned.forecast(2, 30, 5).count_draws
+    with ThreadPoolExecutor(3) as pool:
+        assert (learned.forecast(2, 30, 5, executor=pool).count_draws == expected).all()
+    monkeypatch.setenv("REMTIDE_THREADS", "1")
+    assert (learned.forecast(2, 30, 5).count_draws == expected).all()
+
+
+@pytest.mark.parametrize("dynamics", ["auto", rt.Discount("learn")], ids=str)
+def test_a_backtest_never_sees_the_future(drifting, dynamics):
+    table = drifting[0].table()
+    future = pl.col("time") >= 250
+    other = pl.concat(
+        [
+            table.filter(~future),
+            table.filter(future).gather_every(3).rename({"sender": "receiver", "receiver": "sender"}),
+        ],
+        how="diagonal",
+    )
+    fits = [
+        rt.fit_dynamic(rt.read_events(frame).between(0, 300), LOG_PAIR, 10, dynamics=dynamics)
+        for frame in (table, other)
+    ]
+    first, second = (fit.backtest(23, draws=20, seed=1) for fit in fits)
+    for model in first.models:
+        assert first.counts(model)[:3, :5].equals(second.counts(model)[:3, :5])
+        assert not first.counts(model)[3:, :5].equals(second.counts(model)[3:, :5])
+
+
+def test_a_backtest_scores_the_rivals(learned):
+    found = learned.backtest(first=18, horizon=2, step=2, draws=100, seed=1, discounts=[0.5, 0.99])
+    scores = {row["model"]: row for row in found.scores().to_dicts()}
+    assert list(scores) == ["dynamic", "static", "Discount(0.5)", "Discount(0.99)", "naive"]
+    assert found.counts().columns[:6] == ["start", "mean", "median", "lower", "upper", "observed"]
+    assert found.counts()["start"].to_list() == list(range(180, 300, 10))
+    assert scores["dynamic"]["crps"] < 0.75 * scores["static"]["crps"]
+    assert scores["dynamic"]["loglik"] > scores["static"]["loglik"] > -np.log(210)
+    assert scores["naive"]["mae"] == pytest.approx(
+        np.abs(found.counts()["observed"] - np.repeat(learned.batches()["events"][17:29:2], 2)).mean()
+    )
+    assert "held fixed" in found.summary()
+
+
+def test_crps_by_its_definition():
+    draws = np.random.default_rng(0).normal(size=(50, 1))
+    assert crps(draws, np.array([0.3]))[0] == pytest.approx(
+        np.abs(draws - 0.3).mean() - np.abs(draws - draws.T).sum() / (2 * 50 * 49)
+    )
+
+
+class Saboteur:
+    """A Dask client that kills one of its workers once tasks are under way."""
+
+    def __init__(self, client):
+        self.client, self.scheduler_info, self.submitted = client, client.scheduler_info, []
+        self.victim = next(iter(client.run(os.getpid).values()))
+
+    def submit(self, *arguments, **options):
+        self.submitted.append(self.client.submit(*arguments, **options))
+        if len(self.submitted) == 8:
+            self.submitted[0].result()
+            os.kill(self.victim, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        return self.submitted[-1]
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(drifting, learned, tmp_path, capsys):
+    distributed = pytest.importorskip("distributed")
+    from remtide.cli import main
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        saboteur = Saboteur(client)
+        remote = rt.fit_dynamic(drifting[0], LOG_PAIR, 10, executor=saboteur)
+        assert len(saboteur.submitted) >= 16
+        np.testing.assert_allclose(remote.states()[:, 2:].to_numpy(), learned.states()[:, 2:].to_numpy(), atol=1e-10)
+        assert learned.forecast(2, 40, 1, executor=client).counts().equals(learned.forecast(2, 40, 1).counts())
+        assert (
+            learned.backtest(26, draws=20, seed=1, executor=client)
+            .scores()
+            .equals(learned.backtest(26, draws=20, seed=1).scores())
+        )
+        drifting[0].table().write_csv(tmp_path / "e.csv")
+        printed = []
+        for where in ([], ["--scheduler", cluster.scheduler_address]):
+            main(["fit", str(tmp_path / "e.csv"), "--batch", "30", "--discount", "0.9", *where])
+            printed.append(capsys.readouterr().out)
+        assert printed[0] == printed[1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends itself a POSIX signal")
+def test_an_interrupt_ends_the_threads_work(request):
+    from remtide.support.parallel import thread_count, thread_map
+
+    # A shell's background jobs start with the signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        rt.simulate('inertia(scaling="log", half_life=1)', [-5, 0.1], 300, seed=1, n_events=20_000_000)
+    # The pool is free again: a thread that still simulated would never reach the barrier.
+    together = threading.Barrier(thread_count(), timeout=60)
+    assert sorted(thread_map(lambda _: together.wait(), range(together.parties))) == list(range(together.parties))
