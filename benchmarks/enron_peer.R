@@ -1,9 +1,8 @@
-# The Enron study in remstats + remstimate, one month at a time. Called by enron.py.
-# Arguments: a CSV of time, actor1, actor2, month; the number of cores; a CSV for the estimates.
+# The Enron study in remstats + remstimate, a month at a time. Called by enron.py.
 suppressMessages({library(remify); library(remstats); library(remstimate)})
 arguments <- commandArgs(trailingOnly = TRUE)
 events <- read.csv(arguments[1], colClasses = c(time = "numeric"))
-cores <- as.integer(arguments[2])
+cores <- as.integer(arguments[3])
 # remstimate keeps two cores back, which would leave it one on a small machine.
 assignInNamespace("detectCores", function(...) cores + 2L, "parallel")
 effects <- ~ outdegreeSender(scaling = "std") + indegreeSender(scaling = "std") +
@@ -19,5 +18,5 @@ estimates <- sapply(unique(month_of_time), function(month) {
   coef(remstimate(history, statistics, ncores = cores))
 })
 seconds <- as.numeric(Sys.time() - began, units = "secs")
-write.csv(t(estimates), arguments[3], row.names = FALSE)
-cat("seconds", seconds, "\n")
+peak <- as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
+write.csv(cbind(t(estimates), seconds, peak), arguments[2], row.names = FALSE)

@@ -187,11 +187,11 @@ class GoodnessOfFit(Shown):
         """start, statistic, observed, and the median, lower and upper of the simulated values."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a statistic of an empty batch is missing
-            limits = {"median": (0.5, "linear"), "lower": (tail(level), "lower"), "upper": (1 - tail(level), "higher")}
             columns = {
-                name: np.nanquantile(self._simulated, share, axis=1, method=how)
-                for name, (share, how) in limits.items()
-            }  # type: ignore[call-overload]
+                "median": np.nanmedian(self._simulated, axis=1),
+                "lower": np.nanquantile(self._simulated, tail(level), axis=1, method="lower"),
+                "upper": np.nanquantile(self._simulated, 1 - tail(level), axis=1, method="higher"),
+            }
         starts = self._model.events.clock.stamps(self._batches["start"][self._chosen], "start")
         table = crossed(starts, pl.Series("statistic", STATISTICS), {"observed": self._observed, **columns})
         timed = self._model.has_baseline or ~pl.col("statistic").str.contains("^(events|wait)")

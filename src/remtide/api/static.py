@@ -123,14 +123,11 @@ class Fit(Constant):
         )
 
     def summary(self) -> Summary:
-        ends = (
-            [length_in_words(self.model, end) for end in (self.half_life.lower, self.half_life.upper)]
-            if self.half_life
-            else []
-        )
-        head = self._described(
-            "Relational event model", ends and f"Its 95% interval: {ends[0]} to {ends[1]}.", self.note
-        )  # type: ignore[arg-type]
+        interval = ""
+        if self.half_life:
+            lower, upper = (length_in_words(self.model, end) for end in (self.half_life.lower, self.half_life.upper))
+            interval = f"Its 95% interval: {lower} to {upper}."
+        head = self._described("Relational event model", interval, self.note)
         scores = (
             self._loglik is not None
             and f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from remtide.dynamics.kernels.kalman import NOISE
+from remtide.dynamics.kernels.kalman import LEVEL, NOISE
 from remtide.dynamics.structure import PARTS, PERSISTENCE, Setting, Structure
 from remtide.effects.model import Model
 from remtide.support.arrays import Array
@@ -57,7 +57,7 @@ class Drift:
             )
         for name in ("damping", "persistence"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Real) and 0 < value < 1):
+            if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
                 raise RemtideError(f"{name} must lie between 0 and 1, not {value!r}.")
 
     def wishes(self, model: Model) -> Array:
@@ -114,6 +114,16 @@ class Prior:
         free = self.shape[1] > 0
         free[PERSISTENCE + 1 : PERSISTENCE + self.off.shape[1]] &= not self.tied
         return free
+
+    def cautious(self) -> "Prior":
+        """The prior behind the bands: every level that may drift does, by an amount whose prior is about flat.
+
+        Weak drift is easily mistaken for none, and a band that trusted that would be too narrow.
+        """
+        off, log_sd = self.off.copy(), self.log_sd.copy()
+        off[LEVEL] = 0.0
+        log_sd[0, LEVEL] = np.minimum(log_sd[0, LEVEL] + log_sd[1, LEVEL] ** 2, 0.0)
+        return replace(self, off=off, log_sd=log_sd)
 
     def start(self, jumps: Array) -> Setting:
         return Setting(

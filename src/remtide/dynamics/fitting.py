@@ -30,6 +30,7 @@ from remtide.support.errors import RemtideError
 
 Dynamics = Discount | Discounted | Drift | Learned
 _ROUNDS = 3
+_FEW_EVENTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +156,14 @@ def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) ->
             np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.eye(size), variance, 0.0, periods
         )
         setting = make_prior(drift, wishes, structure, len(batches), events, len(jumps)).start(jumps)
-        return Learned(structure, setting, [setting]), None
+        return Learned(structure, setting, [setting], [setting]), None
     seen, extremes = first_evidence(batches)
     # Where the user speaks of the baseline itself, it cannot give way to the activity.
     rotate = model.has_baseline and bool((in_use[:, 0] <= 0).all() and in_use[: NOISE + 1, 0].any())
     structure = replace(_structure(model, seen, extremes, events, rotate), periods=periods)
     learner = Learner(drift, wishes, seen, phase, events)
-    best, gains = learner.candidate(structure, jumps), {}
+    best = learner.candidate(structure, jumps)
+    gains: dict[float, float] = {}
     for _ in range(_ROUNDS):
         best.smoother.filter(best.setting)
         best.smoother.smooth()
@@ -176,7 +178,10 @@ def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) ->
         best, gains = learner.with_supported_seasons(best)
     if drift.finds_changes:
         best = learner.with_changes(best)
-    return Learned(best.smoother.structure, best.setting, draw_settings(best, drift.finds_changes), gains), learner.seen
+    draws, cautious = draw_settings(best, drift.finds_changes)
+    learned = Learned(best.smoother.structure, best.setting, draws, cautious, gains)
+    # On few events the filter may as well find every mode to the last digit.
+    return learned, learner.seen if events > _FEW_EVENTS else None
 
 
 def _known_jumps(batches: Batches, drift: Drift) -> Array:
@@ -205,7 +210,7 @@ def _structure(model: Model, seen: Observations, extremes: Array, events: int, r
         if rotate:
             lean[1:] = pooled[0, 1:] / pooled[0, 0] * unit[1:]
             early = np.cumsum(seen.information[:, 0], axis=0)
-            early = early[min(np.searchsorted(early[:, 0], 300), len(early) - 1)]
+            early = early[min(int(np.searchsorted(early[:, 0], 300)), len(early) - 1)]
             first_lean[1:] = early[1:] / early[0] * unit[1:]
             correlation[0, 1:] = correlation[1:, 0] = 0.0
         else:

@@ -22,7 +22,11 @@ _PILOT_EVENTS = 3.0  # what the pilot fit counts for in a batch's first point
 def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
     """Whether a quadratic is still right, to a few hundredths of a standard error, at another point."""
     step = coef - evidence.coef
-    return bool(step @ evidence.information @ step < 0.04 * max(events, 1) ** 0.5)
+    return bool(step @ evidence.information @ step < _reach(events))
+
+
+def _reach(events: int) -> float:
+    return float(0.04 * max(events, 1) ** 0.5)
 
 
 def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
@@ -120,7 +124,7 @@ def filter_online(
 ) -> tuple[Observations, Belief | None]:
     """Evidence at the mode of likelihood times prediction, and the belief before the last batch.
 
-    No point depends on a later batch. `known` evidence only spares large batches an evaluation.
+    No point depends on a later batch: `known` evidence is used only where it holds at that mode.
     """
     evidence: list[Evidence] = []
     before = belief
@@ -128,31 +132,24 @@ def filter_online(
         batch, before = len(evidence), belief
         phase = float(batches.table["phase"][batch])
         prior, _ = learned.step(phase, before, None)
-        problem, start = Problem.of(likelihood, at, prior), prior.coef
-        if before is None and batches.model.has_baseline:
-            start = likelihood.first_guess(at)
-        found = None
-        if known is not None and problem.draft:
-            posterior = evidence_at(known, batch) + prior
-            start = posterior.coef + invert(posterior.information) @ posterior.gradient
-            found = evidence_at(known, batch) if holds_at(evidence_at(known, batch), start, problem.events) else None
-            problem = replace(problem, draft=None)
         try:
-            tolerance = (
-                0.04 * max(problem.events, 1) ** 0.5 if known is not None and likelihood.plan(at, True) else None
-            )
-            evidence.append(
-                found or maximise(problem, _finite_start(problem, start, likelihood.first_guess(at)), tolerance)
-            )
+            evidence.append(_at_mode(likelihood, at, prior, before is None, known and evidence_at(known, batch)))
         except NoEstimate as error:
-            raise RemtideError(
-                f"In the batch from {batches.model.events.clock.show(batches.starts[batch])}, {error}"
-            ) from None
+            start = batches.model.events.clock.show(batches.starts[batch])
+            raise RemtideError(f"In the batch from {start}, {error}") from None
         _, belief = learned.step(phase, before, evidence[-1])
     return stacked(evidence), before
 
 
-def _finite_start(problem: Problem, start: Array, fallback: Array) -> Array:
-    """A prediction can be far enough off to overflow, as with raw counts that have grown."""
-    spread = np.abs(problem.sample @ (start - fallback)).max(initial=0)
-    return start if spread < 30 else fallback
+def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, first: bool, known: Evidence | None) -> Evidence:
+    problem, neutral = Problem.of(likelihood, batch, prior), likelihood.first_guess(batch)
+    start, tolerance = neutral if first else prior.coef, None
+    if known is not None:
+        posterior = known + prior
+        start, tolerance = known.coef + invert(posterior.information) @ posterior.gradient, _reach(problem.events)
+        if holds_at(known, start, problem.events):
+            return known
+        problem = problem.using(problem.evaluate)
+    # A prediction can be far enough off to overflow, as with raw counts that have grown.
+    wild = np.abs(problem.sample @ (start - neutral)).max(initial=0) > 30
+    return maximise(problem, neutral if wild else start, tolerance)

@@ -21,6 +21,7 @@ class Learned:
     structure: Structure
     mode: Setting  # decides where each batch's evidence is evaluated
     draws: list[Setting]  # from the posterior; estimates average over them
+    cautious: list[Setting]  # from that under the cautious prior; bands average over them
     season_gains: dict[float, float] = field(default_factory=dict)  # of those that were tried unasked
 
     def __repr__(self) -> str:
@@ -49,7 +50,7 @@ class Learned:
     def static(self) -> "Learned":
         """The same prior, with nothing allowed to move."""
         still = Setting(self.mode.sd * 0, self.mode.shape, self.mode.jumps)
-        return Learned(self.structure, still, [still])
+        return Learned(self.structure, still, [still], [still])
 
     def holding(self, coefficient: int) -> "Learned":
         """The same, with one coefficient held constant."""
@@ -61,10 +62,10 @@ class Learned:
                 structure, lean=0 * structure.lean, first_lean=0 * structure.lean, prior_variance=variance
             )
         mode, *draws = (replace(setting, sd=setting.sd * kept) for setting in (self.mode, *self.draws[::4]))
-        return Learned(structure, mode, draws)
+        return Learned(structure, mode, draws, draws[:1])
 
     def estimates(self, seen: Observations, phase: Array) -> Estimates:
-        """The mixture over the draws, by its mean and covariance."""
+        """The mean over the draws, with the mean squared error about it over the cautious ones."""
         first = Smoother(self.structure, seen, phase)
 
         def sums(draws: list[Setting]) -> tuple[Array, Array, Array]:
@@ -77,13 +78,12 @@ class Learned:
                 mean += trace.mean
                 second += trace.cov + trace.mean[..., :, None] * trace.mean[..., None, :]
                 scores = np.logaddexp(scores, trace.score)
-            return mean, second, scores
+            return mean / len(draws), second / len(draws), scores - np.log(len(draws))
 
-        (mean, second, scores), other = thread_map(sums, [self.draws[::2], self.draws[1::2]])
-        mean, second = (mean + other[0]) / len(self.draws), (second + other[1]) / len(self.draws)
-        mean, cov = first.restore(mean, second - mean[..., :, None] * mean[..., None, :])
-        paths = {kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}
-        return Estimates(paths, np.logaddexp(scores, other[2]) - np.log(len(self.draws)))
+        (mean, _, scores), (centre, second, _) = thread_map(sums, [self.draws, self.cautious])
+        cross = mean[..., :, None] * (centre - mean / 2)[..., None, :]
+        mean, cov = first.restore(mean, second - cross - cross.mT)
+        return Estimates({kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}, scores)
 
     def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
         """Draws [draw, batch, coefficient] for the last batch seen and then those with the phases `ahead`."""

@@ -16,7 +16,7 @@ from remtide.support.progress import track
 
 # Budgets are in multiplications, never in seconds, so that every machine learns the same.
 _SAMPLING_BUDGET = 5e9
-_SWEEPS, _KEPT, _CHAINS = 40, 16, 2
+_SWEEPS = 40
 _MOST_CHANGES = 10
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
@@ -144,34 +144,29 @@ def _optimise(smoother: Smoother, prior: Prior, start: Setting, steps: int) -> C
     return Candidate(smoother, prior, setting_at(x), smoother.filter(setting_at(x)) - float(pull @ pull) / 2)
 
 
-def draw_settings(best: Candidate, jumps_move: bool) -> list[Setting]:
-    """Settings from their posterior, by Metropolis steps from the mode, so that bands carry their uncertainty."""
-    prior, setting = best.prior, best.setting
-    sites = [("sd", tuple(at)) for at in np.argwhere(prior.free)]
-    sites += [("shape", (at,)) for at in range(prior.free_shape.sum())]
-    sites += [("jumps", (at,)) for at in range(len(setting.jumps) * jumps_move)]
+def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
+    """Settings from their posterior, and from that under the cautious prior, by Metropolis steps from the mode."""
+    sites = [("sd", tuple(at)) for at in np.argwhere(best.prior.free)]
+    sites += [("shape", (at,)) for at in range(best.prior.free_shape.sum())]
+    sites += [("jumps", (at,)) for at in range(len(best.setting.jumps) * jumps_move)]
     if not sites:
-        return [setting]
-    sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 2, _SWEEPS))
+        return [[best.setting], [best.setting]]
+    sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 3, _SWEEPS))
 
-    def chain(seed: int) -> list[Setting]:
-        rng, first = np.random.default_rng(seed), best.smoother
-        smoother = first.copy() if seed else first
-        current, draws = setting, []
+    def chain(prior: Prior) -> list[Setting]:
+        rng, smoother, current, draws = np.random.default_rng(0), best.smoother.copy(), best.setting, []
         value = smoother.filter(current)
         for sweep in track(range(sweeps), "Learning the dynamics", sweeps):
             for field, at in sites:
                 proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
                 threshold = math.log(rng.random()) - log_ratio
-                possible = proposal is not current and 0 < proposal.jumps.min(initial=1) <= proposal.jumps.max(
-                    initial=1
-                ) < max(len(first.loadings), 2)
-                if possible and (proposed := smoother.filter(proposal)) - value > threshold:
+                inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
+                if inside and (proposed := smoother.filter(proposal)) - value > threshold:
                     current, value = proposal, proposed
             draws.append(current)
-        return draws[: sweeps // 5 : -max(sweeps // _KEPT, 1)][:_KEPT]
+        return draws[: sweeps // 6 : -1]
 
-    return [draw for draws in thread_map(chain, range(_CHAINS)) for draw in draws]
+    return thread_map(chain, [best.prior, best.prior.cautious()])
 
 
 def _propose(
@@ -192,5 +187,5 @@ def _propose(
         odds = math.log(off / (1 - off) / 0.4)
         switched = setting.changed(field, at, 0.0 if old else math.exp(mean + sd * normal))
         return switched, odds if old else -odds
-    new = math.log(old) + 0.5 * normal
+    new = math.log(old) + (0.4 if choice < 0.7 else 1.5) * normal
     return setting.changed(field, at, math.exp(new)), ((math.log(old) - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)

@@ -86,7 +86,8 @@ def _plain(value: Any) -> Any:
 def _describe(dynamics: Dynamics) -> dict[str, Any]:
     if isinstance(dynamics, Learned):
         structure = {name: getattr(dynamics.structure, name) for name in (*_STRUCTURE, "batch_events", "periods")}
-        settings = [asdict(setting) for setting in (dynamics.mode, *dynamics.draws)]
+        lists = {"mode": [dynamics.mode], "draws": dynamics.draws, "cautious": dynamics.cautious}
+        settings = {name: [asdict(setting) for setting in each] for name, each in lists.items()}
         return {
             "kind": "Learned",
             "structure": structure,
@@ -185,14 +186,15 @@ def _dynamics(described: dict[str, Any]) -> Dynamics:
             batch_events=own["batch_events"],
             periods=tuple(own["periods"]),
         )
-        mode, *draws = (
-            Setting(np.array(each["sd"], float), np.array(each["shape"], float), np.array(each["jumps"], np.int64))
-            for each in values["settings"]
-        )
-        return Learned(structure, mode, draws, dict(values["season_gains"]))
+        mode, draws, cautious = (list(map(_setting, values["settings"][name])) for name in ("mode", "draws", "cautious"))
+        return Learned(structure, mode[0], draws, cautious, dict(values["season_gains"]))
     if described["kind"] == "Discounted":
         return Discounted(**{**values, "transitions": np.array(values["transitions"], float)})
     return Drift(**values) if described["kind"] == "Drift" else Discount(**values)
+
+
+def _setting(saved: dict[str, Any]) -> Setting:
+    return Setting(np.array(saved["sd"], float), np.array(saved["shape"], float), np.array(saved["jumps"], np.int64))
 
 
 def _check(run: Run, terms: list[str]) -> None:
@@ -211,7 +213,7 @@ def _check(run: Run, terms: list[str]) -> None:
         structure, seasons = run.dynamics.structure, len(run.dynamics.structure.periods)
         sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]
         shapes = [
-            (each.sd.shape, each.shape.shape, len(each.jumps)) for each in (run.dynamics.mode, *run.dynamics.draws)
+            (each.sd.shape, each.shape.shape, len(each.jumps)) for each in (run.dynamics.mode, *run.dynamics.draws, *run.dynamics.cautious)
         ]
         sound += [
             (sd, shape) == ((NOISE + 1 + jumps + seasons, size), (PERSISTENCE + size + 2 * seasons,))

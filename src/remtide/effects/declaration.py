@@ -50,7 +50,7 @@ class Use:
         events = self.events
         found = changes(events, kind, name, bool(categorical), self.start, self.end)
         roles = [role for role, slot in ((SENDER, "sender"), (RECEIVER, "receiver")) if slot in slots]
-        require_known(events, kind, name, found, events.roster.roles[roles].any(axis=0), self.start)
+        require_known(events, kind, name, found, events.roster.roles[roles].sum(axis=0) > 0, self.start)
         source: dict[str, Any] = dict.fromkeys(slots, Attribute(kind, name, bool(categorical)))
         factor = Factor(**source, **how)
         if not found.levels or factor.combine == Combine.EQUAL:

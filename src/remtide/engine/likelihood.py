@@ -23,7 +23,7 @@ from remtide.support.parallel import thread_map
 # or from other batches, so that every machine adds the same pieces in the same order.
 _STEP_WORK = 150
 _LEAST_PIECE, _MOST_PIECE, _PIECES = 150_000, 40_000_000, 16
-_DRAFT_STEPS, _DRAFT_SHARE = 24, 40
+_DRAFT_STEPS, _DRAFT_SHARE = 128, 40
 _SAMPLE_EVENTS = 256
 _NO_TRACE = np.empty((0, 0, 0))
 
@@ -246,9 +246,10 @@ def _cuts(work: Array, rescan: float) -> Array:
 
 def _draft(weights: Array, exact_work: float, rescan: float) -> tuple[Array, Array]:
     """Steps at even quantiles of the weight, and what each stands for; none where that would save little."""
-    if exact_work < max(_LEAST_PIECE, 5 * _DRAFT_STEPS * rescan):
+    if exact_work < max(_LEAST_PIECE / 2, 3 * rescan):
         return np.empty(0, int), np.empty(0)
-    count = min(max(_DRAFT_STEPS, int(exact_work / rescan / _DRAFT_SHARE)), 8 * _DRAFT_STEPS)
+    rescans = exact_work / rescan
+    count = min(max(int(rescans**0.5 / 1.5), int(rescans / _DRAFT_SHARE)), _DRAFT_STEPS)
     share = weights.sum() / count
     picks, times = np.unique(np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) * share), return_counts=True)
     return picks, times * share

@@ -104,7 +104,8 @@ def prior_layout(
     A coefficient that the data pin down is sampled as it is; the others in units of their prior sd.
     """
     size = len(shrunk) + len(groups)
-    layout, families = np.zeros(size, shrinkage.COEFFICIENT), []
+    layout = np.zeros(size, shrinkage.COEFFICIENT)
+    families: list[int] = []
     layout["scale"], layout["slab"], layout["family"], layout["centred"] = EXEMPT_SCALE, np.inf, shrinkage.NORMAL, True
     layout["local"] = layout["group"] = -1
     layout["family"][: int(flat_first)] = shrinkage.FLAT

@@ -17,7 +17,7 @@ TIME_COLUMNS = ("time", "timestamp", "datetime", "date")
 SENDER_COLUMNS = ("sender", "from", "source", "actor1", "src")
 RECEIVER_COLUMNS = ("receiver", "to", "target", "actor2", "recipient", "dst")
 ACTOR_COLUMNS = ("actor", "id", "name", "node")
-_KEYS = {
+_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
     "actors": {"actor": ACTOR_COLUMNS},
     "dyads": {"sender": SENDER_COLUMNS, "receiver": RECEIVER_COLUMNS},
     "context": {},

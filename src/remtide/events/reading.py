@@ -268,7 +268,7 @@ def listed_roster(table: pl.DataFrame, seen: Roster, two_mode: bool) -> Roster:
                 f"{listing(unplaced)} of the actors table had no events, so their mode is unknown. "
                 'Add a column "mode" that says "sender" or "receiver".'
             )
-    spells = {}
+    spells: dict[str, Any] = {}
     for column in {"enter", "leave"} & set(table.columns):
         given = table.filter(pl.col(column).is_finite()).select("actor", column).unique()
         if len(twice := given["actor"].filter(given["actor"].is_duplicated())):

@@ -113,6 +113,6 @@ class TimeAxis:
             axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks))
 
 
-def stepped(edges: Array, *series: Array) -> list[Array]:
-    """Values that hold through each batch, as the corners of a line."""
-    return [np.repeat(edges, 2)[1:-1], *(np.repeat(values, 2) for values in series)]
+def corners(edges: Array) -> Array:
+    """Where each batch begins and ends, for a line that holds its value through the batch."""
+    return np.repeat(edges, 2)[1:-1]

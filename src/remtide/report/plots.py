@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from remtide.report.canvas import BLUE, GREY, INK, ORANGE, Figure, TimeAxis, label, legend, panels, stepped, title
+from remtide.report.canvas import BLUE, GREY, INK, ORANGE, Figure, TimeAxis, corners, label, legend, panels, title
 from remtide.support.arrays import Array
 
 FAN_LEVELS = (0.95, 0.8, 0.5)
@@ -13,6 +13,10 @@ _FAN_COLOURS = ("#cfe3f0", "#9cc6e0", "#5fa3cc")
 
 def _column(table: pl.DataFrame, name: str) -> Array:
     return table[name].cast(pl.Float64).to_numpy()
+
+
+def _steps(table: pl.DataFrame, name: str) -> Array:
+    return np.repeat(_column(table, name), 2)
 
 
 def _zero_if_near(axes: Axes) -> None:
@@ -56,22 +60,20 @@ def effect_paths(
 
 def _fan(axes: Axes, edges: Array, fans: list[pl.DataFrame]) -> None:
     for fan, level, colour in zip(fans, FAN_LEVELS, _FAN_COLOURS, strict=True):
-        axes.fill_between(
-            *stepped(edges, _column(fan, "lower"), _column(fan, "upper")),
-            color=colour,
+        axes.fill_between(corners(edges), _steps(fan, "lower"), _steps(fan, "upper"), color=colour,
             linewidth=0,
             label=f"{level:.0%}",
         )
-    axes.plot(*stepped(edges, _column(fans[0], "median")), color="#003f63", linewidth=1.3, label="forecast median")
+    axes.plot(corners(edges), _steps(fans[0], "median"), color="#003f63", linewidth=1.3, label="forecast median")
 
 
 def counts_and_forecast(time: TimeAxis, observed: Array, fans: list[pl.DataFrame], partial: bool) -> Figure:
     """Observed counts, then the forecast's fan for each of FAN_LEVELS."""
     made, (axes,) = panels(1, height=3.1)
     seen = time.edges[: len(observed) + 1]
-    axes.fill_between(*stepped(seen, observed), color="#e2e2e2", linewidth=0)
+    axes.fill_between(corners(seen), np.repeat(observed, 2), color="#e2e2e2", linewidth=0)
     axes.plot(
-        *stepped(seen, observed), color=INK, linewidth=0.9, label="observed" + ", the last batch in part" * partial
+        corners(seen), np.repeat(observed, 2), color=INK, linewidth=0.9, label="observed" + ", the last batch in part" * partial
     )
     if fans:
         _fan(axes, time.edges[len(observed) :], fans)

@@ -10,7 +10,7 @@ from remtide.support.compiling import helper, inline, kernel
 @inline
 def _place(table: Array, ends: Array, sender: int, receiver: int) -> int:
     mask = len(table) - 1
-    mixed = ((np.int64(sender) << 32) + receiver) * -0x61C8864680B583EB
+    mixed = ((int(sender) << 32) + receiver) * -0x61C8864680B583EB
     at = ((mixed >> 32) ^ (mixed >> 13)) & mask
     while table[at] and (ends[0, table[at]] != sender or ends[1, table[at]] != receiver):
         at = (at + 1) & mask
@@ -20,7 +20,7 @@ def _place(table: Array, ends: Array, sender: int, receiver: int) -> int:
 @inline
 def find(graph: Graph, sender: int, receiver: int) -> int:
     """The dyad's slot, or 0."""
-    return np.int64(graph.table[_place(graph.table, graph.ends, sender, receiver)])
+    return int(graph.table[_place(graph.table, graph.ends, sender, receiver)])
 
 
 @helper
@@ -28,7 +28,7 @@ def slot_for(graph: Graph, sender: int, receiver: int) -> int:
     """The dyad's slot, listing it if it is new. The caller has made sure of room."""
     at = _place(graph.table, graph.ends, sender, receiver)
     if graph.table[at]:
-        return np.int64(graph.table[at])
+        return int(graph.table[at])
     slot = graph.used[0]
     graph.used[0] += 1
     graph.table[at], graph.ends[0, slot], graph.ends[1, slot] = slot, sender, receiver

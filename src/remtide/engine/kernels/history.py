@@ -62,7 +62,7 @@ def _has_room(h: History, slots: int, changes: int) -> bool:
 @inline
 def _apply_event(h: History, tracker: Any, event: Any, sign: float) -> bool:
     status, actors = h.status[0], len(h.partners)
-    a, b = np.int64(event.sender), np.int64(event.receiver)
+    a, b = int(event.sender), int(event.receiver)
     reach = 4 if tracker.rule <= Rule.STAMP else 4 * actors
     if tracker.rule == Rule.CYCLES:
         reach += min(h.graph.rows[0, a, 1] * h.graph.rows[1, b, 1], actors * actors)
@@ -125,7 +125,7 @@ def catch_up(h: History, now: float, inclusive: bool) -> bool:
             return False
         change = h.schedule[status.scheduled]
         scope = h.registers[change.register].scope
-        index = np.int64(change.sender) if scope == ACTOR else 0
+        index = int(change.sender) if scope == ACTOR else 0
         if scope == DYAD:
             index = slot_for(h.graph, change.sender, change.receiver)
         write(h, change.register, index, change.value)

@@ -115,7 +115,7 @@ def clear_dirty(v: View) -> None:
 @helper
 def refresh_stale(v: View) -> bool:
     """Read whole terms again where time alone has moved them. True if there were any."""
-    setup, stale = v.setup[0], np.int64(0)
+    setup, stale = v.setup[0], 0
     for p in range(len(v.terms)):
         term = v.terms[p]
         if term.stale and not (term.sparse or term.dense):

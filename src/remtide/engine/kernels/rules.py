@@ -104,9 +104,9 @@ def strengthen(h: History, tracker: Any, sender: int, receiver: int, amount: flo
         # `outer` is the candidate's sender when the dyad is the first leg, and its receiver when the second.
         flipped, other_flipped = (tracker.flip_second, tracker.flip) if leg else (tracker.flip, tracker.flip_second)
         outer, middle = (receiver, sender) if flipped != (leg == 1) else (sender, receiver)
-        start, stop = _everyone(h, np.int64(other_flipped != (leg == 1)), middle)
+        start, stop = _everyone(h, int(other_flipped != (leg == 1)), middle)
         for at in range(start, stop):
-            far, other = np.int64(h.graph.pool[1, at]), _strength(h, tracker, h.graph.pool[0, at])
+            far, other = int(h.graph.pool[1, at]), _strength(h, tracker, h.graph.pool[0, at])
             gain = min(new, other) - min(old, other)
             if gain != 0 and far != outer and far != middle:
                 _add_to_pair(h, tracker.dyad, far if leg else outer, outer if leg else far, gain)
@@ -120,12 +120,12 @@ def _three_paths(h: History, tracker: Any, sender: int, receiver: int, old: floa
         side = SENDER if leg == 2 else RECEIVER
         start, stop = _everyone(h, side, sender if leg == 2 else receiver)
         for at in range(start, stop):
-            near, second = np.int64(pool[1, at]), _strength(h, tracker, pool[0, at])
+            near, second = int(pool[1, at]), _strength(h, tracker, pool[0, at])
             if min(new, second) == min(old, second) or near == (receiver if leg == 2 else sender):
                 continue
             begin, end = _everyone(h, 1 - side, sender if leg == 1 else near)
             for beyond in range(begin, end):
-                far, rest = np.int64(pool[1, beyond]), min(second, _strength(h, tracker, pool[0, beyond]))
+                far, rest = int(pool[1, beyond]), min(second, _strength(h, tracker, pool[0, beyond]))
                 gain = min(new, rest) - min(old, rest)
                 if gain != 0 and far != (sender if leg == 2 else receiver):
                     i = sender if leg == 0 else near if leg == 1 else far
@@ -160,7 +160,7 @@ def mark_time_point(h: History, tracker: Any, first: int, last: int, on: float) 
         for event in h.events[first:last]:
             if not counts_for(tracker, event):
                 continue
-            a, b = np.int64(event.sender), np.int64(event.receiver)
+            a, b = int(event.sender), int(event.receiver)
             for end in range(2):
                 anchor, other = (b, a) if end else (a, b)
                 if sweep == 0 and (overlap or (tracker.at_receiver if end else tracker.at_sender)):
@@ -201,7 +201,7 @@ def _mark_outside(h: History, tracker: Any, first: int, last: int, on: float) ->
     if lead < 0:
         return
     write(h, tracker.network, 0, on)
-    a, b = np.int64(h.events[lead].sender), np.int64(h.events[lead].receiver)
+    a, b = int(h.events[lead].sender), int(h.events[lead].receiver)
     for i, other in ((a, b), (b, a)):
         missed = _first_missed(h, tracker, first, last, i, i)
         if missed < 0:
@@ -210,7 +210,7 @@ def _mark_outside(h: History, tracker: Any, first: int, last: int, on: float) ->
             if _first_missed(h, tracker, first, last, other, other) < 0:
                 _mark_pair(h, tracker, i, other, on, False)
             continue
-        for j in (np.int64(h.events[missed].sender), np.int64(h.events[missed].receiver)):
+        for j in (int(h.events[missed].sender), int(h.events[missed].receiver)):
             together = _first_missed(h, tracker, first, last, i, j) < 0
             if together and _first_missed(h, tracker, first, last, j, j) >= 0:
                 _mark_pair(h, tracker, i, j, -on, True)

@@ -187,7 +187,7 @@ def adjust(v: View, s: Sums) -> None:
     for side in range(2):
         actors = dirty_list(v, side)
         for k in range(len(actors)):
-            actor = np.int64(actors[k])
+            actor = int(actors[k])
             old = s.weights[side, actor]
             rescale(change, 0.0)
             add_actor(v, s, side, actor, -old, change)

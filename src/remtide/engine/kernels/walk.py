@@ -41,7 +41,7 @@ def go_to(v: View, timeline: Timeline, at: int) -> int:
     set_clock(v, step.clock)
     if timeline.spreads.shape[1]:
         set_spread(v, timeline.spreads[at])
-    return np.int64(timeline.events[step.first].sender) if step.count else v.setup[0].actors
+    return int(timeline.events[step.first].sender) if step.count else v.setup[0].actors
 
 
 @helper
