@@ -19,7 +19,9 @@ sys.path.insert(0, str(HERE.parent / "examples"))
 os.environ.setdefault("REMTIDE_QUIET", "1")
 
 CORES = 2
-LOG_TERMS = " + ".join(f'{name}(scaling="log")' for name in ("inertia", "reciprocity", "outdegreeSender", "indegreeReceiver"))
+LOG_TERMS = " + ".join(
+    f'{name}(scaling="log")' for name in ("inertia", "reciprocity", "outdegreeSender", "indegreeReceiver")
+)
 
 
 def data(name):
@@ -57,14 +59,22 @@ def run_r(script, packages, table, *arguments):
         given, found = Path(folder, "given.csv"), Path(folder, "found.csv")
         table.write_csv(given)
         command = [rscript, HERE / script, given, found, *map(str, arguments)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env={**os.environ, "OMP_NUM_THREADS": str(CORES)})
+        subprocess.run(
+            command, check=True, stdout=subprocess.DEVNULL, env={**os.environ, "OMP_NUM_THREADS": str(CORES)}
+        )
         return pl.read_csv(found, null_values="NA")
 
 
 def coded(events):
     """For the R packages: seconds from 60 before the first event, and actors as numbers."""
     records = events.records
-    return pl.DataFrame({"time": records["time"] - records["time"][0] + 60, "actor1": records["sender"] + 1, "actor2": records["receiver"] + 1})
+    return pl.DataFrame(
+        {
+            "time": records["time"] - records["time"][0] + 60,
+            "actor1": records["sender"] + 1,
+            "actor2": records["receiver"] + 1,
+        }
+    )
 
 
 def heavy_tailed(events, actors, seed=1):

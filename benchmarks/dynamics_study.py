@@ -58,11 +58,18 @@ def replicate(kind, size, seed, error):
 
     states = dyn.states()
     row = {
-        "truth": kind, "size": size, "events": len(events) / BATCHES, "auto": squared_error(states["estimate"]),
-        "coverage": ((states["lower"] <= pl.Series(coefs.ravel())) & (states["upper"] >= pl.Series(coefs.ravel()))).mean(),
-        "static": squared_error(rt.fit(events, FORMULA).coef), "rejects": dyn.variation()["p_value"][-1] <= 0.05,
-        "dated": bool((np.abs(dyn.changes()["start"].to_numpy() - STEP_AT) <= 1).any()), "changes": dyn.changes().height / 4,
-    }  # fmt: skip
+        "truth": kind,
+        "size": size,
+        "events": len(events) / BATCHES,
+        "auto": squared_error(states["estimate"]),
+        "coverage": (
+            (states["lower"] <= pl.Series(coefs.ravel())) & (states["upper"] >= pl.Series(coefs.ravel()))
+        ).mean(),
+        "static": squared_error(rt.fit(events, FORMULA).coef),
+        "rejects": dyn.variation()["p_value"][-1] <= 0.05,
+        "dated": bool((np.abs(dyn.changes()["start"].to_numpy() - STEP_AT) <= 1).any()),
+        "changes": dyn.changes().height / 4,
+    }
     if size >= 50 and kind == "sinusoid":
         row["batch"] = squared_error(dyn.states("batch")["estimate"].to_numpy())
         try:

@@ -24,7 +24,12 @@ monthly_fits()
 seconds, states = timed(monthly_fits, 9)
 rows = [{"what": "remtide, 24 monthly fits", "seconds": seconds, "peak MB": peak_megabytes()}]
 rt.fit_dynamic(events, ENRON, "1mo").states()
-rows.append({"what": "remtide, with learned dynamics", "seconds": timed(lambda: rt.fit_dynamic(events, ENRON, "1mo").states(), 5)[0]})
+rows.append(
+    {
+        "what": "remtide, with learned dynamics",
+        "seconds": timed(lambda: rt.fit_dynamic(events, ENRON, "1mo").states(), 5)[0],
+    }
+)
 show(rows)
 peer = run_r("enron_peer.R", ["remstats", "remstimate"], coded(events).with_columns(months["month"]), CORES)
 if peer is not None:

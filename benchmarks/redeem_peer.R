@@ -3,8 +3,8 @@ suppressMessages(library(redeem))
 arguments <- commandArgs(trailingOnly = TRUE)
 events <- as.matrix(read.csv(arguments[1]))
 colnames(events) <- c("time", "from", "to")
-formula <- ~ Intercept + inertia(transformation = "log") + reciprocity(transformation = "log") +
-  general_degree_out_sender(transformation = "log", count = TRUE) +
-  general_degree_in_receiver(transformation = "log", count = TRUE)
+formula <- ~ Intercept() + inertia(transformation = "log") + reciprocity(transformation = "log") +
+  general_count_out_sender(transformation = "log") +
+  general_count_in_receiver(transformation = "log")
 seconds <- system.time(fit <- rem(events, formula = formula, n_nodes = max(events[, 2:3]), directed = TRUE))[["elapsed"]]
-write.csv(data.frame(seconds, estimate = as.numeric(coef(fit))), arguments[2], row.names = FALSE)
+write.csv(data.frame(seconds, estimate = as.numeric(fit$model$coefficients)), arguments[2], row.names = FALSE)

@@ -20,7 +20,13 @@ def measure(name, path, repeats):
     rt.fit_dynamic(rt.example_events(), LOG_TERMS, "1mo").states()
     events = rt.read_events(path)
     static, fit = timed(lambda: rt.fit(events, LOG_TERMS), repeats)
-    row = {"data": name, "events": len(events), "actors": len(events.actors), "static s": static, "peak MB": peak_megabytes()}
+    row = {
+        "data": name,
+        "events": len(events),
+        "actors": len(events.actors),
+        "static s": static,
+        "peak MB": peak_megabytes(),
+    }
     first, last = events.time_range()
     if len(events) > 10_000:
         dynamic = timed(lambda: rt.fit_dynamic(events, LOG_TERMS, (last - first) / 99.99).states(), min(repeats, 3))[0]
@@ -60,7 +66,15 @@ def main(folder):
         frame.with_columns(time=pl.int_range(pl.len()) + 0.5).write_parquet(path := folder / f"{frame.height}.parquet")
         seconds.append(alone(measure, "", path, 1)[0]["static s"])
         show([alone(streamed, path, frame.height / 100)])
-    show([{"300,000 events s": seconds[0], "3,000,000 among the same dyads s": seconds[1], "ratio": seconds[1] / seconds[0]}])
+    show(
+        [
+            {
+                "300,000 events s": seconds[0],
+                "3,000,000 among the same dyads s": seconds[1],
+                "ratio": seconds[1] / seconds[0],
+            }
+        ]
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ def standardised(*names):
     return " + ".join(f'{name}(scaling="std")' for name in names)
 
 
-ENRON = standardised("outdegreeSender", "indegreeSender", "outdegreeReceiver", "indegreeReceiver", "inertia", "reciprocity")
+ENRON = standardised(
+    "outdegreeSender", "indegreeSender", "outdegreeReceiver", "indegreeReceiver", "inertia", "reciprocity"
+)
 BIKES = standardised("outdegreeSender", "indegreeReceiver", "reciprocity", "inertia")
 ICEWS = standardised("outdegreeSender", "indegreeReceiver", "inertia", "reciprocity") + " + psABBA() + psABXA()"
 

@@ -70,26 +70,47 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
     )
     near = near * allowed
     actor_table = pl.DataFrame(
-        [(names[k], when, ages[at, k], team[k], enter[k], leave[k], "sender" if k < actors // 2 else "receiver") for at, when in enumerate((0.0, 4.0)) for k in range(actors)],
-        ["actor", "time", "age", "team", "enter", "leave", "mode"], orient="row",
-    )  # fmt: skip
+        [
+            (names[k], when, ages[at, k], team[k], enter[k], leave[k], "sender" if k < actors // 2 else "receiver")
+            for at, when in enumerate((0.0, 4.0))
+            for k in range(actors)
+        ],
+        ["actor", "time", "age", "team", "enter", "leave", "mode"],
+        orient="row",
+    )
     dyad_table = pl.DataFrame(
-        [(names[i], names[j], when, near[at, i, j]) for at, when in enumerate((0.0, 5.25)) for i, j in np.argwhere(allowed) if near[:, i, j].any() or i + 1 == j],
-        ["sender", "receiver", "time", "near"], orient="row",
-    )  # fmt: skip
+        [
+            (names[i], names[j], when, near[at, i, j])
+            for at, when in enumerate((0.0, 5.25))
+            for i, j in np.argwhere(allowed)
+            if near[:, i, j].any() or i + 1 == j
+        ],
+        ["sender", "receiver", "time", "near"],
+        orient="row",
+    )
     frame = pl.DataFrame(
         [(float(t), names[i], names[j], float(w), str(kind)) for t, i, j, w, kind in rows],
         ["time", "sender", "receiver", "weight", "type"],
         orient="row",
     )
     events = rt.read_events(
-        frame, weight="weight", type="type", directed=directed, resolution=tick or None, two_mode=two_mode, self_loops=self_loops,
-        actors=actor_table if spells else actor_table.drop("enter", "leave"), dyads=dyad_table, context={"time": [0.0, 3.1], "heat": [0.5, 1.5]},
-    )  # fmt: skip
+        frame,
+        weight="weight",
+        type="type",
+        directed=directed,
+        resolution=tick or None,
+        two_mode=two_mode,
+        self_loops=self_loops,
+        actors=actor_table if spells else actor_table.drop("enter", "leave"),
+        dyads=dyad_table,
+        context={"time": [0.0, 3.1], "heat": [0.5, 1.5]},
+    )
     attributes = {
-        "age": lambda time: ages[int(time >= 4)], "team": lambda time: team, "near": lambda time: near[int(time >= 5.25)],
+        "age": lambda time: ages[int(time >= 4)],
+        "team": lambda time: team,
+        "near": lambda time: near[int(time >= 5.25)],
         "heat": lambda time: 0.5 + (time >= 3.1),
-    }  # fmt: skip
+    }
 
     def at_risk(time):
         present = (enter <= time) & (time < leave)

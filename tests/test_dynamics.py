@@ -261,12 +261,18 @@ def test_calendar_batches_begin_on_monday_or_the_first():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"batch": "1s"}, "limit is 200,000"), ({"batch": "soon"}, "positive length"), ({"batch": 0}, "positive length"),
-        ({"batch": ["2024-02-01"]}, "two times"), ({"period": "week"}, "period counts batches"), ({"dynamics": "fast"}, "dynamics must be"),
-        ({"dynamics": rt.Discount(0.9, np.eye(5))}, "2 by 2"), ({"dynamics": rt.Drift(constant="inertai")}, "Did you mean 'inertia'"),
-        ({"dynamics": rt.Drift(changes=["2030-01-01"])}, "must lie"), ({"start": "2030-01-01"}, "no events"),
+        ({"batch": "1s"}, "limit is 200,000"),
+        ({"batch": "soon"}, "positive length"),
+        ({"batch": 0}, "positive length"),
+        ({"batch": ["2024-02-01"]}, "two times"),
+        ({"period": "week"}, "period counts batches"),
+        ({"dynamics": "fast"}, "dynamics must be"),
+        ({"dynamics": rt.Discount(0.9, np.eye(5))}, "2 by 2"),
+        ({"dynamics": rt.Drift(constant="inertai")}, "Did you mean 'inertia'"),
+        ({"dynamics": rt.Drift(changes=["2030-01-01"])}, "must lie"),
+        ({"start": "2030-01-01"}, "no events"),
     ],
-)  # fmt: skip
+)
 def test_bad_options(options, message):
     with pytest.raises(rt.RemtideError, match=message):
         rt.fit_dynamic(rt.example_events(), "inertia()", **options)

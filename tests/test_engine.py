@@ -19,7 +19,7 @@ MEMORIES = {
 }
 VARIABLES = {"tie": "near", "userStat": "near", "context": "heat", "same": "team"}
 NETWORKS = {"d": {}, "u": {"directed": False}, "2": {"two_mode": True, "actors": 6}}
-CUTS = np.arange(0, 25, 0.25).tolist() + [3.1]
+CUTS = [*np.arange(0, 25, 0.25), 3.1]
 
 
 def uses(effect, network):
@@ -66,12 +66,30 @@ def test_every_effect_with_every_memory_and_scaling(name, network):
 
 
 POOL = [
-    "inertia()", 'inertia(scaling="std")', 'inertia(scaling="prop", window=3)', 'reciprocity(scaling="log", half_life=2)',
-    'outdegreeSender(scaling="log")', 'indegreeReceiver(scaling="std")', 'indegreeSender(scaling="prop")', "outdegreeReceiver(window=2)",
-    "totaldegreeDyad()", "otp()", "psABBA()", "psABXY()", 'psABAY(scaling="std")', "recencyContinue()", "recencySendReceiver()",
-    "rrankSend()", 'send("age")', 'receive("age", scaling="std")', 'same("team")', 'difference("age", absolute=False)', 'tie("near")',
-    'context("heat")', "FEtype()",
-]  # fmt: skip
+    "inertia()",
+    'inertia(scaling="std")',
+    'inertia(scaling="prop", window=3)',
+    'reciprocity(scaling="log", half_life=2)',
+    'outdegreeSender(scaling="log")',
+    'indegreeReceiver(scaling="std")',
+    'indegreeSender(scaling="prop")',
+    "outdegreeReceiver(window=2)",
+    "totaldegreeDyad()",
+    "otp()",
+    "psABBA()",
+    "psABXY()",
+    'psABAY(scaling="std")',
+    "recencyContinue()",
+    "recencySendReceiver()",
+    "rrankSend()",
+    'send("age")',
+    'receive("age", scaling="std")',
+    'same("team")',
+    'difference("age", absolute=False)',
+    'tie("near")',
+    'context("heat")',
+    "FEtype()",
+]
 products = st.lists(st.sampled_from(POOL), min_size=1, max_size=3, unique=True).map(
     lambda factors: ":".join(sorted(factors))
 )

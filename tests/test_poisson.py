@@ -11,14 +11,32 @@ from remtide.estimation import rows
 
 CASES = {
     "std": (lambda: reference_events("plain"), 'inertia(scaling="std") + send("age")', {"start": 0, "end": 120}),
-    "ties": (lambda: reference_events("tied"), 'inertia() + outdegreeSender(window=4) + psABXY() + offset(send("age"))', {"start": 10, "end": 90}),
+    "ties": (
+        lambda: reference_events("tied"),
+        'inertia() + outdegreeSender(window=4) + psABXY() + offset(send("age"))',
+        {"start": 10, "end": 90},
+    ),
     "active": (lambda: reference_events("small"), 'reciprocity() + same("team")', {"risk_set": "active"}),
     "undirected": (lambda: reference_events("small", directed=False), "sp() + degreeDiff()", {}),
-    "ticks": (lambda: reference_events("small", resolution=2), 'inertia(window=5) + indegreeReceiver(scaling="log")', {}),
-    "types": (lambda: random_network(1, count=60)[0], 'FEtype() + inertia() + tie("near") + context("heat") + send("age")', {"start": 1}),
+    "ticks": (
+        lambda: reference_events("small", resolution=2),
+        'inertia(window=5) + indegreeReceiver(scaling="log")',
+        {},
+    ),
+    "types": (
+        lambda: random_network(1, count=60)[0],
+        'FEtype() + inertia() + tie("near") + context("heat") + send("age")',
+        {"start": 1},
+    ),
     "two-mode": (lambda: random_network(2, 6, 60, two_mode=True)[0], "fourCycle() + indegreeReceiver()", {}),
-    "spells": (lambda: random_network(3, count=80, spells=(np.array([-1, -1, 5, -1, -1.0]), np.array([99, 12.0, 99, 99, 99])))[0], "inertia()", {}),
-}  # fmt: skip
+    "spells": (
+        lambda: random_network(3, count=80, spells=(np.array([-1, -1, 5, -1, -1.0]), np.array([99, 12.0, 99, 99, 99])))[
+            0
+        ],
+        "inertia()",
+        {},
+    ),
+}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -15,9 +15,11 @@ import remtide as rt
 from remtide.events import scanning
 
 ROWS = [
-    (dt.datetime(2024, 1, 13, 9, 30), "007", "7", 1.5), (dt.datetime(2024, 2, 1, 15, 0, 5), "NA", "José", 2.0),
-    (dt.datetime(2024, 2, 1, 15, 0, 5), "3180.10", "3180.1", 0.25), (dt.datetime(2024, 3, 2, 0, 0), "Müller, A.", "007", 1250.5),
-]  # fmt: skip
+    (dt.datetime(2024, 1, 13, 9, 30), "007", "7", 1.5),
+    (dt.datetime(2024, 2, 1, 15, 0, 5), "NA", "José", 2.0),
+    (dt.datetime(2024, 2, 1, 15, 0, 5), "3180.10", "3180.1", 0.25),
+    (dt.datetime(2024, 3, 2, 0, 0), "Müller, A.", "007", 1250.5),
+]
 CLEAN = pl.DataFrame(ROWS, ["time", "sender", "receiver", "weight"], orient="row")
 
 

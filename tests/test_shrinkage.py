@@ -89,9 +89,15 @@ def test_more_terms_than_events():
 def test_shrinkage_ignores_units_and_spares_the_exempt(plain):
     table = pl.read_csv(DATA / "plain_actors.csv")
     fits = [
-        rt.fit_bayes(rt.read_events(plain.table(), actors=table.with_columns(pl.col("age") * unit + 50)), 'send("age") + receive("age")', rt.Prior("normal", 0.02), exempt="receive_age", **QUICK)
+        rt.fit_bayes(
+            rt.read_events(plain.table(), actors=table.with_columns(pl.col("age") * unit + 50)),
+            'send("age") + receive("age")',
+            rt.Prior("normal", 0.02),
+            exempt="receive_age",
+            **QUICK,
+        )
         for unit in (1, 1000)
-    ]  # fmt: skip
+    ]
     free = rt.fit(plain, 'send("age") + receive("age")').table()
     np.testing.assert_allclose(fits[0].coef[1:], fits[1].coef[1:] * 1000, atol=0.008)
     assert fits[0].coef[1] < 0.4 * free["estimate"][1]

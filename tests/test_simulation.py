@@ -50,12 +50,21 @@ def test_refitting_recovers_every_effect(name):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"resolution": 2.0}, {"self_loops": True}, {"fit_options": {"model": "actor"}}, {"fit_options": {"timing": "ordinal"}, "n_events": 1000},
-     {"fit_options": {"risk_set": [(f"a{i}", f"a{j}") for i in range(9) for j in range(9) if (i + j) % 3]}}],
+    [
+        {},
+        {"resolution": 2.0},
+        {"self_loops": True},
+        {"fit_options": {"model": "actor"}},
+        {"fit_options": {"timing": "ordinal"}, "n_events": 1000},
+        {"fit_options": {"risk_set": [(f"a{i}", f"a{j}") for i in range(9) for j in range(9) if (i + j) % 3]}},
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_estimates_are_unbiased_with_the_stated_errors(options):
-    formula = 'inertia(scaling="std", half_life=5) + outdegreeSender(scaling="log") + psABBY() + receive("age"):FEtype() + recencyContinue()'
+    formula = (
+        'inertia(scaling="std", '
+        'half_life=5) + outdegreeSender(scaling="log") + psABBY() + receive("age"):FEtype() + recencyContinue()'
+    )
     coef = np.array([-3.6 + 2.5 * ("actor" in str(options)), 0.1, 0.15, 0.5, 0.4, 0.3])["n_events" in options :]
     found = [z_scores(formula, coef, seed, types=["p", "q"], **options) for seed in range(40)]
     z = np.array([each[0] for each in found])
@@ -111,9 +120,15 @@ def test_an_explosion_is_stopped_and_blamed():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"coef": [1.0]}, "needs 2 finite numbers"), ({"coef": {"inertia": 1}}, "no value for 'baseline'"), ({"end": None}, "how long"),
-     ({"actors": 1}, "at least 2"), ({"timing": "ordinal"}, "n_events"), ({"seed": -1}, "seed")],
-)  # fmt: skip
+    [
+        ({"coef": [1.0]}, "needs 2 finite numbers"),
+        ({"coef": {"inertia": 1}}, "no value for 'baseline'"),
+        ({"end": None}, "how long"),
+        ({"actors": 1}, "at least 2"),
+        ({"timing": "ordinal"}, "n_events"),
+        ({"seed": -1}, "seed"),
+    ],
+)
 def test_bad_options(options, message):
     with pytest.raises(rt.RemtideError, match=message):
         rt.simulate(**{"formula": "inertia()", "coef": [-3, 0], "end": 10.0, **options})

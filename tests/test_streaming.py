@@ -1,6 +1,7 @@
 """`update`, `save` and `load`."""
 
 import io
+import itertools
 import json
 import zipfile
 
@@ -35,7 +36,7 @@ def test_save_load_and_update_equal_one_fit(dynamics, resolution, tmp_path):
         rt.read_events(table[: cuts[0]], actors=actors, resolution=resolution), FORMULA, 72, 2, chosen, start=0
     )
     chosen = dyn.dynamics if dynamics == "learned" else chosen
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in itertools.pairwise(cuts):
         dyn.save(tmp_path / "m")
         dyn = rt.load(tmp_path / "m").update(table[first:last])
     whole = rt.fit_dynamic(rt.read_events(table, actors=actors, resolution=resolution), FORMULA, 72, 2, chosen, start=0)

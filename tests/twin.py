@@ -54,8 +54,15 @@ class Twin:
                 return ones * value
             a, b = value[:, None] * ones, value[None, :] * ones
             difference = np.abs(a - b) if absolute else a - b
-            return {"send": a, "receive": b, "same": 1.0 * (a == b), "difference": difference, "average": (a + b) / 2,
-                    "minimum": np.minimum(a, b), "maximum": np.maximum(a, b)}[name]  # fmt: skip
+            return {
+                "send": a,
+                "receive": b,
+                "same": 1.0 * (a == b),
+                "difference": difference,
+                "average": (a + b) / 2,
+                "minimum": np.minimum(a, b),
+                "maximum": np.maximum(a, b),
+            }[name]
         if name.startswith("ps"):
             last = [event[1:3] for event in self.past(time, memory.get("type")) if event[0] == self.latest(time)]
             return (
@@ -95,9 +102,18 @@ class Twin:
     def shift(self, name, i, j, a, b):
         if not self.directed:
             return len({i, j} & {a, b}) == {"psABAB": 2, "psABAY": 1}[name]
-        return {"psABAB": (i, j) == (a, b), "psABBA": (i, j) == (b, a), "psABBY": i == b and j != a, "psABXA": j == a and i != b,
-                "psABXB": j == b and i != a, "psABAY": i == a and j != b, "psABXY": not {i, j} & {a, b}, "psABA": i == a,
-                "psABB": i == b, "psABX": i not in (a, b)}[name]  # fmt: skip
+        return {
+            "psABAB": (i, j) == (a, b),
+            "psABBA": (i, j) == (b, a),
+            "psABBY": i == b and j != a,
+            "psABXA": j == a and i != b,
+            "psABXB": j == b and i != a,
+            "psABAY": i == a and j != b,
+            "psABXY": not {i, j} & {a, b},
+            "psABA": i == a,
+            "psABB": i == b,
+            "psABX": i not in (a, b),
+        }[name]
 
     def recency(self, name, last, latest, unit):
         if name.startswith("rrank"):

@@ -33,8 +33,8 @@ __all__ = [
 
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
-    "support.errors", "events.reading", "events.scanning", "report.reference", "api.static", "api.dynamic", "api.checks",
-    "api.simulating", "api.tables", "api.shrinkage", "api.describing", "api.reporting",
+    "support.errors", "events.reading", "events.scanning", "report.reference", "api.static", "api.dynamic",
+    "api.checks", "api.simulating", "api.tables", "api.shrinkage", "api.describing", "api.reporting",
 )  # fmt: skip
 
 

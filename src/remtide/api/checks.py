@@ -198,7 +198,9 @@ class GoodnessOfFit(Shown):
         return table.filter(timed, pl.col("observed").is_not_null().any().over("statistic"))
 
     def agreement(self, level: float = 0.95) -> pl.DataFrame:
-        """For each statistic, the share of batches in which the observed value lay inside, below and above the simulated ones."""
+        """For each statistic, the share of batches in which the observed value lay inside, below and above the
+        simulated ones.
+        """
         observed, lower, upper = pl.col("observed"), pl.col("lower"), pl.col("upper")
         shares = {"inside": observed.is_between(lower, upper), "below": observed < lower, "above": observed > upper}
         return (
@@ -208,7 +210,10 @@ class GoodnessOfFit(Shown):
         )
 
     def summary(self) -> Summary:
-        lead = f"Share of {len(self._chosen)} batches whose observed value lay inside, below or above 95% of {self._simulated.shape[1]} simulated ones."
+        lead = (
+            f"Share of {len(self._chosen)} batches whose observed value lay inside, "
+            f"below or above 95% of {self._simulated.shape[1]} simulated ones."
+        )
         return Summary.of(
             lead, self.agreement(), f"{self.exploded} draws exploded and were stopped early." * (self.exploded > 0)
         )

@@ -35,7 +35,8 @@ class Description(Shown):
     def summary(self) -> Summary:
         events, facts = self.events, self.facts
         lines = [
-            f"{plural(facts['time_points'], 'distinct time')}, with at most {plural(facts['most_at_once'], 'event')} at once.",
+            f"{plural(facts['time_points'], 'distinct time')}, "
+            f"with at most {plural(facts['most_at_once'], 'event')} at once.",
             f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
         ]
         tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
@@ -61,9 +62,13 @@ def describe(events: Events) -> Description:
     at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
     pairs = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"])
     facts = {
-        "events": len(events), "actors": len(events.roster), "time_points": len(at_once), "most_at_once": int(at_once.max()),
-        "active_dyads": pairs.n_unique(), "dyads": RiskSet().size(events),
-    }  # fmt: skip
+        "events": len(events),
+        "actors": len(events.roster),
+        "time_points": len(at_once),
+        "most_at_once": int(at_once.max()),
+        "active_dyads": pairs.n_unique(),
+        "dyads": RiskSet().size(events),
+    }
     sent, received = (np.bincount(records[side], minlength=len(events.roster)) for side in ("sender", "receiver"))
     table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})
     busiest = table.sort("events", "actor", descending=[True, False]).head(5)

@@ -139,14 +139,19 @@ class DynamicFit(Fitted):
         return [path_in_words(self._run, path, at, self._p_values[at], z) for at in range(len(self.terms))]
 
     def table(self) -> pl.DataFrame:
-        """For each term, the smoothed path's first, last, lowest and highest value, and the p-value of its being constant."""
+        """For each term, the smoothed path's first, last, lowest and highest value, and the p-value of its being
+        constant.
+        """
         mean = self._coefs()
         ends = {"first": mean[0], "last": mean[-1], "lowest": mean.min(axis=0), "highest": mean.max(axis=0)}
         return pl.DataFrame({"term": self.terms, **ends, "p_constant": self._p_values[:-1]})
 
     def _described(self) -> str:
         run, counts = self._run, self._batches().counts
-        sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {counts.min():,} to {counts.max():,} events each."
+        sizes = (
+            f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, "
+            f"with {counts.min():,} to {counts.max():,} events each."
+        )
         return "\n".join([model_in_words(run.model, self.n_events), sizes, *self.notes])
 
     def summary(self) -> Summary:
@@ -202,7 +207,8 @@ class DynamicFit(Fitted):
         )
         if model.names != old.names:
             raise RemtideError(
-                f"The new data bring terms that the fit lacks: {listing(sorted(set(model.names) ^ set(old.names)))}. Fit everything again."
+                "The new data bring terms that the fit lacks: "
+                f"{listing(sorted(set(model.names) ^ set(old.names)))}. Fit everything again."
             )
         run = self._run
         return DynamicFit(
@@ -211,7 +217,9 @@ class DynamicFit(Fitted):
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit, with its events, to one file that `load` reads. A file there is replaced only once the new one is whole."""
+        """Write the fit, with its events, to one file that `load` reads. A file there is replaced only once the new
+        one is whole.
+        """
         save_run(self._run, self.notes, path)
 
     @computing

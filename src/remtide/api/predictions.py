@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Shown):
-    """Simulated futures. Tables cover the whole batches of the horizon; `remainder` is the rest of the last one seen."""
+    """Simulated futures. Tables cover the whole batches of the horizon; `remainder` is the rest of the last one
+    seen.
+    """
 
     _run: Run
     _origin: Origin
@@ -120,7 +122,9 @@ class Forecast(Shown):
         )
 
     def actors(self, role: str = "sender", by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
-        """Events that each actor has as "sender", "receiver" or "either": start, actor, mean, median, lower, upper, active."""
+        """Events that each actor has as "sender", "receiver" or "either": start, actor, mean, median, lower, upper,
+        active.
+        """
         check_choice("role", role, ("sender", "receiver", "either"))
         roster, simulated = self._events.roster, self._simulated()
         sides = [role] if role != "either" and self._events.directed else ["sender", "receiver"]
@@ -168,8 +172,10 @@ class Forecast(Shown):
             return ""
         blamed = ", ".join(f"{name} ({count})" for name, count in self._outcomes.exploded.most_common())
         return (
-            f"{sum(self.exploded.values())} of {len(self._outcomes.draws):,} draws exploded and were stopped; most to blame: {blamed}. "
-            f"They count as {self._outcomes.limit:,} events a batch from there on, so the mean and upper limit may be too low."
+            f"{sum(self.exploded.values())} of {len(self._outcomes.draws):,} draws exploded and were stopped; "
+            f"most to blame: {blamed}. "
+            f"They count as {self._outcomes.limit:,} events a batch from there on, "
+            "so the mean and upper limit may be too low."
         )
 
     def _described(self) -> str:
@@ -204,9 +210,17 @@ class Forecast(Shown):
 
 
 def make_forecast(
-    run: Run, horizon: int, draws: int, seed: int | None, feedback: str, n_events: Any, set_coef: dict[str, Any], remove: Any,
-    sources: dict[str, Any], executor: Any,
-) -> Forecast:  # fmt: skip
+    run: Run,
+    horizon: int,
+    draws: int,
+    seed: int | None,
+    feedback: str,
+    n_events: Any,
+    set_coef: dict[str, Any],
+    remove: Any,
+    sources: dict[str, Any],
+    executor: Any,
+) -> Forecast:
     check_choice("feedback", feedback, FEEDBACK)
     model, rng, draws = run.model, generator(seed), check_count("draws", draws, 1, limits.DRAWS)
     if n_events is not None and model.timing == "interval":
@@ -267,7 +281,9 @@ class Backtest(Shown):
         return [name for name, record in self._records.items() if not record.failure]
 
     def counts(self, model: str = MAIN, level: float = 0.95) -> pl.DataFrame:
-        """start, mean, median, lower, upper, observed; then each forecast's origin and how many batches ahead it was."""
+        """start, mean, median, lower, upper, observed; then each forecast's origin and how many batches ahead it
+        was.
+        """
         check_choice("model", model, self.models)
         if not self._records[model].counts:
             raise RemtideError("This model does not say how many events there are. See scores() for who had them.")
@@ -310,7 +326,8 @@ class Backtest(Shown):
         plan, events = self._plan, self._plan.run.model.events
         held = "The roster of actors" + " and the active risk set" * (plan.run.model.risk.kind == "active")
         lead = (
-            f"Backtest from {plural(len(plan.origins), 'origin')}, {plural(plan.horizon, 'batch', 'batches')} ahead, with {plan.draws:,} draws each. "
+            f"Backtest from {plural(len(plan.origins), 'origin')}, "
+            f"{plural(plan.horizon, 'batch', 'batches')} ahead, with {plan.draws:,} draws each. "
             f"Nothing learned has seen its future. {held} of the whole data is held fixed."
         )
         failures = "\n".join(
@@ -335,9 +352,18 @@ class Backtest(Shown):
 
 
 def make_backtest(
-    run: Run, periods: tuple[float, ...], first: int | None, horizon: int, step: int, draws: int, seed: int | None, discounts: Any,
-    compare: bool, feedback: str, executor: Any,
-) -> Backtest:  # fmt: skip
+    run: Run,
+    periods: tuple[float, ...],
+    first: int | None,
+    horizon: int,
+    step: int,
+    draws: int,
+    seed: int | None,
+    discounts: Any,
+    compare: bool,
+    feedback: str,
+    executor: Any,
+) -> Backtest:
     check_choice("feedback", feedback, FEEDBACK)
     whole = len(run.table) - bool(run.schedule.segments(run.table[-1:], run.model.period.end, np.inf).size)
     first = max(whole // 2, 1) if first is None else check_count("first", first)

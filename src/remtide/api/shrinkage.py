@@ -103,7 +103,10 @@ class BayesFit(Constant):
         r_hat, ess = self._diagnostics["r_hat"].max(), self._diagnostics["ess"].min()
         if r_hat < 1.05 and ess > 100 and self.divergences < 0.02 * len(self.draws):
             return ""
-        return f"The chains mixed poorly (R-hat {r_hat:.2f}, ESS {ess:.0f}, {self.divergences} divergences). Raise draws and tune."
+        return (
+            f"The chains mixed poorly (R-hat {r_hat:.2f}, ESS {ess:.0f}, {self.divergences} divergences). "
+            "Raise draws and tune."
+        )
 
     def summary(self) -> Summary:
         chains, draws, _ = self.chains.shape

@@ -128,9 +128,8 @@ class Fit(Constant):
             lower, upper = (length_in_words(self.model, end) for end in (self.half_life.lower, self.half_life.upper))
             interval = f"Its 95% interval: {lower} to {upper}."
         head = self._described("Relational event model", interval, self.note)
-        scores = (
-            self._loglik is not None
-            and f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."
+        scores = self._loglik is not None and (
+            f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."
         )
         return Summary.of(self.events.summary(), head, self.table(), scores or None)
 
@@ -212,7 +211,8 @@ def compare(*fits: Fit) -> pl.DataFrame:
         raise RemtideError("compare takes two or more results of fit.")
     if any(_ground(each) != _ground(fits[0]) for each in fits):
         raise RemtideError(
-            "These fits differ in their events, period, risk set, timing or types, so their likelihoods cannot be compared."
+            "These fits differ in their events, period, risk set, timing or types, "
+            "so their likelihoods cannot be compared."
         )
     rows = []
     for before, each in zip((None, *fits), fits, strict=False):

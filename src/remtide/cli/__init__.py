@@ -5,10 +5,30 @@ import re
 import sys
 
 _OPTIONS = (
-    "time_format", "timezone", "resolution", "split_receivers", "n_events", "max_events", "risk_set", "controls", "compact",
-    "first", "horizon", "start", "end", "actors", "dyads", "context", "time", "sender", "receiver", "batch", "model",
-    "cluster", "dynamics",
-)  # fmt: skip
+    "time_format",
+    "timezone",
+    "resolution",
+    "split_receivers",
+    "n_events",
+    "max_events",
+    "risk_set",
+    "controls",
+    "compact",
+    "first",
+    "horizon",
+    "start",
+    "end",
+    "actors",
+    "dyads",
+    "context",
+    "time",
+    "sender",
+    "receiver",
+    "batch",
+    "model",
+    "cluster",
+    "dynamics",
+)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -119,9 +119,8 @@ def _static_beside(events: "rt.Events", options: dict[str, Any]) -> "rt.Fit | No
 
 def _write(found: Any, future: "rt.Forecast | None", output: Output, seed: int) -> None:
     if output.out:
-        notice(
-            f"wrote {rt.write_report(found, output.out, future, overwrite=output.overwrite, seed=seed, command=command_line())}"
-        )
+        page = rt.write_report(found, output.out, future, overwrite=output.overwrite, seed=seed, command=command_line())
+        notice(f"wrote {page}")
 
 
 def _finish(
@@ -199,7 +198,10 @@ def effects(*, json: Flag = False) -> None:
         )
         for row in table.to_dicts()
     )
-    lead = "The candidate dyad is (i, j). W_ij sums earlier events from i to j; A->B is any event at the latest earlier time."
+    lead = (
+        "The candidate dyad is (i, j). W_ij sums earlier events from i to j; "
+        "A->B is any event at the latest earlier time."
+    )
     show_json(table) if json else show(lead, *entries)
 
 

@@ -60,9 +60,16 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
 
 def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[str, Any]:
     found = {
-        "formula": fit.formula, "events_modelled": fit.n_events, "batch": fit._run.schedule.describe(), "periods": fit.periods,
-        "notes": fit.notes, "effects": fit.table(), "sentences": fit.sentences(), "changes": fit.changes(), "states": fit.states(),
-    }  # fmt: skip
+        "formula": fit.formula,
+        "events_modelled": fit.n_events,
+        "batch": fit._run.schedule.describe(),
+        "periods": fit.periods,
+        "notes": fit.notes,
+        "effects": fit.table(),
+        "sentences": fit.sentences(),
+        "changes": fit.changes(),
+        "states": fit.states(),
+    }
     if forecast is not None:
         found |= {"forecast": forecast.counts(), "bounded_share": forecast.bounded_share, "exploded": forecast.exploded}
     return found

@@ -46,7 +46,10 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
     batches = [max((end - start) / length.size * (observed if length.size < DAY else 1), 1) for length in lengths]
     wanted = max(10 * terms, 30)
     at = next((k for k, n in enumerate(batches) if n <= _MOST_AUTO_BATCHES and count / n >= wanted), len(lengths) - 1)
-    why = f"the shortest usual length that gives at least {wanted} events a batch and at most {_MOST_AUTO_BATCHES} batches"
+    why = (
+        f"the shortest usual length that gives at least {wanted} events a batch and at most {_MOST_AUTO_BATCHES} "
+        "batches"
+    )
     while at and batches[at] < _FEWEST_AUTO_BATCHES:
         at, why = at - 1, f"the longest usual length that gives at least {_FEWEST_AUTO_BATCHES} batches"
     return lengths[at], f"{clock.show_length(lengths[at])} is {why} (about {count / batches[at]:,.0f} events each)"
@@ -80,7 +83,8 @@ def schedule_model(
         length = clock.length(batch, "batch")
     if clock.resolution and length.size < clock.resolution.size * (1 - 1e-9) and not edges:
         raise RemtideError(
-            f"batch={batch!r} is shorter than a tick of the clock, {clock.show_length(clock.resolution)}. Choose a longer batch."
+            f"batch={batch!r} is shorter than a tick of the clock, {clock.show_length(clock.resolution)}. "
+            "Choose a longer batch."
         )
     schedule = Schedule(clock, events.hours, length, model.period.anchor, edges)
     coarse = coarsened_for_edges(events, schedule.batches(model.period.start, model.period.end)["start"])

@@ -13,9 +13,9 @@ from remtide.dynamics.drift import Drift, make_prior
 from remtide.dynamics.gathering import at_own_maxima, filter_online, first_evidence, moved_to
 from remtide.dynamics.kernels.kalman import NOISE, Observations
 from remtide.dynamics.learned import Learned
-from remtide.dynamics.smoother import Belief
 from remtide.dynamics.learning import Learner, draw_settings
 from remtide.dynamics.series import Estimates, Path, continued, gradients_at
+from remtide.dynamics.smoother import Belief
 from remtide.dynamics.structure import Structure
 from remtide.effects.model import Model
 from remtide.engine.building import state_at

@@ -1,14 +1,12 @@
 """Choosing the point at which each batch's likelihood is turned into evidence."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from remtide.dynamics.batching import Batches
 from remtide.dynamics.kernels.kalman import Observations
 from remtide.dynamics.learned import Learned
-from remtide.dynamics.smoother import Belief
 from remtide.dynamics.series import Path, evidence_at, silent, stacked
+from remtide.dynamics.smoother import Belief
 from remtide.engine.evidence import Evidence
 from remtide.engine.likelihood import Likelihood
 from remtide.estimation.newton import NoEstimate, Problem, invert, maximise, weak_prior

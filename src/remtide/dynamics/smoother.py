@@ -36,10 +36,15 @@ class Smoother:
         self.seen = Observations(point, seen.loglik, gradient, information)
         count, size, states = len(phase), structure.size, len(structure.loads_on)
         self.trace = Trace(
-            np.zeros((3, count, size)), np.zeros((3, count, size, size)), np.zeros(count), np.zeros((count, size)),
-            np.zeros((count, size, size)), np.zeros((count, size, size)), np.zeros((count, size, states)),
+            np.zeros((3, count, size)),
+            np.zeros((3, count, size, size)),
+            np.zeros(count),
+            np.zeros((count, size)),
+            np.zeros((count, size, size)),
+            np.zeros((count, size, size)),
+            np.zeros((count, size, states)),
             np.zeros((2, size, states)),
-        )  # fmt: skip
+        )
 
     def copy(self) -> "Smoother":
         """One that another thread can run."""
@@ -72,9 +77,14 @@ class Smoother:
         """Follows `filter`."""
         count, size, states = self.trace.cross.shape
         scores = Scores(
-            np.zeros(states), np.zeros((states, states)), np.zeros_like(self.system.blocks), np.zeros(states - 3 * size),
-            np.zeros((count, size)), np.zeros((count, size, size)), np.zeros((3, size, size)),
-        )  # fmt: skip
+            np.zeros(states),
+            np.zeros((states, states)),
+            np.zeros_like(self.system.blocks),
+            np.zeros(states - 3 * size),
+            np.zeros((count, size)),
+            np.zeros((count, size, size)),
+            np.zeros((3, size, size)),
+        )
         run_smoother(self.system, self.trace, scores)
         return scores
 

@@ -109,7 +109,8 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
                 raise ValueError("it is of another format")
             if description["version"] != VERSION:
                 raise RemtideError(
-                    f"{path} has format version {description['version']}, and this remtide reads {VERSION}. Upgrade remtide."
+                    f"{path} has format version {description['version']}, and this remtide reads {VERSION}. "
+                    "Upgrade remtide."
                 )
             return _restore(description, archive), tuple(description["notes"])
     except OSError as error:
@@ -186,7 +187,9 @@ def _dynamics(described: dict[str, Any]) -> Dynamics:
             batch_events=own["batch_events"],
             periods=tuple(own["periods"]),
         )
-        mode, draws, cautious = (list(map(_setting, values["settings"][name])) for name in ("mode", "draws", "cautious"))
+        mode, draws, cautious = (
+            list(map(_setting, values["settings"][name])) for name in ("mode", "draws", "cautious")
+        )
         return Learned(structure, mode[0], draws, cautious, dict(values["season_gains"]))
     if described["kind"] == "Discounted":
         return Discounted(**{**values, "transitions": np.array(values["transitions"], float)})
@@ -213,7 +216,8 @@ def _check(run: Run, terms: list[str]) -> None:
         structure, seasons = run.dynamics.structure, len(run.dynamics.structure.periods)
         sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]
         shapes = [
-            (each.sd.shape, each.shape.shape, len(each.jumps)) for each in (run.dynamics.mode, *run.dynamics.draws, *run.dynamics.cautious)
+            (each.sd.shape, each.shape.shape, len(each.jumps))
+            for each in (run.dynamics.mode, *run.dynamics.draws, *run.dynamics.cautious)
         ]
         sound += [
             (sd, shape) == ((NOISE + 1 + jumps + seasons, size), (PERSISTENCE + size + 2 * seasons,))

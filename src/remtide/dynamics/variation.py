@@ -58,7 +58,9 @@ def _p_value(pull: Array, information: Array, rng: np.random.Generator) -> float
 
 
 def predictive_scores(run: Run) -> tuple[float, Array]:
-    """The one-step log-likelihood from the second batch on; and the same with each coefficient, then all, held constant."""
+    """The one-step log-likelihood from the second batch on; and the same with each coefficient, then all, held
+    constant.
+    """
     phase, dynamics = run.table["phase"], run.dynamics
     if isinstance(dynamics, Discounted):
         # A discount cannot hold one coefficient still.

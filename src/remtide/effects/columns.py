@@ -109,6 +109,11 @@ class Factor:
         return self.combine == Combine.SUM and self.scaling != "log"
 
     @property
+    def moves(self) -> bool:
+        """Whether its whole column changes with time, so that adjusting single rows cannot keep up."""
+        return self.scaling == "std" or bool(self.half_life or self.over) or self.combine == Combine.RECENCY
+
+    @property
     def is_mark(self) -> bool:
         """Only ever 0 or 1."""
         source = self.dyad or self.sender or self.receiver

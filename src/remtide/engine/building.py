@@ -3,6 +3,7 @@
 import numpy as np
 
 from remtide.effects.model import Model
+from remtide.engine.costs import announce, require_room_for_paths
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.program import compile_model
 from remtide.engine.state import State
@@ -13,7 +14,9 @@ from remtide.support.errors import RemtideError
 
 def state_at(model: Model, time: float, sampled: bool = False) -> State:
     """The raw state that the events before this time leave."""
-    return State.empty(compile_model(model, sampled)).advance(model.events.records[: model.events.before(time)], time)
+    program, records = compile_model(model, sampled), model.events.records[: model.events.before(time)]
+    require_room_for_paths(program, records)
+    return State.empty(program).advance(records, time)
 
 
 def likelihood_from(state: State, segments: Array, until: float, batches: int = 1) -> Likelihood:
@@ -23,7 +26,10 @@ def likelihood_from(state: State, segments: Array, until: float, batches: int = 
     model.risk.check(
         events, records[events.before(segments["begin"][:1].min(initial=until)) - events.before(state.now) :]
     )
-    return Likelihood(state, records, segments, until, batches)
+    require_room_for_paths(state.program, records)
+    likelihood = Likelihood(state, records, segments, until, batches)
+    announce(likelihood)
+    return likelihood
 
 
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:

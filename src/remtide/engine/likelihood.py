@@ -3,7 +3,7 @@
 import copy
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ from remtide.engine.kernels.walk import integrate, measure_steps, read_rows
 from remtide.engine.state import State
 from remtide.engine.views import make_sums, make_view
 from remtide.support.arrays import Array
-from remtide.support.parallel import thread_map
+from remtide.support.parallel import in_threads, thread_map
+from remtide.support.progress import track
 
 # Work is counted in dyads visited. It only decides where time is cut, never from the number of threads,
 # or from other batches, so that every machine adds the same pieces in the same order.
@@ -199,7 +200,7 @@ class Likelihood:
         full, size = self.program.full_coef(coef), self.size
         total = np.zeros((len(full) + 1, len(full) + 1))
         with np.errstate(all="ignore"):
-            for out in thread_map(lambda piece: self.integrate(piece, full, second), self.plan(batch, draft)):
+            for out in _each(lambda piece: self.integrate(piece, full, second), self.plan(batch, draft)):
                 total += out
             lower = total[1 : size + 1, 1 : size + 1]
             information = lower + lower.T
@@ -233,6 +234,12 @@ class Likelihood:
             exposure = self.exposures[chosen].sum() or self.exposures.mean() or 1.0
             coef[0] = np.log(max(self.counts[chosen].sum(), 0.5) / (exposure * choices))
         return coef
+
+
+def _each(function: Callable[[Piece], Array], pieces: list[Piece]) -> Iterable[Array]:
+    if len(pieces) <= _PIECES:
+        return thread_map(function, pieces)
+    return track(in_threads(function, pieces), "A pass over the events", len(pieces))
 
 
 def _cuts(work: Array, rescan: float) -> Array:

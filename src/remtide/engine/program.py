@@ -40,10 +40,7 @@ class Program:
 
     @property
     def rescans(self) -> bool:
-        """Whether a whole column moves with time, so that adjusting single rows cannot keep up."""
-        factors = self.factors
-        moving = (factors["spread"] >= 0) | (factors["half_life"] > 0) | (factors["over"] >= 0)
-        return bool((moving | (factors["combine"] == Combine.RECENCY)).any())
+        return any(factor.moves for term in self.model.terms for factor in term.factors)
 
     @property
     def ordinal(self) -> bool:

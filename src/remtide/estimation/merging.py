@@ -14,7 +14,9 @@ from remtide.support.arrays import Array
 
 
 def _touched(likelihood: Likelihood) -> tuple[Array, Array, Array]:
-    """Step, kind and index of what may have changed: a sender's row (0), a receiver's column (1), a slot (2) or all (3)."""
+    """Step, kind and index of what may have changed: a sender's row (0), a receiver's column (1), a slot (2) or all
+    (3).
+    """
     steps, log, registers = likelihood.steps, likelihood.timeline.log, likelihood.program.registers
     if likelihood.program.rescans:
         return np.arange(len(steps)), np.full(len(steps), 3), np.zeros(len(steps), int)

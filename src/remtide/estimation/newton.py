@@ -10,7 +10,6 @@ from remtide.engine.evidence import Evidence
 from remtide.engine.likelihood import Likelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, listing
-from remtide.support.progress import track
 
 ITERATIONS = 100
 _SINGULAR = 1e-12  # the least eigenvalue of the information's correlation matrix
@@ -88,7 +87,7 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
         require_identified(problem.names, evidence.information, problem.sums**2 / max(problem.events, 1))
     before, last = problem.posterior(evidence).information, np.inf
     scale = np.sqrt(np.diag(before))
-    for _ in track(range(ITERATIONS), "Fitting", None):
+    for _ in range(ITERATIONS):
         here = problem.posterior(evidence)
         step = _solve(here.information, here.gradient)
         if step is None:

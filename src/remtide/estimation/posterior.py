@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from remtide.engine.costs import SECONDS_A_DYAD
 from remtide.engine.evidence import Evidence
 from remtide.engine.likelihood import Likelihood
 from remtide.estimation.kernels.shrinkage import add_prior, expand
@@ -105,9 +106,16 @@ class Exact:
 
 
 def sample_posterior(
-    likelihood: Likelihood, prior: Prior, shrunk: Array, actors: WithActors | None, draws: int, tune: int, chains: int,
-    exact_only: bool, rng: np.random.Generator,
-) -> Posterior:  # fmt: skip
+    likelihood: Likelihood,
+    prior: Prior,
+    shrunk: Array,
+    actors: WithActors | None,
+    draws: int,
+    tune: int,
+    chains: int,
+    exact_only: bool,
+    rng: np.random.Generator,
+) -> Posterior:
     _, arviz = libraries()
     model, scales, start = likelihood.model, term_scales(likelihood), likelihood.first_guess()
     gentle = Evidence.gaussian(start, np.diag((scales / 2.5) ** 2 * (np.arange(len(scales)) >= model.has_baseline)))
@@ -116,7 +124,8 @@ def sample_posterior(
     if actors:
         mixed = fit_mixed(actors, evidence.coef, gentle)
         evidence, groups, problem = mixed.evidence, actors.group_of, actors.problem(mixed.variances, gentle)
-    # coefficients = basis @ what is sampled. The baseline is sampled as the activity, which is nearly independent of the rest.
+    # coefficients = basis @ what is sampled. The baseline is sampled as the activity, which is nearly independent of
+    # the rest.
     basis = np.diag(1 / np.append(scales, np.ones(len(groups))))
     if model.has_baseline:
         basis[0, 1:] = -evidence.information[0, 1:] / evidence.information[0, 0] * np.diag(basis)[1:]
@@ -175,10 +184,11 @@ def sample_posterior(
 
 
 def _announce(exact: Exact, iterations: int, actors: WithActors | None) -> None:
-    seconds = exact.work * 3e-9 * 30 * iterations
+    seconds = exact.work * SECONDS_A_DYAD * 30 * iterations
     if actors and exact.table is None:
         raise RemtideError(
-            "The exact posterior of this many random effects is out of reach: a normal approximation does not hold, and "
+            "The exact posterior of this many random effects is out of reach: "
+            "a normal approximation does not hold, and "
             "sampling would take days. Use fit(random=...), which integrates them out by Laplace's method."
         )
     if seconds > 60:
@@ -206,22 +216,32 @@ def _weigh(
         if errors.std() < _CONFIRMED:
             return (
                 None,
-                f"normal approximation, confirmed by the exact likelihood of {len(some)} draws (log weights have sd {errors.std():.2f})",
+                f"normal approximation, confirmed by the exact likelihood of {len(some)} draws (log weights have "
+                f"sd {errors.std():.2f})",
             )
         if problem.draft and exact.table is None:
             guesses = beyond(problem.draft(evidence.coef), coefs, draft=True)
             if (left := (errors - guesses[some]).std()) < _CONFIRMED:
                 return guesses, (
-                    "normal approximation, corrected by importance weights from a subset of time points, which the exact "
+                    "normal approximation, corrected by importance weights from a subset of time points, "
+                    "which the exact "
                     f"likelihood of {len(some)} draws confirms to sd {left:.2f}"
                 )
     return beyond(evidence, coefs), "normal approximation, corrected by importance weights from the exact likelihood"
 
 
 def _nuts(
-    slope: Slope, layout: Array, families: Array, prior: Prior, mode: Array, information: Array, draws: int, tune: int, chains: int,
+    slope: Slope,
+    layout: Array,
+    families: Array,
+    prior: Prior,
+    mode: Array,
+    information: Array,
+    draws: int,
+    tune: int,
+    chains: int,
     rng: np.random.Generator,
-) -> tuple[Array, Array, int]:  # fmt: skip
+) -> tuple[Array, Array, int]:
     nutpie, _ = libraries()
     size, dimension, df = len(layout), len(layout) + len(families), float(prior.df)
 
@@ -258,9 +278,16 @@ def _nuts(
         warnings.simplefilter("ignore")
         # The density holds the GIL, so a second sampling thread would only fight the first for it.
         trace = nutpie.sample(
-            compiled, draws=draws, tune=tune, chains=chains, cores=1, seed=int(rng.integers(2**63)), save_warmup=False,
-            progress_bar=False, target_accept=0.95 if prior.family == "horseshoe" else 0.85,
-        )  # fmt: skip
+            compiled,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=1,
+            seed=int(rng.integers(2**63)),
+            save_warmup=False,
+            progress_bar=False,
+            target_accept=0.95 if prior.family == "horseshoe" else 0.85,
+        )
     values = trace.posterior["values"].to_numpy()
     if values.shape[:2] != (chains, draws) or np.isnan(values).any():
         raise KeyboardInterrupt  # nutpie answers Ctrl-C by returning what it has

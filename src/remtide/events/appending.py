@@ -62,7 +62,8 @@ def append_events(
     reached = max(clock.just_after(times.max()), period.end) if len(times) else period.end
     if stated is not None and clock.next_tick(stated) < reached:
         raise RemtideError(
-            f"end is {clock.show(stated)}, but the events run to {clock.show(max(times.max(initial=earliest), earliest))}."
+            f"end is {clock.show(stated)}, "
+            f"but the events run to {clock.show(max(times.max(initial=earliest), earliest))}."
         )
     since = float(times.min(initial=period.end))
     grown = with_attributes(events, sources, more if isinstance(more, Events) else None)

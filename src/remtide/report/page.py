@@ -7,12 +7,17 @@ from dataclasses import dataclass
 from remtide.report.text import Block, html_block
 
 _STYLE = """
-body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 58rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.7rem; line-height: 1.2; } h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd; }
-h1, p, li { overflow-wrap: anywhere; } li { margin: .4rem 0; } img { max-width: 100%; }
-table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; display: block; overflow-x: auto; margin: 1rem 0; }
+body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: #fff; }
+body { max-width: 58rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.7rem; line-height: 1.2; }
+h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd; }
+h1, p, li, pre { overflow-wrap: anywhere; }
+li { margin: .4rem 0; }
+img { max-width: 100%; }
+table { display: block; overflow-x: auto; margin: 1rem 0; border-collapse: collapse; font-size: .9rem; }
 th, td { padding: .2rem .7rem; border-bottom: 1px solid #e5e5e5; white-space: nowrap; }
-pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere; font-size: .85rem; }
+td { font-variant-numeric: tabular-nums; }
+pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; font-size: .85rem; }
 @media print { h2 { break-after: avoid; } img, table { break-inside: avoid; } }
 """
 
@@ -33,7 +38,10 @@ Item = Block | Picture | Code | list[str]
 
 def _item(item: Item) -> str:
     if isinstance(item, Picture):
-        return f'<img alt="{html.escape(item.description)}" src="data:image/png;base64,{base64.b64encode(item.png).decode()}">'
+        return (
+            f'<img alt="{html.escape(item.description)}" '
+            f'src="data:image/png;base64,{base64.b64encode(item.png).decode()}">'
+        )
     if isinstance(item, Code):
         return f"<pre><code>{html.escape(item.text)}</code></pre>"
     if isinstance(item, list):
@@ -49,7 +57,8 @@ def page(title: str, sections: dict[str, list[Item]]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
+        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; '
+        "style-src 'unsafe-inline'\">\n"
         f"<title>{html.escape(title)}</title><style>{_STYLE}</style></head>\n"
         f"<body><h1>{html.escape(title)}</h1>\n{body}\n</body></html>\n"
     )

@@ -60,7 +60,11 @@ def effect_paths(
 
 def _fan(axes: Axes, edges: Array, fans: list[pl.DataFrame]) -> None:
     for fan, level, colour in zip(fans, FAN_LEVELS, _FAN_COLOURS, strict=True):
-        axes.fill_between(corners(edges), _steps(fan, "lower"), _steps(fan, "upper"), color=colour,
+        axes.fill_between(
+            corners(edges),
+            _steps(fan, "lower"),
+            _steps(fan, "upper"),
+            color=colour,
             linewidth=0,
             label=f"{level:.0%}",
         )
@@ -73,7 +77,11 @@ def counts_and_forecast(time: TimeAxis, observed: Array, fans: list[pl.DataFrame
     seen = time.edges[: len(observed) + 1]
     axes.fill_between(corners(seen), np.repeat(observed, 2), color="#e2e2e2", linewidth=0)
     axes.plot(
-        corners(seen), np.repeat(observed, 2), color=INK, linewidth=0.9, label="observed" + ", the last batch in part" * partial
+        corners(seen),
+        np.repeat(observed, 2),
+        color=INK,
+        linewidth=0.9,
+        label="observed" + ", the last batch in part" * partial,
     )
     if fans:
         _fan(axes, time.edges[len(observed) :], fans)

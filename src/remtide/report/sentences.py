@@ -147,15 +147,14 @@ def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> st
     # The extremes that are surest, not those of the thinnest batches.
     ends = sorted([(int((mean + reach).argmin()), "lowest"), (int((mean - reach).argmax()), "highest")])
     spans = " and by ".join(
-        f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, in the batch from {when(batch)},"
+        f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
+        f"in the batch from {when(batch)},"
         for batch, word in ends
     )
     sentence = (
-        f"{name} changes over time ({test}). {lead} {spans.replace(' and by ', ' and ') if name == 'baseline' else spans}"[
-            :-1
-        ]
-        + "."
-    )
+        f"{name} changes over time ({test}). "
+        f"{lead} {spans.replace(' and by ', ' and ') if name == 'baseline' else spans}"
+    )[:-1] + "."
     for batch, chance in sudden_changes(run.dynamics) if isinstance(run.dynamics, Learned) else ():
         if chance[at] > 0.5:
             sentence += f" It jumps {'up' if mean[batch] > mean[batch - 1] else 'down'} at {when(batch)}."

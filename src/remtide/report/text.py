@@ -63,7 +63,8 @@ def html_table(table: pl.DataFrame) -> str:
             + "</tr>"
         )
 
-    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{''.join(row('td', texts) for texts in _cells(table))}</tbody></table>"
+    body = "".join(row("td", texts) for texts in _cells(table))
+    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
 
 
 def html_block(block: Block) -> str:

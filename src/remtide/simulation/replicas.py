@@ -102,7 +102,9 @@ def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -
 def goodness_of_fit(
     model: Model, stretches: Iterable[Stretch], draws: int, feedback: str, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array, int]]:
-    """For each batch: its statistics, those [draw, statistic] simulated from its observed past, and how many exploded."""
+    """For each batch: its statistics, those [draw, statistic] simulated from its observed past, and how many
+    exploded.
+    """
     events, state = model.events, None
     for stretch in stretches:
         state = stretch.likelihood.initial if state is None or stretch.likelihood.initial.now > state.now else state

@@ -1,7 +1,5 @@
 """The list of dyads: lookup by pair, and each actor's row and column."""
 
-import numpy as np
-
 from remtide.engine.kernels.layout import Graph
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, kernel

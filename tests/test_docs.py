@@ -1,0 +1,54 @@
+"""The code in the manual runs, and its reference is that of the declarations."""
+
+import contextlib
+import importlib.util
+import re
+import shlex
+
+import pytest
+from conftest import ROOT, study_file
+
+import remtide as rt
+from remtide.cli import main
+from remtide.effects.catalogue import CATALOGUE
+from remtide.report.reference import effects_markdown
+
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if re.search("```(python|console)", path.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_code_of_a_page(page, tmp_path, request):
+    before, names, ran = dict(CATALOGUE), {"__name__": "docs"}, 0
+    request.addfinalizer(lambda: (CATALOGUE.clear(), CATALOGUE.update(before)))
+    with contextlib.chdir(tmp_path):
+        for language, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+            ran += 1
+            for name in re.findall(r'"data/([\w.]+)"', code):
+                code = code.replace(f'"data/{name}"', repr(str(study_file(name))))
+            if "import pymc" in code and not importlib.util.find_spec("pymc"):
+                pytest.skip("PyMC is not installed")
+            if language == "python":
+                exec(compile(code, str(page), "exec"), names)
+            else:
+                for line in re.findall(r"^\$ remtide (.*)", code, re.MULTILINE):
+                    main(shlex.split(line, comments=True))
+    assert ran
+
+
+def test_the_effect_reference_is_current():
+    assert effects_markdown() in (ROOT / "docs" / "effects.md").read_text("utf-8")
+
+
+def test_every_public_name_is_documented():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in rt.__all__ if getattr(rt, name) and f"`{name}" not in text] == []
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
