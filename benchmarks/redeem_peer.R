@@ -7,4 +7,4 @@ formula <- ~ Intercept() + inertia(transformation = "log") + reciprocity(transfo
   general_count_out_sender(transformation = "log") +
   general_count_in_receiver(transformation = "log")
 seconds <- system.time(fit <- rem(events, formula = formula, n_nodes = max(events[, 2:3]), directed = TRUE))[["elapsed"]]
-write.csv(data.frame(seconds, estimate = as.numeric(fit$model$coefficients)), arguments[2], row.names = FALSE)
+write.csv(data.frame(seconds, estimate = as.numeric(fit$model$est_core)), arguments[2], row.names = FALSE)

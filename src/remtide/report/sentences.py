@@ -76,7 +76,7 @@ def dynamics_in_words(run: Run) -> str:
         parts = [
             f"{words} ({np.median(sd[sd > 0]):.2g})"
             for row, words in rows
-            if ((sd := sds[:, row, at]) > 0).mean() > 0.5
+            if ((sd := sds[:, row, at]) > 0).mean() > 0.8
         ]
         parts += [
             f"jumps at {model.events.clock.show(run.table['start'][batch])}"
@@ -130,7 +130,7 @@ def effect_in_words(model: Model, at: int, estimate: float, lower: float, upper:
 def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> str:
     """Whether an effect changes, and if so between which rate ratios and when."""
     model, mean, reach = run.model, path.mean[:, at], z * path.std_error[:, at]
-    name, test = model.names[at], f"p = {p_value:.2g}" if p_value > 0.001 else "p < 0.001"
+    name, test = model.names[at], f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
     if p_value > 0.05:
         steady = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
         return f"{name} shows no clear change over time ({test}). {steady}"

@@ -18,7 +18,7 @@ from remtide.simulation.simulator import Draw, Simulator, even_times
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads
 
-_PILOT_DRAWS = 20
+_PILOT_DRAWS = 16
 DEGREE_QUANTILES = (0.5, 0.9, 1.0)
 STATISTICS = (
     "events", "out-degree, median", "out-degree, 90%", "out-degree, largest", "in-degree, median", "in-degree, 90%",
@@ -74,7 +74,7 @@ def replica(
 
 
 def overshoot(recent: Likelihood, coef: Array, bound: Bound, rng: np.random.Generator) -> float:
-    """By how much, as a log ratio, simulating an observed stretch exceeds what the fit expects of it.
+    """What to take off the baseline, so that simulating an observed stretch gives what the fit expects of it.
 
     Real dyads level off in ways that the model does not know of, so even bounded feedback can run high.
     What chance could explain is left alone, which leaves a model that is right almost untouched.
@@ -86,11 +86,21 @@ def overshoot(recent: Likelihood, coef: Array, bound: Bound, rng: np.random.Gene
     counts = np.array([max(events, min(expected, 100 * events))], int)
     simulator = _simulator(state, np.array([state.now]), np.array([recent.final.now]), counts, "bounded", None)
     caps, seeds = bound.caps(state.program.full_coef(coef[None])), rng.integers(2**63, size=_PILOT_DRAWS).tolist()
-    sizes = np.array(list(in_threads(lambda seed: len(simulator.draw(coef[None], caps, seed).records), seeds)))
-    ratios = np.log((sizes + 0.5) / (expected + 0.5))
+
+    def log_ratios(cut: float) -> Array:
+        lowered = (coef - cut * (np.arange(len(coef)) == 0))[None]
+        sizes = np.fromiter(in_threads(lambda seed: len(simulator.draw(lowered, caps, seed).records), seeds), float)
+        return np.log((sizes + 0.5) / (expected + 0.5))
+
+    ratios = log_ratios(0.0)
     # The fit's expectation already follows the observed events, so only part of a draw's spread is chance here.
     chance = max(ratios.var(ddof=1) - 1 / (expected + 1), 0) + ratios.var(ddof=1) / _PILOT_DRAWS
-    return float(ratios.mean() * max(1 - 4 * chance / max(ratios.mean() ** 2, 1e-12), 0))
+    excess = float(ratios.mean() * max(1 - 4 * chance / max(ratios.mean() ** 2, 1e-12), 0))
+    cut = excess
+    for _ in range(2 if abs(excess) > 0.03 else 0):
+        # Feedback amplifies a change of the baseline, so a smaller one is enough.
+        cut = excess / np.clip((ratios.mean() - log_ratios(cut).mean()) / cut, 1, 10)
+    return float(cut)
 
 
 def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:
