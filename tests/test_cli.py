@@ -75,7 +75,7 @@ def test_json_is_all_that_is_printed(run):
         (["fit", PLAIN, "--formula", "inertai()"], 1, "Did you mean 'inertia'"),
         (["fit", PLAIN, "--batch", "1d"], 1, "--time-format"),
         (["fit", PLAIN, "--batch", "1", "--discount", "0.9"], 1, "In batch 1"),
-        (["fit", PLAIN, "--batch", "50", "--forecast", "0"], 1, "horizon must be"),
+        (["fit", PLAIN, "--batch", "50", "--forecast", "0"], 1, "--forecast must be"),
         (["fit", PLAIN, "--static", "--batch", "5"], 1, "no batches"),
         (["fit", PLAIN, "--bacth", "5"], 2, "--bacth"),
         (["fit"], 2, "FILES"),
@@ -97,7 +97,7 @@ def test_errors_are_one_message_and_an_exit_code(run, arguments, code, message):
 def test_help_has_examples(run, command):
     code, printed, _ = run(*command.split(), "--help")
     assert code == 0
-    assert re.search(r"Examples?:.*remtide \w", printed, re.DOTALL)
+    assert re.search(r"For\s+example:.*remtide \w", printed, re.DOTALL)
 
 
 def test_simulate_fit_update_backtest_and_export(run, tmp_path):

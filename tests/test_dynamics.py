@@ -151,7 +151,7 @@ def test_a_quick_simulation_study():
     assert table["sinusoid"]["rmse_auto"] < 0.5 * min(
         table["sinusoid"]["rmse_batch"], table["sinusoid"]["rmse_discount"]
     )
-    assert table["constant"]["rmse_auto"] < 0.15
+    assert table["constant"]["rmse_auto"] < 1.3 * table["constant"]["rmse_static"]
     assert table["step"]["dated"] >= 0.75
 
 
@@ -197,6 +197,40 @@ def test_thin_and_empty_batches_need_no_care():
     assert dyn.states("batch")["estimate"].null_count() > 150
     with pytest.raises(rt.RemtideError, match=r'In batch 1 \(from 0, .*dynamics="auto"'):
         rt.fit_dynamic(events, "psABBA() + inertia()", 1, dynamics=rt.Discount())
+
+
+@pytest.mark.parametrize("delay", [0, 1, 60, 3600])
+def test_a_message_to_several_people_at_the_last_edge(delay):
+    monday, table = dt.datetime(2024, 6, 24), rt.example_events().table()
+    table = table.filter(pl.col("time") < monday)
+    events = rt.read_events(
+        pl.concat([table, table[-5:].with_columns(time=pl.lit(monday + dt.timedelta(seconds=delay)))])
+    )
+    dyn = rt.fit_dynamic(events, 'inertia(scaling="log", window="14d")', "1w")
+    assert (dyn.batches().height, dyn.batches()["events"].sum()) == (25 + (delay > 0), len(events) - 1)
+    assert dyn.states()["estimate"][-2] == pytest.approx(-14.8, abs=0.3)
+    assert dyn.forecast(1, 100, 1).counts()["median"][0] == pytest.approx(160, rel=0.25)
+
+
+def test_a_lone_burst_does_not_unhinge_the_learning():
+    times = [*np.random.default_rng(0).uniform(0, 300, 12), *np.linspace(150.1, 150.2, 40)]
+    dyn = rt.fit_dynamic(
+        rt.read_events({"time": times, "from": ["a"] * 52, "to": ["b"] * 52}), "1", 1, start=0, end=300
+    )
+    assert dyn.states()["estimate"][150] == pytest.approx(np.log(20), abs=0.7)
+    assert -12 < dyn.states()["estimate"].min() < dyn.states()["estimate"].median() < -3
+
+
+def test_daylight_saving_lengthens_long_batches_and_ticks_follow_the_zone():
+    times = pl.datetime_range(
+        dt.datetime(2021, 10, 30), dt.datetime(2021, 11, 2), "7m", eager=True, time_zone="Europe/Berlin"
+    )
+    frame = pl.DataFrame({"time": times, "from": "a", "to": "b"})
+    assert (
+        rt.fit_dynamic(rt.read_events(frame), "1", "2h").batches()["start"].dt.replace_time_zone(None).is_unique().all()
+    )
+    hourly = rt.read_events(frame, timezone="Asia/Kolkata", resolution="1h").table()["time"]
+    assert set(hourly.dt.minute()) == {0}
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,9 @@ def test_scenarios(plain):
     assert set(dyn.forecast(1, 20, 1, set_coef={"psABBA": 0.7}).coef_draws[:, 0, 2]) == {0.7}
     without = dyn.forecast(1, 20, 1, remove=["a03"]).actors("either")
     assert without.filter(pl.col("mean") == 0)["actor"].to_list() == ["a03"]
+    moves = {"actor": ["a03", "new"], "age": [None, 0.0], "leave": [0, None]}
+    sent = dyn.forecast(1, 20, 1, actors=moves).actors()
+    assert (sent.filter(pl.col("mean") == 0)["actor"].to_list(), sent["actor"][-1]) == (["a03"], "new")
     older = {"actor": ["a01"], "time": [dyn.batches()["end"][-1]], "age": [10.0]}
     for feedback in ("bounded", "held", "free"):
         sent = [

@@ -63,6 +63,17 @@ SAVED = {
     "dots": text(";", stamp="%d.%m.%Y %H:%M:%S").encode(),
     "month names": text(stamp="%b %d, %Y %H:%M:%S").encode(),
     "weekdays": text(stamp="%A %d %B %Y %H:%M:%S").encode(),
+    "digits only": text(stamp="%Y%m%d%H%M%S").encode(),
+    "as in mail": text(stamp="%a %b %d %H:%M:%S %Y").encode(),
+    "as in Stata": text(stamp="%d%b%Y %H:%M:%S").encode(),
+    "R's row names": "".join(
+        "\t".join(f'"{cell}"' for cell in row) + "\n"
+        for row in [CLEAN.columns, *((k, *row) for k, row in enumerate(ROWS, 1))]
+    ).encode(),
+    "an inch in another column": text()
+    .replace("weight\n", "weight,subject\n")
+    .replace("1.5\n", '1.5,5" disk\n')
+    .encode(),
     "compact ISO": text(stamp="%Y%m%dT%H%M%S").encode(),
 }
 
@@ -90,10 +101,11 @@ def test_archives_parquet_and_several_files(tmp_path):
 def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "e.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
         book.add_worksheet("About").write(0, 0, "An export")
-        sheet = book.add_worksheet("Mail")
-        sheet.write(0, 0, "All mail")
-        for number, row in enumerate([CLEAN.columns, *ROWS], 2):
-            sheet.write_row(number, 1, row)
+        for title, rows in (("January", ROWS[:1]), ("Later", ROWS[1:])):
+            sheet = book.add_worksheet(title)
+            sheet.write(0, 0, "All mail")
+            for number, row in enumerate([CLEAN.columns, *rows], 2):
+                sheet.write_row(number, 1, row)
     assert_clean(tmp_path / "e.xlsx")
 
 
@@ -177,6 +189,31 @@ def test_a_missing_attribute_names_the_actor():
         rt.read_events(frame, actors={"actor": ["a", "b"]})
 
 
+def test_the_column_of_actors_is_the_one_that_holds_them():
+    frame = {"time": [1, 2], "sender": ["ann", "bo"], "receiver": ["bo", "ann"]}
+    for table in ({"id": [1, 2], "name": ["ann", "bo"], "age": [30, 40]}, {"employee": ["ann", "bo"], "age": [30, 40]}):
+        assert rt.statistics(rt.read_events(frame, actors=table), 'send("age")')["send_age"].to_list() == [30, 40] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [(["m", "NA"], "missing for 'b'"), (["30%", "5%"], "looks like numbers"), (["1,234", "5"], "looks like numbers")],
+)
+def test_doubtful_attributes_are_refused_when_used(values, message):
+    events = rt.read_events(
+        {"time": [1, 2], "from": ["a", "b"], "to": ["b", "a"]}, actors={"actor": ["a", "b"], "x": values}
+    )
+    with pytest.raises(rt.RemtideError, match=message):
+        rt.statistics(events, 'send("x")')
+
+
+def test_quoted_names_are_kept_and_doubtful_ones_noted(tmp_path):
+    (tmp_path / "e.csv").write_text('time,from,to\n1,"Li, ""Bob""",Ann\n2, "x, y",ann\n3,Ann,b; c\n')
+    events = rt.read_events(tmp_path / "e.csv")
+    assert events.actors == ["Ann", 'Li, "Bob"', "ann", "b; c", "x, y"]
+    assert "split_receivers" in events.summary() and "only in case" in events.summary()
+
+
 def test_several_receivers_and_rows_left_out():
     frame = {"time": [1, 2, 3], "sender": ["a", "b", None], "receiver": ["b; c;a", "a", "c"]}
     events = rt.read_events(frame, split_receivers=";")
@@ -199,6 +236,13 @@ def test_several_receivers_and_rows_left_out():
         ("time,sender,receiver\n1,Doe, J.,b\n", "row 2 has more cells"),
         ('time,sender,receiver\n1,"a,b\n2,c,d\n', "line 2.*quotation mark"),
         ('time,sender,receiver\n"1,234",a,b\n', "could be 1234 or 1.234"),
+        ("time;sender;receiver\n1.250;a;b\n980;a;b\n", "could be 1.25 or 1250"),
+        ("date,time,from,to\n2024-03-01,0930,a,b\n", "may be the time of day"),
+        ("time,from,to\n24-03-13,a,b\n", "year could come first"),
+        ("time,from,to\n2024-07-01 10:00 AEST,a,b\n", "zone is missing"),
+        ("time,from,to\n" + "".join(f"{t},a,b\n" for t in (1.7e9, 0, 1.71e9, 1.72e9)), "row 3.*Unix"),
+        ("1 2 1082040961\n2 3 1082040999\n", "no header"),
+        ("time,sender,receiver\n1,a\0x,b\n2,b,a\n", "not a text table"),
         ("time,sender,sender,receiver\n1,a,a,b\n", "two columns"),
     ],
 )

@@ -280,6 +280,11 @@ def test_residuals_of_a_right_model(options):
     assert fit.residuals("scores")["cumulative"].tail(3).abs().max() < 1e-5
 
 
+def test_scores_add_up_to_zero_across_a_long_gap(plain):
+    events = rt.read_events(pl.concat([plain.table(), plain.table().with_columns(pl.col("time") + 5000)]))
+    assert rt.fit(events, "inertia()").residuals("scores")["cumulative"].tail(2).abs().max() < 1e-5
+
+
 def test_residuals_show_bursts_and_drift(drifting):
     events = reference_events("tied")
     assert rt.fit(events, "inertia()").checks()["value"][-1] < 1e-3

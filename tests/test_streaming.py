@@ -86,6 +86,23 @@ def test_old_events_and_gaps_are_refused(drifting):
     assert dyn.update(drifting[0].table().head(0), end=230).batches()["events"].tail(3).to_list() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("takeover", [200, 250])
+def test_events_past_the_fits_end_are_not_lost(drifting, takeover):
+    events = drifting[0]
+    dyn = rt.fit_dynamic(events.between(0, 250), LOG_PAIR, 10, dynamics=WALK, end=200).update(
+        events.between(takeover, 300)
+    )
+    assert_same(dyn, rt.fit_dynamic(events, LOG_PAIR, 10, dynamics=WALK))
+
+
+def test_a_month_that_was_never_seen_is_refused():
+    events = rt.example_events()
+    dyn = rt.fit_dynamic(events.between("2024-01-01", "2024-04-01"), 'context("month")', "1w")
+    for attempt in (dyn.forecast, lambda: dyn.update(events.between("2024-04-01", "2024-04-08"))):
+        with pytest.raises(rt.RemtideError, match=r"context_month\[Apr\]"):
+            attempt()
+
+
 def test_an_update_from_a_file_is_filtered_as_the_fitted_events_were():
     table = rt.example_events().table().rename({"time": "when"})
     events = rt.read_events(table[:3000], "when").top_actors(15).during_hours(6, 20)

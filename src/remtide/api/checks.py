@@ -131,8 +131,11 @@ class Fitted(Shown):
         elapsed = np.concatenate([own + before for own, before in zip(reached, np.cumsum([0, *totals]), strict=False)])
         return pl.DataFrame([clock.stamps(np.concatenate(stamps)), pl.Series("wait", np.diff(elapsed, prepend=0))])
 
-    def checks(self, most: int = 500) -> pl.DataFrame:
-        """A few numbers from the residuals: check, value, and what a good fit gives."""
+    def checks(self, most: int = 400) -> pl.DataFrame:
+        """A few numbers from the residuals: check, value, and what a good fit gives.
+
+        Ranks are taken of about `most` evenly spaced events.
+        """
         ranks = self.residuals("ranks", most)
         above = np.column_stack([ranks["rank"] - (ranks["tied"] + 1) / 2, ranks["tied"]])
         by_chance = float(np.minimum(10 / ranks["candidates"].to_numpy(), 1).mean())

@@ -39,6 +39,12 @@ class Description(Shown):
             f"with at most {plural(facts['most_at_once'], 'event')} at once.",
             f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
         ]
+        times = events.records["time"]
+        if len(times) > 20 and (gaps := np.diff(times)).max() > 0.2 * (times[-1] - times[0]):
+            lines.append(
+                f"Nothing happened from {' to '.join(map(events.clock.show, times[gaps.argmax() :][:2]))}. "
+                "Is a time mistyped?"
+            )
         tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
         lines += [
             f"Attributes in {kind}: {listing(names, 20)}."

@@ -27,7 +27,7 @@ from remtide.events.events import Events
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words, sudden_changes
 from remtide.report.text import Summary
 from remtide.support.arrays import Array, half_width
-from remtide.support.errors import RemtideError, check_choice, listing, plural
+from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
 
 if TYPE_CHECKING:
@@ -148,15 +148,13 @@ class DynamicFit(Fitted):
 
     def _described(self) -> str:
         run, counts = self._run, self._batches().counts
-        sizes = (
-            f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, "
-            f"with {counts.min():,} to {counts.max():,} events each."
-        )
+        span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
+        sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {span} events each."
         return "\n".join([model_in_words(run.model, self.n_events), sizes, *self.notes])
 
     def summary(self) -> Summary:
         head = f"State-space relational event model\n{self._described()}"
-        overall = f"That every effect is constant has p = {self._p_values[-1]:.2g}."
+        overall = f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values[-1]:.2g}."
         return Summary.of(self.events.summary(), head, dynamics_in_words(self._run), self.table(), overall)
 
     def plot(self, kind: str = "smoothed", level: float = 0.95, terms: list[str] | None = None) -> "Figure":
@@ -169,6 +167,8 @@ class DynamicFit(Fitted):
         ]
         found = sudden_changes(self.dynamics) if isinstance(self.dynamics, Learned) else []
         jumps = {name: [batch for batch, chance in found if chance[at] > 0.5] for at, name in enumerate(self.terms)}
+        if self.dynamics.moves_activity:
+            del jumps["baseline"]  # what jumped is the overall rate, which an effect alone can do
         states = self.states(kind, level).filter(pl.col("term").is_in(chosen))
         return plots.effect_paths(canvas.TimeAxis(self.events.clock, self._run.table), states, kind, level, jumps)
 
@@ -205,11 +205,7 @@ class DynamicFit(Fitted):
         model = replace(
             old, events=events, period=period, risk=old.risk.including(events.records[events.before(since) :], since)
         )
-        if model.names != old.names:
-            raise RemtideError(
-                "The new data bring terms that the fit lacks: "
-                f"{listing(sorted(set(model.names) ^ set(old.names)))}. Fit everything again."
-            )
+        model.require_terms_of(old, period.end)
         run = self._run
         return DynamicFit(
             run_model(model, run.schedule, run.asked_afresh, run.periods) if relearn else run.extended(model),

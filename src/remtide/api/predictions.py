@@ -13,7 +13,7 @@ from remtide.dynamics.discount import Discount
 from remtide.dynamics.fitting import Run
 from remtide.engine.program import compile_model
 from remtide.engine.state import State
-from remtide.events.appending import with_attributes
+from remtide.events.appending import with_attributes, with_newcomers
 from remtide.events.cells import as_names
 from remtide.events.events import Events
 from remtide.forecasting.backtesting import MAIN, Plan, Record, naive_draws, run_backtest
@@ -180,7 +180,10 @@ class Forecast(Shown):
 
     def _described(self) -> str:
         feedback = {
-            "bounded": f"The bound on rates acted on {self.bounded_share:.1%} of the simulated events.",
+            "bounded": (
+                "No dyad's rate could pass that of the busiest recent one; "
+                f"this held back {self.bounded_share:.1%} of the events."
+            ),
             "held": "Statistics were held as they are at the end of the data.",
             "free": "Statistics ran free.",
         }
@@ -225,7 +228,7 @@ def make_forecast(
     model, rng, draws = run.model, generator(seed), check_count("draws", draws, 1, limits.DRAWS)
     if n_events is not None and model.timing == "interval":
         raise RemtideError("With interval timing the model itself says how many events there are. Leave out n_events=.")
-    origin = Origin.after(model, run.schedule, run.table, horizon)
+    origin = Origin.after(run, horizon)
     limits.require_memory(
         24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
     )
@@ -237,19 +240,23 @@ def make_forecast(
         if values.dtype.kind not in "iuf" or values.shape not in ((1,), (horizon,)) or not np.isfinite(values).all():
             raise RemtideError(f"set_coef must give {name!r} one number, or one for each of the {horizon} batches.")
         held[model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
-    drawing = Drawing.of(origin, paths, rng, feedback, given, _scenario(origin.state, remove, sources), held)
+    drawing = Drawing.of(
+        origin, paths, rng, feedback, given, _scenario(origin.state, origin.batches["end"][-1], remove, sources), held
+    )
     found = Forecast(run, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)
     return found
 
 
-def _scenario(state: State, remove: Any, sources: dict[str, Any]) -> State:
+def _scenario(state: State, end: float, remove: Any, sources: dict[str, Any]) -> State:
     model = state.program.model
     events, names = (
         with_attributes(model.events, sources),
         [remove] if isinstance(remove, str | numbers.Number) else list(remove),
     )
+    nobody = events.roster.names.head(0)
+    events = replace(events, roster=with_newcomers(events, model.period.end, nobody, nobody))
     if names:
         known = events.roster.names.gather(
             events.roster.require(as_names(pl.Series(names, strict=False)), None, "remove")
@@ -259,8 +266,7 @@ def _scenario(state: State, remove: Any, sources: dict[str, Any]) -> State:
             roster=events.roster.leaving(np.flatnonzero(events.roster.names.is_in(known.implode())), model.period.end),
         )
     changed = replace(model, events=events)
-    if changed.names != model.names:
-        raise RemtideError("The future attributes bring categories that the fit has no coefficient for.")
+    changed.require_terms_of(model, end)
     return state.under(compile_model(changed))
 
 
@@ -372,9 +378,9 @@ def make_backtest(
         raise RemtideError(
             f"There are {whole} whole batches, too few for first={first} and horizon={horizon}. Lower one of them."
         )
-    grid = (
-        tuple(float(Discount(discount).discount) for discount in np.atleast_1d(discounts).tolist()) if compare else ()
-    )
+    if "learn" in np.atleast_1d(discounts).astype(str):
+        raise RemtideError('discounts takes numbers. To score a learned one, fit with Discount("learn").')
+    grid = tuple(float(Discount(each).discount) for each in np.atleast_1d(discounts).tolist() if compare)
     plan = Plan(
         run,
         origins,

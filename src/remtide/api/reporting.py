@@ -16,7 +16,7 @@ from remtide.api.static import Fit
 from remtide.report.page import Code, Item, Picture, page
 from remtide.report.sentences import dynamics_in_words, effect_in_words
 from remtide.support.errors import RemtideError
-from remtide.support.writing import csv_text, refuse_existing
+from remtide.support.writing import as_path, csv_text, refuse_existing
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
@@ -31,7 +31,7 @@ _CHECK_DRAWS, _CHECKED_BATCHES = 40, 12
 
 def require_free(folder: str | os.PathLike[str], overwrite: bool, names: tuple[str, ...] = FILES) -> Path:
     """Refuse, before any work, a folder that cannot take the results or already holds some."""
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise RemtideError(f"Cannot write to {folder}: {existing} is not a folder that may be written to.")
@@ -62,12 +62,13 @@ def write_report(
         raise RemtideError(
             f"A report is made from a result of fit_dynamic, fit or fit_bayes, not a {type(fit).__name__}."
         )
+    if forecast is not None and not (isinstance(forecast, Forecast) and forecast._run is getattr(fit, "_run", None)):
+        raise RemtideError("forecast must be a result of this fit's forecast().")
     folder, report = require_free(folder, overwrite), _Report()
     sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
     sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
     sections["Checks of the fit"] = report.checks(fit, seed)
-    if command:
-        sections["To reproduce this"] = [Code(command)]
+    sections["To reproduce this"] = [Code(command) if command else _reproduction(fit)]
     source = ", ".join(fit.events.reading.sources) or "simulated events"
     report.files["report.html"] = page(f"Relational event model of {source}", sections).encode()
     try:
@@ -86,6 +87,12 @@ def write_report(
     except OSError as error:
         raise RemtideError(f"Cannot write to {folder}: {error.strerror or error}.") from error
     return folder / "report.html"
+
+
+def _reproduction(fit: Fitted) -> str:
+    if isinstance(fit, DynamicFit):
+        return 'This page was written from Python. rt.load("model.remtide") opens the fit, with its events and options.'
+    return "This page was written from Python, with the formula and options under The model."
 
 
 class _Report:
@@ -122,7 +129,7 @@ class _Report:
             "Effect paths": [paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
             "Which effects change, and when": [
                 fit.sentences(),
-                "Ranges are 95% intervals.",
+                "Ranges are 95% intervals. Below are the coefficients; p_constant tests that one does not change.",
                 fit.table(),
                 lead,
                 [part.strip() for part in parts],
@@ -140,7 +147,7 @@ class _Report:
         }
 
     def checks(self, fit: Fitted, seed: int) -> list[Item]:
-        items: list[Item] = [fit.checks(200)]
+        items: list[Item] = [fit.checks()]
         per_batch = max(fit.n_events // len(fit._batches()), 1)
         batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
         if fit._model.kind == "receiver" or not batches:

@@ -67,6 +67,10 @@ def _run(arguments: list[str]) -> None:
 
 def _as_flags(message: str) -> str:
     """Messages name the API's options; here they are flags."""
-    message = message.replace("overwrite=True", "--overwrite").replace("with type=", "with --type")
+    message = (
+        message.replace("overwrite=True", "--overwrite")
+        .replace("with type=", "with --type")
+        .replace("with fit_bayes", "with --prior")
+    )
     pattern = rf"(?<![\w(\"'])({'|'.join(_OPTIONS)})=(?=([\"'\d])?)"
     return re.sub(pattern, lambda match: f"--{match[1].replace('_', '-')}{' ' * bool(match[2])}", message)

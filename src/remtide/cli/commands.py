@@ -9,6 +9,7 @@ from cyclopts import App, Group, Parameter
 import remtide as rt
 from remtide.cli.options import Batching, Flag, Modelling, Output, Source, numbers
 from remtide.cli.output import command_line, dynamic_json, events_json, show, show_json, static_json
+from remtide.support.errors import check_count
 from remtide.support.progress import notice
 from remtide.support.writing import csv_text, refuse_existing, write_table
 
@@ -20,7 +21,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     help="""Relational event models whose effects change over time.
 
-Examples:
+For example:
 
     remtide example --out results
     remtide describe mail.csv
@@ -55,7 +56,7 @@ def fit(
 ) -> None:
     """Fit effects that change over time; with --out, write tables, figures, the model and a report.
 
-    Without --batch a length is chosen, and the static fit is shown as well. Examples:
+    Without --batch a length is chosen, and the static fit is shown as well. For example:
 
         remtide fit mail.csv --batch 1mo --forecast 3 --out results
         remtide fit rides.csv --batch 1h --period 10,70 --top-actors 50 --hours 9 19
@@ -78,6 +79,8 @@ def fit(
     output, static = output or Output(), static or bool(prior or cluster or random) or controls is not None
     if static and (batching or forecast is not None):
         raise rt.RemtideError("A static fit has no batches or forecast. Leave out those options, or the static ones.")
+    if forecast is not None:
+        check_count("--forecast", forecast)
     if prior and (cluster or controls is not None):
         raise rt.RemtideError("--prior cannot be combined with --cluster or --controls.")
     if output.out:
@@ -146,7 +149,7 @@ def _finish(
 def example(*, output: Output | None = None) -> None:
     """Fit and forecast the bundled example: simulated messages in which inertia rises and reciprocity falls.
 
-    Example:
+    For example:
 
         remtide example --out results
     """
@@ -166,7 +169,7 @@ def example(*, output: Output | None = None) -> None:
 def describe(files: Files, /, *, json: Flag = False, source: Source | None = None) -> None:
     """Show what a file holds, and suggest a batch length.
 
-    Example:
+    For example:
 
         remtide describe rides.csv --time started_at --sender start_id --receiver end_id
 
@@ -182,7 +185,7 @@ def describe(files: Files, /, *, json: Flag = False, source: Source | None = Non
 def effects(*, json: Flag = False) -> None:
     """List the effects that a formula can use.
 
-    Example:
+    For example:
 
         remtide effects
 
@@ -225,7 +228,7 @@ def update(
 ) -> None:
     """Take later events into a saved model, which is replaced once the new one is whole.
 
-    The files are read as the fitted ones were. Example:
+    The files are read as the fitted ones were. For example:
 
         remtide update results/model.remtide february.csv --forecast 1
 
@@ -276,7 +279,7 @@ def backtest(
 ) -> None:
     """Score forecasts from rolling origins, beside the static model, the paper's discount and naive rules.
 
-    It takes events or a saved model. With --out it writes scores.csv, backtest.csv and backtest.png. Example:
+    It takes events or a saved model. With --out it writes scores.csv, backtest.csv and backtest.png. For example:
 
         remtide backtest mail.csv --batch 1mo --first 12 --discounts 0.5,0.9,0.99
 
@@ -344,7 +347,7 @@ def simulate(
 ) -> None:
     """Simulate events from a formula, or a saved model's period again. They go to --out, or are printed as CSV.
 
-    Examples:
+    For example:
 
         remtide simulate --formula 'inertia(scaling="log")' --coef -4,0.5 --actors 20 --end 100 --out events.csv
         remtide simulate results/model.remtide --seed 2
@@ -410,7 +413,7 @@ def export(
 ) -> None:
     """Write the model as a Poisson regression table to --out, a .csv or .parquet file.
 
-    Example:
+    For example:
 
         remtide export mail.csv --formula 'inertia() + reciprocity()' --compact dyad --out table.parquet
 

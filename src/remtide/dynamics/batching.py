@@ -52,7 +52,11 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
     )
     while at and batches[at] < _FEWEST_AUTO_BATCHES:
         at, why = at - 1, f"the longest usual length that gives at least {_FEWEST_AUTO_BATCHES} batches"
-    return lengths[at], f"{clock.show_length(lengths[at])} is {why} (about {count / batches[at]:,.0f} events each)"
+    if batches[at] < _FEWEST_AUTO_BATCHES:
+        why = "the shortest length that the clock allows"
+    return lengths[
+        at
+    ], f"{clock.show_length(lengths[at])} is {why} ({count / batches[at]:,.1f} events a batch on average)"
 
 
 def schedule_model(
@@ -86,6 +90,8 @@ def schedule_model(
             f"batch={batch!r} is shorter than a tick of the clock, {clock.show_length(clock.resolution)}. "
             "Choose a longer batch."
         )
+    if edges and end is not None and edges[-2] > events.time_range()[1]:
+        why = "as listed; the batches after the last event count as observed, and empty"
     schedule = Schedule(clock, events.hours, length, model.period.anchor, edges)
     coarse = coarsened_for_edges(events, schedule.batches(model.period.start, model.period.end)["start"])
     return (
@@ -133,6 +139,13 @@ class Batches:
     @property
     def counts(self) -> Array:
         return np.diff(self.positions)
+
+    @property
+    def slivers(self) -> Array:
+        """Which batches were observed for only a small part of the usual time."""
+        segments = self.schedule.segments(self.table, self.starts[0], self.ends[-1])
+        observed = np.bincount(segments["batch"], segments["end"] - segments["begin"], len(self))
+        return observed < 0.2 * np.median(observed)
 
     def state_before(self, batch: int) -> State:
         """The state at a batch's start, carried on from the nearest one at hand."""

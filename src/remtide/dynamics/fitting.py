@@ -161,7 +161,7 @@ def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) ->
     # Where the user speaks of the baseline itself, it cannot give way to the activity.
     rotate = model.has_baseline and bool((in_use[:, 0] <= 0).all() and in_use[: NOISE + 1, 0].any())
     structure = replace(_structure(model, seen, extremes, events, rotate), periods=periods)
-    learner = Learner(drift, wishes, seen, phase, events)
+    learner = Learner(drift, wishes, seen, phase, events, batches.slivers)
     best = learner.candidate(structure, jumps)
     gains: dict[float, float] = {}
     for _ in range(_ROUNDS):

@@ -1,5 +1,7 @@
 """Choosing the point at which each batch's likelihood is turned into evidence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from remtide.dynamics.batching import Batches
@@ -25,6 +27,26 @@ def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
 
 def _reach(events: int) -> float:
     return float(0.04 * max(events, 1) ** 0.5)
+
+
+def tempered(evidence: Evidence, events: int) -> Evidence:
+    """Add curvature where a quadratic promises far more than so few events could give.
+
+    An event where almost none was expected has a steep slope and no curvature, which would reward any
+    variance however large. The true gain grows only with the logarithm of the surprise.
+    """
+    gradient, scale = (
+        evidence.gradient,
+        np.maximum(np.diag(evidence.information), 1e-12 * evidence.gradient**2 + 1e-300),
+    )
+    gain, plausible = (
+        gradient @ np.linalg.solve(evidence.information + np.diag(1e-9 * scale), gradient) / 2,
+        2 * events + 10,
+    )
+    if gain <= plausible:
+        return evidence
+    added = (1 / (plausible + max(events, 1) * np.log(gain / plausible)) - 1 / gain) / 2
+    return replace(evidence, information=evidence.information + added * np.outer(gradient, gradient))
 
 
 def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
@@ -80,7 +102,9 @@ def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> E
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
     sample = likelihood.sample(batch)
     extremes = np.array([sample.min(axis=0, initial=np.inf), sample.max(axis=0, initial=-np.inf)])
-    return likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch), extremes
+    return tempered(
+        likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch), likelihood.count(batch)
+    ), extremes
 
 
 def first_evidence(batches: Batches) -> tuple[Observations, Array]:
@@ -98,7 +122,8 @@ def first_evidence(batches: Batches) -> tuple[Observations, Array]:
 
 
 def _again(likelihood: Likelihood, batch: int, coef: Array | None) -> Evidence | None:
-    return None if coef is None else likelihood.evaluate(coef, batch)
+    found = None if coef is None else likelihood.evaluate(coef, batch)
+    return tempered(found, likelihood.count(batch)) if found and found.finite else None
 
 
 def moved_to(batches: Batches, seen: Observations, points: Array) -> Observations | None:
@@ -110,10 +135,7 @@ def moved_to(batches: Batches, seen: Observations, points: Array) -> Observation
     found = batches.map(_again, far, "Evaluating batches")
     # Where a quadratic pointed somewhere absurd, its own point is the better one.
     return stacked(
-        [
-            new if new and new.finite and new.loglik > own.at(new.coef).loglik - 50 else own
-            for new, own in zip(found, old, strict=True)
-        ]
+        [new if new and new.loglik > own.at(new.coef).loglik - 50 else own for new, own in zip(found, old, strict=True)]
     )
 
 
@@ -150,4 +172,4 @@ def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, first: bool, k
         problem = problem.using(problem.evaluate)
     # A prediction can be far enough off to overflow, as with raw counts that have grown.
     wild = np.abs(problem.sample @ (start - neutral)).max(initial=0) > 30
-    return maximise(problem, neutral if wild else start, tolerance)
+    return tempered(maximise(problem, neutral if wild else start, tolerance), problem.events)

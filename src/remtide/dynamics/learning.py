@@ -18,6 +18,7 @@ from remtide.support.progress import track
 _SAMPLING_BUDGET = 5e9
 _SWEEPS = 40
 _MOST_CHANGES = 10
+_LARGEST_SD = 10.0  # in standard units; further out than this no quadratic holds
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
 
@@ -38,9 +39,12 @@ class Learner:
     seen: Observations
     phase: Array
     events: int
+    slivers: Array  # batches too short to learn from: one message to three people would look like a flood
 
     def candidate(self, structure: Structure, jumps: Array, start: Setting | None = None, steps: int = 40) -> Candidate:
-        smoother = Smoother(structure, self.seen, self.phase)
+        point, *rest = self.seen
+        seen = Observations(point, *((values.T * ~self.slivers).T.copy() for values in rest))
+        smoother = Smoother(structure, seen, self.phase)
         prior = make_prior(self.drift, self.wishes, structure, len(self.phase), self.events, len(jumps))
         return _optimise(smoother, prior, start or prior.start(jumps), steps)
 
@@ -103,7 +107,7 @@ def _likeliest_jump(smoother: Smoother, setting: Setting, movable: Array) -> tup
     gains[[0, -1]] = -np.inf
     gains[setting.jumps[setting.jumps >= 0]] = -np.inf
     batch, sd = int(gains.argmax()), np.zeros(size)
-    sd[movable] = np.maximum(np.abs(sizes[batch]) * 1.5, 0.02)
+    sd[movable] = np.clip(np.abs(sizes[batch]) * 1.5, 0.02, _LARGEST_SD / 2)
     return batch, sd, float(gains[batch])
 
 
@@ -126,7 +130,7 @@ def _optimise(smoother: Smoother, prior: Prior, start: Setting, steps: int) -> C
     def objective(x: Array) -> tuple[float, Array]:
         setting = setting_at(x)
         value = smoother.filter(setting)
-        if not math.isfinite(value):
+        if not math.isfinite(value) or (setting.sd[free] > _LARGEST_SD).any():
             return -math.inf, x
         by_sd, by_shape = smoother.gradient(setting)
         gradient = np.concatenate([by_sd[free], by_shape[free_shape]])
@@ -161,6 +165,7 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
                 proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
                 threshold = math.log(rng.random()) - log_ratio
                 inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
+                inside &= field != "sd" or proposal.sd[at] <= _LARGEST_SD
                 if inside and (proposed := smoother.filter(proposal)) - value > threshold:
                     current, value = proposal, proposed
             draws.append(current)

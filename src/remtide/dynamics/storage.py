@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from remtide.events.roster import Roster
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
-from remtide.support.writing import atomic
+from remtide.support.writing import as_path, atomic
 
 FORMAT, VERSION = "remtide", 1
 _TABLES = ("actor_table", "dyad_table", "context_table", "extras")
@@ -102,7 +101,7 @@ def _describe(dynamics: Dynamics) -> dict[str, Any]:
 
 def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        with zipfile.ZipFile(as_path(path)) as archive:
             limits.require_memory(2.0 * sum(member.file_size for member in archive.infolist()), f"Opening {path}", "")
             description = json.loads(archive.read("model.json"))
             if description["format"] != FORMAT:

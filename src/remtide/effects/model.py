@@ -16,7 +16,7 @@ from remtide.events.events import Events
 from remtide.events.period import Period, modelled_period
 from remtide.events.risk import RiskSet, make_risk_set
 from remtide.support import limits
-from remtide.support.errors import RemtideError, check_choice, suggestion
+from remtide.support.errors import RemtideError, check_choice, listing, suggestion
 
 _NETWORKS = {"d": "directed one-mode", "u": "undirected", "2": "two-mode"}
 ESTIMATE = "estimate"
@@ -61,6 +61,15 @@ class Model:
     def until(self, end: float) -> "Model":
         """The same terms, with nothing from `end` on modelled."""
         return replace(self, period=replace(self.period, end=end, open_ended=False))
+
+    def require_terms_of(self, fitted: "Model", end: float) -> None:
+        """Refuse data, or a calendar up to `end`, with categories that the fit has no coefficient for."""
+        names = replace(self, described=(self.described[0], max(self.described[1], end))).names
+        if names != fitted.names:
+            raise RemtideError(
+                f"That needs terms that the fit lacks: {listing(name for name in names if name not in fitted.names)}. "
+                "Fit again on data that have those categories, or leave the effect out."
+            )
 
     def position(self, name: Any, where: str) -> int:
         """A coefficient's position, from its name or from the term as the formula writes it."""

@@ -69,9 +69,9 @@ class Likelihood:
         self.bias: Array | None = None  # [side, actor]: random effects, added to the log rates
         self._lock = threading.Lock()
         self._plans: dict[tuple[int | None, bool], list[Piece]] = {}
-        if self.program.spreads:
-            cuts = _cuts(steps["slots"] // 8 + _STEP_WORK, 0)
-            thread_map(self._measure, list(itertools.pairwise(cuts)))
+        # With nothing to standardise the kernel is still called, so that no later formula has it to compile.
+        cuts = _cuts(steps["slots"] // 8 + _STEP_WORK, 0) if self.program.spreads else (0, 0)
+        thread_map(self._measure, list(itertools.pairwise(cuts)))
         self.observed = self._read_events()
 
     def conditional(self) -> "Likelihood":

@@ -15,6 +15,7 @@ ITERATIONS = 100
 _SINGULAR = 1e-12  # the least eigenvalue of the information's correlation matrix
 _LONGEST_STEP = 3.0  # in the log rate of an observed event
 _ROUGH = 1e-2
+_COSTLY_WORK = 300_000
 
 
 class NoEstimate(RemtideError):
@@ -31,6 +32,7 @@ class Problem:
     centred: bool  # only differences between candidates matter
     prior: Evidence | None = None
     draft: Callable[[Array], Evidence] | None = None  # a cheap stand-in for `evaluate`
+    costly: bool = False
 
     @staticmethod
     def of(
@@ -46,6 +48,7 @@ class Problem:
             not likelihood.model.has_baseline,
             prior,
             (lambda coef: likelihood.evaluate(coef, batch, draft=True)) if has_draft else None,
+            likelihood.work(batch) > _COSTLY_WORK,
         )
 
     def using(self, evaluate: Callable[[Array], Evidence]) -> "Problem":
@@ -71,10 +74,10 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
     """The likelihood's evidence at its maximum, or with a prior at the posterior's mode.
 
     It stops once the next step, in standard errors squared, is under `tolerance`, and takes that step
-    on the quadratic. The default leaves the information right to six digits, or to rounding on few events.
+    on the quadratic. The default leaves the information right to rounding, or to five digits where that is costly.
     """
     if tolerance is None:
-        tolerance = (1e-11 if problem.draft else 1e-14 if problem.events > 500 else 1e-19) * max(problem.events, 1)
+        tolerance = min(1e-11 * problem.events, 1e-6) if problem.costly else 1e-17
     if problem.draft:
         with suppress(NoEstimate):
             start = maximise(problem.roughly(), start, _ROUGH).coef

@@ -19,7 +19,7 @@ from remtide.support import limits
 from remtide.support.arrays import generator
 from remtide.support.errors import RemtideError, check_choice, check_count
 from remtide.support.progress import track
-from remtide.support.writing import atomic, csv_text
+from remtide.support.writing import as_path, atomic, csv_text
 
 MOST_ROWS = 20_000_000_000
 _SMALLER = 'Use compact="dyad" or compact="unique", sample with controls=, shorten the period, or narrow risk_set'
@@ -54,7 +54,7 @@ class Export:
 
     def write(self, path: str | os.PathLike[str], overwrite: bool) -> int:
         """Stream it to Parquet or CSV, and return the rows written."""
-        suffix = Path(path).suffix.lower()
+        suffix = as_path(path).suffix.lower()
         if suffix not in (".parquet", ".csv"):
             raise RemtideError(f"The table can be written as .parquet or .csv, not as {str(path)!r}.")
         with atomic(path, overwrite) as scratch:

@@ -16,14 +16,15 @@ def time_point_scores(likelihood: Likelihood, batch: int | None, coef: Array) ->
     A time point answers for the wait before it, and the last one for the wait after it as well.
     """
     step, values = likelihood.event_rows(_steps_of(likelihood, batch))
-    times, point = np.unique(likelihood.steps["time"][step], return_inverse=True)
+    walked, trace = likelihood.trace(coef, batch)
+    # A batch without events answers for itself, at its end.
+    answering = step if len(step) else walked[-1:]
+    times, point = np.unique(likelihood.steps["time"][answering], return_inverse=True)
     scores = np.zeros((len(times), likelihood.size))
-    if len(times):
-        np.add.at(scores, point, values[: likelihood.size].T)
-        walked, trace = likelihood.trace(coef, batch)
-        np.subtract.at(
-            scores, point[np.minimum(np.searchsorted(step, walked), len(step) - 1)], trace[:, :, 1:].sum(axis=1)
-        )
+    np.add.at(scores, point[: len(step)], values[: likelihood.size].T)
+    np.subtract.at(
+        scores, point[np.minimum(np.searchsorted(answering, walked), len(point) - 1)], trace[:, :, 1:].sum(axis=1)
+    )
     return times, scores
 
 

@@ -42,34 +42,36 @@ def append_events(
     events: Events, period: Period, more: Any, end: Any, sources: dict[str, Any]
 ) -> tuple[Events, Period, float]:
     """The longer history, its period, and the time from which newcomers are at risk."""
-    clock, last = events.clock, events.time_range()[1]
-    if events.before(period.end) < len(events):
-        events = replace(events, records=events.records[: events.before(period.end)])
-        last = events.time_range()[1]
+    clock = events.clock
     rows = _rows_of(events, more) if isinstance(more, Events) else _read_like(events, more)
     stated = moment(clock, end, "end") if end is not None else more.end if isinstance(more, Events) else None
-    times, earliest = rows.frame["time"].to_numpy(), last if period.open_ended else period.end
+    times, earliest = rows.frame["time"].to_numpy(), events.time_range()[1] if period.open_ended else period.end
     if (old := times < earliest).any():
         raise RemtideError(
             f"{old.sum():,} of the new events, the first at {clock.show(times.min())}, are older than what the fit has "
             f"seen, which runs to {clock.show(earliest)}. Give only later events, or fit everything again."
         )
-    if isinstance(more, Events) and more.start is not None and not period.open_ended and more.start > period.end:
+    begins = more.start if isinstance(more, Events) and more.start is not None else None
+    if not period.open_ended and events.before(period.end) < len(events):
+        # The fit stopped short of its own events. They fill the time up to where the new ones take over.
+        takeover = times.min(initial=min(time for time in (begins, stated, np.inf) if time is not None))
+        events = replace(events, records=events.records[: events.before(max(takeover, period.end))])
+    elif begins is not None and not period.open_ended and begins > period.end:
         raise RemtideError(
-            f"The fit ends at {clock.show(period.end)} and the new events were observed from {clock.show(more.start)}. "
+            f"The fit ends at {clock.show(period.end)} and the new events were observed from {clock.show(begins)}. "
             "Let them begin where it ends: the time between would count as a time without events."
         )
-    reached = max(clock.just_after(times.max()), period.end) if len(times) else period.end
+    latest = float(times.max(initial=events.time_range()[1]))
+    reached = max(clock.just_after(latest), period.end)
     if stated is not None and clock.next_tick(stated) < reached:
-        raise RemtideError(
-            f"end is {clock.show(stated)}, "
-            f"but the events run to {clock.show(max(times.max(initial=earliest), earliest))}."
-        )
+        raise RemtideError(f"end is {clock.show(stated)}, but the events run to {clock.show(max(latest, earliest))}.")
     since = float(times.min(initial=period.end))
     grown = with_attributes(events, sources, more if isinstance(more, Events) else None)
     new_types = rows.frame["type"].unique().sort() if events.types else ()
     grown = replace(
-        grown, roster=_with_newcomers(grown, rows, since), types=tuple(dict.fromkeys([*events.types, *new_types]))
+        grown,
+        roster=with_newcomers(grown, since, rows.frame["sender"], rows.frame["receiver"]),
+        types=tuple(dict.fromkeys([*events.types, *new_types])),
     )
     # The last time point may have gained events, so it is put in order again.
     kept = events.before(since)
@@ -82,7 +84,7 @@ def append_events(
         extras=None,
         reading=merged_reading([events.reading, rows.reading]),
     )
-    open_ended = stated is None and (period.open_ended or bool(len(times)))
+    open_ended = stated is None and (period.open_ended or reached > period.end)
     return (
         grown,
         replace(period, end=reached if stated is None else float(clock.next_tick(stated)), open_ended=open_ended),
@@ -147,10 +149,10 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
     return rows if events.self_loops or events.roster.two_mode else rows.without_self_loops()
 
 
-def _with_newcomers(events: Events, rows: Rows, since: float) -> Roster:
+def with_newcomers(events: Events, since: float, senders: pl.Series, receivers: pl.Series) -> Roster:
     """Those of the new events, and those whom the new rows of the actors table bring. Their exits are taken in too."""
     roster, two_mode, table = events.roster, events.roster.two_mode, events.actor_table
-    names = [rows.frame["sender"], rows.frame["receiver"]]
+    names = [senders, receivers]
     if table is not None and not two_mode and not events.reading.options.get("top_actors"):
         names[0] = pl.concat([names[0], table["actor"]])
     names = names if two_mode else [pl.concat(names)]

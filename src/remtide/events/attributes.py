@@ -8,10 +8,11 @@ import polars as pl
 
 from remtide.events.cells import MISSING_WORDS, as_names, try_numbers
 from remtide.events.clock import Clock
+from remtide.events.roster import respelled
 from remtide.events.tables import Table, folded, read_tables
 from remtide.events.times import times_on
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, listing
 
 TIME_COLUMNS = ("time", "timestamp", "datetime", "date")
 SENDER_COLUMNS = ("sender", "from", "source", "actor1", "src")
@@ -36,18 +37,35 @@ class Changes:
     levels: tuple[str, ...] = ()
 
 
-def read_attributes(source: Any, kind: str, clock: Clock, time_format: str | None) -> pl.DataFrame:
-    """Key columns as text, `time` on the clock (-inf for "always"), attributes as numbers or text."""
+def read_attributes(
+    source: Any, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None = None
+) -> pl.DataFrame:
+    """Key columns as text, `time` on the clock (-inf for "always"), attributes as numbers or text.
+
+    The events' `names` tell which column of an actors table holds them.
+    """
     keys = _KEYS[kind]
     expected = [name for names in keys.values() for name in names] + list(TIME_COLUMNS)
-    frames = [_tidy(table, kind, clock, time_format) for table in read_tables(source, expected)]
+    frames = [_tidy(table, kind, clock, time_format, names) for table in read_tables(source, expected)]
     return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None) -> pl.DataFrame:
+def _actor_column(table: Table, names: pl.Series | None) -> str:
+    usual = [found for name in ACTOR_COLUMNS if (found := table.find([name]))]
+    for column in dict.fromkeys([*usual, *table.frame.columns[:1]]) if names is not None and len(usual) != 1 else ():
+        if names is not None and names.is_in(respelled(as_names(table.frame[column]), names).implode()).any():
+            return column
+    if not usual:
+        raise RemtideError(
+            f'{table.source} has no column of actors among {listing(table.frame.columns)}. Call it "actor".'
+        )
+    return usual[0]
+
+
+def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None) -> pl.DataFrame:
     columns, used = {}, set()
     for key, usual in _KEYS[kind].items():
-        used.add(name := table.column(key, None, usual))
+        used.add(name := _actor_column(table, names) if key == "actor" else table.column(key, None, usual))
         columns[key] = as_names(table.frame[name])
         if columns[key].null_count():
             raise RemtideError(f"{table.where(columns[key].is_null().arg_true()[0])}: the {key} is missing.")
@@ -73,7 +91,10 @@ def _values(table: Table, name: str) -> pl.Series:
     column = table.frame[name]
     if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_temporal():
         return as_names(column)
-    numbers = try_numbers(table, name)
+    try:
+        numbers = try_numbers(table, name)
+    except RemtideError:
+        return as_names(column)  # ambiguous, which matters only if a formula uses it
     if (numbers.is_null() <= _missing(column)).all():
         return numbers
     text = as_names(column)

@@ -29,6 +29,12 @@ def try_numbers(table: Table, name: str) -> pl.Series:
         values = text.cast(pl.Float64, strict=False)
         if values.null_count() > text.null_count():
             values = _local_numbers(table, text)
+        elif table.delimiter == ";":
+            # Where semicolons separate cells, the dot may well group thousands.
+            dotted = text.str.contains(".", literal=True).arg_true()
+            if len(dotted) and text[dotted].str.contains(_GROUPED.format(mark="[.]", point=",")).all():
+                at = dotted[0]
+                _refuse_ambiguous(table, text, at, values[at], float(text[at].replace(".", "")))
     return values.set(~values.is_finite().fill_null(True), None)
 
 
@@ -47,12 +53,15 @@ def _local_numbers(table: Table, text: pl.Series) -> pl.Series:
     differ = (with_point != with_comma).arg_true()
     # Semicolons separate cells exactly where the comma is the decimal mark.
     if len(differ) and table.delimiter != ";":
-        raise RemtideError(
-            f"{table.where(differ[0])}: {text[differ[0]]!r} in column {text.name!r} could be "
-            f"{with_point[differ[0]]:g} or {with_comma[differ[0]]:g}. Save it without thousands separators "
-            "and with a decimal point."
-        )
+        _refuse_ambiguous(table, text, differ[0], with_point[differ[0]], with_comma[differ[0]])
     return with_comma
+
+
+def _refuse_ambiguous(table: Table, text: pl.Series, at: int, one: float, other: float) -> None:
+    raise RemtideError(
+        f"{table.where(at)}: {text[at]!r} in column {text.name!r} could be {one:g} or {other:g}. Save it without "
+        "thousands separators, with commas between the cells and a decimal point."
+    )
 
 
 def as_numbers(table: Table, name: str) -> pl.Series:

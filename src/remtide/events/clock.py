@@ -51,6 +51,8 @@ class Clock:
 
     def length(self, value: Any, name: str, zero: bool = False) -> Length:
         """Read a number, a duration such as "30d", or a timedelta."""
+        if isinstance(value, np.timedelta64):
+            value = value.astype("timedelta64[us]").item()
         if isinstance(value, dt.timedelta):
             value = f"{value.total_seconds():f}s"
         found = Length(math.nan)

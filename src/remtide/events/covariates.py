@@ -40,6 +40,7 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
         raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
     keys = {"actors": ["actor"], "dyads": ["sender", "receiver"], "context": []}[kind]
     rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
+    rows = rows.filter(~pl.col("value").cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"]))
     if (twice := rows.filter(rows.select(*keys, "time").is_duplicated())).height:
         who = " to ".join(repr(cell) for cell in twice.row(0)[: len(keys)]) or "the series"
         raise RemtideError(f"The {kind} table gives {who} two values of {name!r} at once. Keep one, or add times.")
@@ -68,13 +69,14 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
 
 
 def _refuse_stray_text(values: pl.Series, name: str) -> None:
-    """One "n.a." among the ages must not turn age into forty categories."""
+    """One "n.a." among the ages, or a percent sign after each, must not turn them into forty categories."""
     distinct = values.unique(maintain_order=True)
-    text = distinct.filter(distinct.str.replace(",", ".").cast(pl.Float64, strict=False).is_null())
-    if 0 < len(text) < len(distinct) / 2:
+    numeric = distinct.str.contains(r"^[$€£]? ?[+-]?\d[\d.,]* ?[%$€£]?$")
+    odd = distinct.filter(~numeric) if not numeric.all() else distinct.filter(distinct.str.contains(r"\D"))
+    if len(odd) and numeric.sum() > len(distinct) / 2:
         raise RemtideError(
-            f"Attribute {name!r} is mostly numbers, but holds {listing(text, 3)}. Correct that, or say "
-            "categorical=True if its values are categories."
+            f"Attribute {name!r} looks like numbers, but holds {listing(odd, 3)}. Write plain numbers with a decimal "
+            "point, or say categorical=True if its values are categories."
         )
 
 
@@ -96,7 +98,7 @@ def require_known(events: Events, kind: str, name: str, found: Changes, needed: 
         when = f" at {events.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
         raise RemtideError(
             f"Attribute {name!r} is missing{when} for {listing(events.roster.names.filter(late))}. "
-            "Fill it in, in the actors table."
+            'Fill it in, in the actors table, where "NA" counts as missing.'
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from remtide.events.clock import DAY, FIRST_MONDAY, WEEK, Clock, Length, month_numbers, month_starts
+from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, WEEK, Clock, Length, month_numbers, month_starts
 from remtide.events.events import Events
 from remtide.events.times import moment
 from remtide.support import limits
@@ -84,6 +84,8 @@ class Schedule:
             raise RemtideError(
                 f"Batches of {self.describe()} would make {count:,.0f} of them; the limit is "
                 f"{limits.BATCHES:,}. Choose a longer batch."
+                + ' ("1m" is a minute, "1mo" a month, and a bare number is seconds.)'
+                * self.clock.calendar
             )
         edges, phase = self._grid(start, end)
         edges = self.clock.next_tick(edges)
@@ -92,6 +94,10 @@ class Schedule:
         found = found[(found["end"] > start) & (found["start"] < end) & (found["end"] > found["start"])]
         if self.hours and len(found):
             found = found[np.unique(self.segments(found, start, end)["batch"])]
+        if len(found) > 1 and found["start"][-1] >= math.nextafter(end, -math.inf):
+            # The period closes with an event on an edge. A batch of no length could say nothing of its rate.
+            found = found[:-1]
+            found["end"][-1] = end
         return found
 
     def following(self, start: float, count: int) -> Array:
@@ -141,6 +147,10 @@ class Schedule:
         steps = np.arange(math.floor((low - anchor) / size) - 1, math.floor((high - anchor) / size) + 3)
         edges = clock.instants(anchor + size * steps)
         phase = np.floor((clock.wall(edges) - anchor) / size + 1e-6)
+        if size > HOUR:
+            # The autumn's repeated hour lengthens a batch; only batches that fit in it come twice.
+            new = np.diff(phase, prepend=-np.inf) > 0
+            edges, phase = edges[new], phase[new]
         if self.hours and self.per_day:
             scheduled = self._scheduled_in_day()
             day, slot = np.divmod(phase.astype(np.int64), len(scheduled))

@@ -10,7 +10,7 @@ from remtide.events.attributes import RECEIVER_COLUMNS, SENDER_COLUMNS, TIME_COL
 from remtide.events.cells import as_names, as_numbers
 from remtide.events.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Length
 from remtide.events.events import EVENT, Events, Reading
-from remtide.events.roster import RECEIVER, SENDER, Roster, respelled
+from remtide.events.roster import RECEIVER, SENDER, Roster, doubts_about, respelled
 from remtide.events.tables import Table, read_tables
 from remtide.events.times import AmbiguousDates, TimeOptions, read_times
 from remtide.support import limits
@@ -71,7 +71,8 @@ def read_events(
     clock, times = settle_clock(rows.clock, rows.frame["time"].to_numpy(), resolution)
     rows = replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
     blank = blank_events(rows, {"actors": actors, "dyads": dyads, "context": context}, directed, self_loops, two_mode)
-    return with_rows(blank, rows)
+    notes = (*rows.reading.notes, *doubts_about(blank.roster.names))
+    return with_rows(blank, replace(rows, reading=replace(rows.reading, notes=notes)))
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ def read_rows(source: Any, columns: dict[str, str | None], options: TimeOptions,
             unsettled.append(table)
     # Files read together are like one file: any of them may settle whether the day comes first.
     orders = {part.reading.options.get("time_format") for part in parts} & {"dmy", "mdy"}
-    options = replace(options, format=orders.pop()) if len(orders) == 1 else options
+    if len(orders) > 1:
+        raise RemtideError("Some of the files put the day first and others the month. Save their dates alike.")
+    options = replace(options, format=orders.pop()) if orders else options
     parts += [table_rows(table, columns, options, split) for table in unsettled]
     filled = [part for part in parts if part.frame.height] or parts
     clock = filled[0].clock
@@ -169,10 +172,20 @@ def table_rows(table: Table, columns: dict[str, str | None], options: TimeOption
 def _join_date_and_time(table: Table, name: str) -> Table:
     """Exports often keep the date in one column and the time of day in the next."""
     date, hours = table.find(["date"]), table.frame[name]
-    if date is None or date == name or not table.frame.height or hours.dtype not in (pl.String, pl.Time):
+    if (
+        date is None
+        or date == name
+        or not table.frame.height
+        or not (hours.dtype in (pl.String, pl.Time) or hours.dtype.is_integer())
+    ):
         return table
     of_day = hours.cast(pl.String).str.replace(r"^1899-12-3[01] ", "")
     if not of_day.str.contains(r"^\d{1,2}:\d\d").all():
+        if of_day.str.contains(r"^([01]?\d|2[0-3])[.,h]?[0-5]\d([0-5]\d)?$").all():
+            raise RemtideError(
+                f"{table.where(0)}: {of_day[0]!r} in column {name!r} may be the time of day for column {date!r}. "
+                "Write it as 09:30, or say which column alone is the time with time=."
+            )
         return table
     day = table.frame[date].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
     return replace(table, frame=table.frame.with_columns((day + " " + of_day).alias(name)))
@@ -213,25 +226,31 @@ def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Ar
     if np.abs(steps - np.rint(steps)).max() < TICK_SLACK:
         origin = float(first % tick.size)
     else:
-        origin = FIRST_MONDAY if clock.calendar and tick.size % WEEK == 0 else 0.0
+        origin = (
+            FIRST_MONDAY
+            if clock.calendar and tick.size % WEEK == 0
+            else float(np.round(times[0] - wall[0]) % tick.size)
+        )
     clock = replace(clock, resolution=tick, origin=origin)
     return clock, clock.tick_start(times)
 
 
 def blank_events(rows: Rows, sources: dict[str, Any], directed: bool, self_loops: bool, two_mode: bool) -> Events:
     """Everything about these events but the events themselves."""
+    if not all(flag in (True, False) for flag in (directed, self_loops, two_mode)):
+        raise RemtideError("directed, self_loops and two_mode must each be True or False.")
     if two_mode and (self_loops or not directed):
         raise RemtideError("A two-mode network is directed and has no self-loops. Leave those options out.")
     if self_loops and not directed:
         raise RemtideError("self_loops=True needs directed events.")
     form = rows.reading.options.get("time_format")
-    tables = {
-        kind: None if source is None else read_attributes(source, kind, rows.clock, form)
-        for kind, source in sources.items()
-    }
     senders, receivers = rows.frame["sender"].unique().sort(), rows.frame["receiver"].unique().sort()
     everyone = pl.concat([senders, receivers]).unique().sort()
     check_count("The number of actors", len(everyone), 1, limits.ACTORS)
+    tables = {
+        kind: None if source is None else read_attributes(source, kind, rows.clock, form, everyone)
+        for kind, source in sources.items()
+    }
     roster = Roster.of(senders, receivers) if two_mode else Roster.of(everyone)
     actors = tables["actors"]
     if actors is not None:

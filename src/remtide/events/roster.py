@@ -74,6 +74,16 @@ class Roster:
         return codes
 
 
+def doubts_about(names: pl.Series) -> list[str]:
+    """Names are taken as they are typed; these are the usual signs that some were not meant so."""
+    names, notes = names.unique().sort(), []
+    if len(lists := names.filter(names.str.contains(r";|@.*,.*@"))):
+        notes.append(f"{lists[0]!r} is taken as one actor. If such cells list several, give split_receivers=.")
+    if len(alike := names.filter(names.str.to_lowercase().is_duplicated())):
+        notes.append(f"Names that differ only in case are different actors: {listing(alike.sort(), 4)}.")
+    return notes
+
+
 def respelled(ids: pl.Series, names: pl.Series) -> pl.Series:
     """Ids as the events spell them: a spreadsheet turns "007" into 7 and "3180.10" into 3180.1.
 

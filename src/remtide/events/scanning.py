@@ -138,6 +138,8 @@ def _pieces(path: Path, expected: list[str]) -> Iterator[Table]:
             while piece := text.read(24 * PIECE_ROWS) + text.readline():
                 while piece.count('"') % 2 and len(piece) < 48 * PIECE_ROWS and (line := text.readline()):
                     piece += line
+                if "\0" in piece:
+                    raise RemtideError(f"{path.name} is not UTF-8 text or Parquet. Save it so, or use read_events.")
                 layout = layout or tables.csv_layout(piece[: tables.SAMPLE_CHARACTERS], path.name)
                 cells = tables.read_cells(piece, layout, path.name)
                 skip = 0 if header else tables.header_row(cells, path.name, expected) + 1

@@ -1,6 +1,7 @@
 """Files and frames to tables of named columns. Nothing here knows what the columns mean."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -8,8 +9,9 @@ import os
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ HEADER_ROWS = 50  # the header must be among these
 SAMPLE_CHARACTERS = 100_000
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_NOT_DATA = r"(?i)(^|/)(\.|__MACOSX|read_?me|licen[cs]e)|(/|\.(md|pdf|docx?|html?))$"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
@@ -59,6 +62,8 @@ class Table:
         if given is not None:
             hint = suggestion(given, self.frame.columns)
             raise RemtideError(f"{self.source} has no column {given!r} for the {role}. {hint}")
+        if any(re.match(r"\d[\d.:/-]*( |T|$)", name) for name in self.frame.columns):
+            raise RemtideError(f"{self.source} seems to have no header. Add a first row such as time,sender,receiver.")
         raise RemtideError(
             f"{self.source} has no {role} column; its columns are {listing(self.frame.columns, 15)}. "
             f"Call one of them {role!r}, or for events name it with {role}=."
@@ -74,6 +79,9 @@ def read_tables(source: Any, expected: Sequence[str]) -> Iterator[Table]:
     if isinstance(source, list | tuple):
         if not source:
             raise RemtideError("No files were given.")
+        paths = [Path(part).resolve() for part in source if isinstance(part, str | os.PathLike)]
+        if twice := [path for path, count in Counter(paths).items() if count > 1]:
+            raise RemtideError(f"{twice[0].name} is given twice, which would double its rows.")
         for part in source:
             yield from read_tables(part, expected)
     elif isinstance(source, str | os.PathLike):
@@ -108,8 +116,10 @@ def _as_polars(frame: Any) -> pl.DataFrame:
 def _from_pandas(name: str, column: Any) -> pl.Series:
     # polars' own converter needs pyarrow, and rejects the mixed columns that spreadsheets produce.
     if zone := getattr(column.dtype, "tz", None):
+        if re.match(r"UTC[+-]", str(zone)):
+            return pl.Series(name, column.dt.tz_localize(None).to_numpy())  # one offset: the clock as it read
         instants = pl.Series(name, column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-        return instants.dt.convert_time_zone(str(zone).replace("UTC+", "+").replace("UTC-", "-"))
+        return instants.dt.convert_time_zone(str(zone))
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     return pl.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
@@ -142,22 +152,22 @@ def _read_file(path: Path, expected: Sequence[str]) -> Iterator[Table]:
     with failures_named(path):
         if suffix == ".zip":
             with zipfile.ZipFile(path) as archive:
-                members = [m for m in archive.infolist() if not re.search(r"(^|/)(\.|__MACOSX)|/$", m.filename)]
+                members = [m for m in archive.infolist() if not re.search(_NOT_DATA, m.filename)]
                 if not members:
                     raise RemtideError(f"{path.name} holds no files.")
                 _check_size(sum(member.file_size for member in members), path.name)
                 for member in members:
-                    yield _parse(archive.read(member), f"{path.name}/{member.filename}", expected)
+                    yield from _parse(archive.read(member), f"{path.name}/{member.filename}", expected)
         elif suffix in OPENERS:
             with OPENERS[suffix](path) as packed:
                 data = bytearray()
                 while piece := packed.read(2**24):
                     data += piece
                     _check_size(len(data), path.name)
-            yield replace(_parse(bytes(data), path.stem, expected), source=path.name)
+            yield from (replace(table, source=path.name) for table in _parse(bytes(data), path.stem, expected))
         else:
             _check_size(path.stat().st_size, path.name)
-            yield _parse(path.read_bytes(), path.name, expected)
+            yield from _parse(path.read_bytes(), path.name, expected)
 
 
 def _check_size(size: int, name: str) -> None:
@@ -167,20 +177,20 @@ def _check_size(size: int, name: str) -> None:
     limits.require_memory(4 * size, f"Reading {name}", way_out)
 
 
-def _parse(data: bytes, name: str, expected: Sequence[str]) -> Table:
+def _parse(data: bytes, name: str, expected: Sequence[str]) -> list[Table]:
     if data.startswith(b"PAR1"):
-        return from_frame(pl.read_parquet(data), name)
+        return [from_frame(pl.read_parquet(data), name)]
     if data.startswith(b"ARROW1"):
-        return from_frame(pl.read_ipc(data), name)
+        return [from_frame(pl.read_ipc(data), name)]
     if Path(name).suffix.lower() in _WORKBOOKS:
         return _read_workbook(data, name, expected)
     text = decode(data, name)
     layout = csv_layout(text[:SAMPLE_CHARACTERS], name)
-    return under_header(read_cells(text, layout, name), name, expected, layout.delimiter)
+    return [under_header(read_cells(text, layout, name), name, expected, layout.delimiter)]
 
 
-def _read_workbook(data: bytes, name: str, expected: Sequence[str]) -> Table:
-    """The sheet whose header has most of the expected names."""
+def _read_workbook(data: bytes, name: str, expected: Sequence[str]) -> list[Table]:
+    """The sheet whose header has most of the expected names, and every other with the same header."""
     import fastexcel
 
     try:
@@ -191,15 +201,20 @@ def _read_workbook(data: bytes, name: str, expected: Sequence[str]) -> Table:
         }
     except fastexcel.FastExcelError as error:
         raise RemtideError(f"Cannot read {name} as a workbook: {str(error).splitlines()[0]}") from error
-    title = max(sheets, key=lambda title: max(_header_scores(sheets[title], expected), default=(0, 0))[0])
-    return under_header(sheets[title], name if len(sheets) == 1 else f"{name} (sheet {title})", expected)
+    fits = {title: max(_header_scores(cells, expected), default=(0, 0))[0] for title, cells in sheets.items()}
+    best = [title for title in sheets if fits[title] == max(fits.values())]
+    found = [
+        under_header(sheets[title], name if len(sheets) == 1 else f"{name} (sheet {title})", expected)
+        for title in (best if max(fits.values()) else best[:1])
+    ]
+    return [table for table in found if {*map(folded, table.frame.columns)} == {*map(folded, found[0].frame.columns)}]
 
 
 def decode(data: bytes, name: str) -> str:
     import charset_normalizer
 
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()
-    if match is None:
+    if match is None or "\0" in str(match):
         raise RemtideError(f"{name} is not a text table, Parquet or a workbook. Save it as CSV in UTF-8.")
     return str(match)
 
@@ -227,21 +242,33 @@ def read_cells(text: str, layout: Layout, name: str) -> pl.DataFrame:
     """Every cell as text, so that "007" and "NA" stay what they are."""
     if "\r" in text:
         text = io.StringIO(text, newline=None).read()
-    # A space between the delimiter and an opening quote would make the quote part of the cell.
-    text = text.replace(f'{layout.delimiter} "', f'{layout.delimiter}"')
-    columns = {f"column {k}": pl.String for k in range(layout.width + 1)}
+    mark, columns = layout.delimiter, {f"column {k}": pl.String for k in range(layout.width + 1)}
+    # R's write.table leaves the row names without a heading.
+    head = text[:SAMPLE_CHARACTERS].split("\n", 2)[:2]
+    if len(head) == 2 and re.match(rf'"\d+"{re.escape(mark)}', head[1]):
+        widths = [len(next(csv.reader([line], delimiter=mark))) for line in head]
+        text = f'""{mark}' * (widths[0] + 1 == widths[1]) + text
+    if mark != " " and not (
+        text.count('"') % 2 or ('"' in text and re.search(rf'"(?<=[^{mark}\n"]")[^{mark}\n"]', text))
+    ):
+        data = (mark * layout.width + "\n" + text).encode()
+        with suppress(pl.exceptions.ComputeError):
+            return pl.read_csv(
+                data, separator=mark, has_header=False, schema=columns, truncate_ragged_lines=True
+            ).slice(1)
+    # polars is many times faster, but reads neither aligned columns nor a quotation mark inside a cell.
+    reader, rows = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True, strict=True), []
+    line = 1
     try:
-        return pl.read_csv(
-            (layout.delimiter * layout.width + "\n" + text).encode(),
-            separator=layout.delimiter,
-            has_header=False,
-            schema=columns,
-            truncate_ragged_lines=True,
-        ).slice(1)
-    except pl.exceptions.ComputeError as error:
-        odd = next((k for k, line in enumerate(text.split("\n"), 1) if line.count('"') % 2), None)
-        place = f"{name}, line {odd:,}," if odd else name
-        raise RemtideError(f"{place} has a quotation mark that is out of place or never closed.") from error
+        for row in reader:
+            rows.append((row + [""] * len(columns))[: len(columns)])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise RemtideError(
+            f"{name}, line {line:,}, has a quotation mark that is out of place or never closed. "
+            "Inside quoted text, write it twice."
+        ) from error
+    return pl.DataFrame(rows, columns, orient="row")
 
 
 def _header_scores(cells: pl.DataFrame, expected: Sequence[str]) -> list[tuple[int, int]]:

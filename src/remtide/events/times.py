@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.events.cells import as_numbers, try_numbers
+from remtide.events.cells import as_numbers
 from remtide.events.clock import DAY, Clock, seconds
 from remtide.events.tables import Table, from_frame
 from remtide.support.arrays import Array
@@ -24,13 +24,21 @@ _MONTH_NAMES = (
 )  # fmt: skip
 _OFFSETS = {"utc": 0, "gmt": 0, "z": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "cdt": -5, "mst": -7,
             "mdt": -6, "pst": -8, "pdt": -7}  # fmt: skip
+# Other layouts, as the usual one: compact ISO, a month alone, Stata's, and mail's with the year last.
+_REWRITES = (
+    (r"^(\d{4})(\d\d)(\d\d)t(\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6"),
+    (r"^(\d{4}-\d\d)$", "$1-01"),
+    (r"^(\p{L}{3,})\.? (\d{4})$", "1 $1 $2"),
+    (r"^(\d\d?)(\p{L}{3})(\d{4})", "$1 $2 $3"),
+    (r"^(\p{L}{3} \d\d?) (\d\d?:.*) (\d{4})$", "$1 $3 $2"),
+)
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
 _MONTH = r"\d{1,2}|\p{L}{3,}"
 _GAP = r"(?:st|nd|rd|th)?(?:[-/., ]+(?:de |of )?)"
 _STAMP = (
     rf"^(?<a>\d{{4}}|{_MONTH}){_GAP}(?<b>{_MONTH}){_GAP}(?<c>\d{{4}}|\d{{1,2}})\.?"
     r"(?:(?:t|,? +(?:at )?)(?<hour>\d{1,2})(?:[:.](?<minute>\d\d)(?:[:.](?<second>\d\d(?:[.,]\d+)?))?)?"
-    r" *(?<half>[ap])?(?:\.?m\.?)?"
+    r" *(?:(?<half>[ap])\.?m\b\.?)?"
     r" *(?<zone>[a-z]{1,4})? *(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?: \(\w+\))?)?$"
 )
 
@@ -75,12 +83,18 @@ def read_times(table: Table, name: str, options: TimeOptions) -> Times:
         raise RemtideError(f"Column {name!r} of {table.source} holds {column.dtype} values, not times.")
     if form and "%" in form:
         stamps = _with_pattern(column.cast(pl.String), form)
+        stamps = stamps.set(stamps.dt.year().fill_null(0) < 100, None)  # %Y takes a year of two digits as it is
         _require_read(table, name, stamps, f"It does not match time_format={form!r}.")
         return _on_calendar(table, stamps, options)
-    head = replace(table, frame=table.frame.head(200), delimiter=";")
-    if try_numbers(head, name).null_count() <= head.frame.height / 2:
+    if _mostly_numbers(column):
         return _from_numbers(table, name, options)
     return _from_text(table, name, options)
+
+
+def _mostly_numbers(column: pl.Series) -> bool:
+    head = column.head(200).cast(pl.String).str.strip_chars()
+    numeric = head.str.contains(r"^[+\u2212-]?[\d.,'\s]*\d(?:[eE][+-]?\d+)?$") & ~head.str.contains(r"^\d+\.\d\d?\.\d")
+    return column.dtype.is_numeric() or 2 * numeric.sum() >= len(head)
 
 
 def _with_pattern(text: pl.Series, pattern: str) -> pl.Series:
@@ -98,9 +112,12 @@ def _from_numbers(table: Table, name: str, options: TimeOptions) -> Times:
     if form == "number":
         if np.abs(values).max(initial=0) > 2**53:
             raise RemtideError(f"Column {name!r} has times too large to tell apart. Subtract the first one.")
-        return Times(values, Clock(), form)
+        _refuse_placeholders(table, name, values, options)
+        serials = options.format is None and 36_000 < values.min() <= values.max() < 60_000
+        note = f'Column {name!r} was read as plain numbers; for spreadsheet dates give time_format="excel".'
+        return Times(values, Clock(), form, [note] * bool(serials))
     if "%" in form:
-        stamps, note = _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form), "dates written as YYYYMMDD"
+        stamps, note = _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form), "dates written without separators"
     else:
         since_1970 = (values - _SPREADSHEET_EPOCH) * DAY if form == "excel" else values / _UNIX_UNITS[form]
         if np.abs(since_1970).max(initial=0) > 6e10:
@@ -115,15 +132,26 @@ def _from_numbers(table: Table, name: str, options: TimeOptions) -> Times:
     return replace(times, format=form, notes=times.notes + notes)
 
 
+def _refuse_placeholders(table: Table, name: str, values: Array, options: TimeOptions) -> None:
+    stated = values[values > 0]
+    if options.format is None and len(values) > len(stated) > 2 and 3e8 < stated.min() < stated.max() < 4.2e9:
+        raise RemtideError(
+            f"{table.where(int(np.argmin(values)))}: the time is {values.min():g}, "
+            f"and the others in {name!r} look like "
+            'Unix times. Correct it, or give time_format="number".'
+        )
+
+
 def _kind_of_number(name: str, numbers: pl.Series) -> str:
     values = numbers.to_numpy()
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     for form, per_second in _UNIX_UNITS.items():
         if 3e8 < low / per_second <= high / per_second < 4.2e9:
             return form
-    whole_dates = 18000101 <= low <= high <= 21001231 and (values % 1 == 0).all()
-    if whole_dates and not _with_pattern(numbers.cast(pl.Int64).cast(pl.String), "%Y%m%d").null_count():
-        return "%Y%m%d"
+    for digits, form in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        whole_dates = 1800 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2101 and (values % 1 == 0).all()
+        if whole_dates and not _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form).null_count():
+            return form
     return "excel" if "date" in name.casefold() and 20_000 < low <= high < 60_000 else "number"
 
 
@@ -135,8 +163,12 @@ def _from_text(table: Table, name: str, options: TimeOptions) -> Times:
         if not stamps.null_count() and text.str.find("-", literal=True).min() == 4:
             return _on_calendar(table, stamps, options)
     plain = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
-    plain = plain.str.replace(r"^(\d{4})(\d\d)(\d\d)t(\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6")
-    parts = plain.str.replace(r"^(\d{4}-\d\d)$", "$1-01").str.extract_groups(_STAMP).struct.unnest()
+    if text.str.contains(r"^\d+:[0-5]\d:[0-5]\d(\.\d+)?$").all():
+        elapsed = text.str.split(":").cast(pl.List(pl.Float64)).list.to_array(3).to_numpy() @ [3600, 60, 1]
+        return Times(elapsed, Clock(), None, [f"Column {name!r} has no dates, and was read as seconds from 0:00:00."])
+    for pattern, usual in _REWRITES:
+        plain = plain.str.replace(pattern, usual)
+    parts = plain.str.extract_groups(_STAMP).struct.unnest()
     hint = 'Correct it, or describe it with time_format=, such as "%d/%m/%Y %H:%M".'
     _require_read(table, name, parts["a"], hint)
     dates, form = _dates(table, name, parts, options.format)
@@ -152,6 +184,8 @@ def _from_text(table: Table, name: str, options: TimeOptions) -> Times:
     _require_read(table, name, stamps, hint)
     stamps, notes = _with_offsets(table, name, stamps, parts, options)
     times = _on_calendar(table, stamps, options)
+    if form in ("dmy", "mdy") and form != options.format:
+        notes.append(f"Dates were read with the {'day' if form == 'dmy' else 'month'} first, as some of them require.")
     return replace(times, format=form, notes=times.notes + notes)
 
 
@@ -170,6 +204,11 @@ def _dates(table: Table, name: str, parts: pl.DataFrame, form: str | None) -> tu
 
     if form in _ORDERS:
         return reading(form != "mdy"), form
+    if table.frame[name].cast(pl.String).str.contains(r"^\s*\d\d-\d\d-\d\d\b").all():
+        raise AmbiguousDates(
+            f"{table.where(0)}: in {table.frame[name][0]!r} the year could come first or last. "
+            'Give time_format="ymd", "dmy" or "mdy".'
+        )
     day_first, month_first = reading(True), reading(False)
     if day_first.null_count() != month_first.null_count():
         return (day_first, "dmy") if day_first.null_count() < month_first.null_count() else (month_first, "mdy")
@@ -194,7 +233,7 @@ def _with_offsets(
     written = pl.col("zone_hour").cast(pl.Int64) * 60 + pl.col("zone_minute").cast(pl.Int64).fill_null(0)
     by_name = pl.col("zone").replace_strict(_OFFSETS, default=None, return_dtype=pl.Int64) * 60
     minutes = parts.select(pl.coalesce(written * (1 - 2 * (pl.col("sign") == "-")), by_name)).to_series()
-    _require_read(table, name, minutes, "Other rows have a UTC offset such as +02:00, and this one needs one.")
+    _require_read(table, name, minutes, "Its zone is missing or has several meanings. Write an offset such as +02:00.")
     instants = (stamps.cast(pl.Int64) - minutes * 60_000_000).cast(pl.Datetime("us", "UTC"))
     if minutes.n_unique() == 1 and minutes[0] % 60 == 0 and abs(minutes[0]) <= 720:
         return instants.dt.convert_time_zone(f"Etc/GMT{-minutes[0] // 60:+d}" if minutes[0] else "UTC"), []
@@ -229,10 +268,17 @@ def times_on(clock: Clock, table: Table, name: str, form: str | None = None) -> 
         if table.frame[name].dtype.is_temporal():
             raise RemtideError(f"{table.source} gives dates, but the events' times are plain numbers.")
         return as_numbers(table, name).to_numpy()
-    numeric = not try_numbers(replace(table, frame=table.frame.head(1), delimiter=";"), name).null_count()
-    if form and "%" not in form and (form in _ORDERS) == (numeric and not table.frame[name].dtype.is_temporal()):
+    # The events' format is only a hint here, and is dropped if this column is of another kind.
+    if form and "%" not in form and (form in _ORDERS) == _mostly_numbers(table.frame[name]):
         form = None
-    times = read_times(table, name, TimeOptions(form, clock.timezone))
+    try:
+        times = read_times(table, name, TimeOptions(form, clock.timezone))
+    except RemtideError:
+        if not form or "%" not in form:
+            raise
+        times = read_times(table, name, TimeOptions(None, clock.timezone))
+    if not times.clock.calendar and 20_000 < times.values.min() <= times.values.max() < 60_000:
+        times = read_times(table, name, TimeOptions("excel", clock.timezone))
     if not times.clock.calendar:
         raise RemtideError(
             f"{table.source} gives {table.frame[name][0]!r}, but the events' times are dates. "

@@ -108,7 +108,7 @@ def _origins(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Reco
             raise RemtideError(
                 f"With the first {seen} batches only: {error} A larger first= gives it more data."
             ) from None
-        origin = Origin.after(model, whole.schedule, table[:seen], plan.horizon)
+        origin = Origin.after(run, plan.horizon)
         sources: dict[str, Paths | NoEstimate] = {MAIN: partial(origin.paths, run.dynamics, run.seen, phase)}
         if plan.compare:
             static = _static(run, static, plan.origins[max(plan.origins.index(seen) - 1, 0)])

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from remtide.dynamics.discount import Discounted
+from remtide.dynamics.fitting import Run
 from remtide.dynamics.kernels.kalman import Observations
 from remtide.dynamics.learned import Learned
 from remtide.effects.columns import Stage
-from remtide.effects.model import Model
 from remtide.engine.building import likelihood_from, state_at
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.state import State
 from remtide.events.events import EVENT
-from remtide.events.period import SEGMENT, Schedule, observed_segments
+from remtide.events.period import SEGMENT, observed_segments
 from remtide.simulation.bounds import Bound
 from remtide.simulation.replicas import explosion_limit, overshoot
 from remtide.simulation.simulator import Draw, Simulator, even_times
@@ -42,7 +42,8 @@ class Origin:
     counts: Array  # of the batches seen
 
     @staticmethod
-    def after(model: Model, schedule: Schedule, seen: Array, horizon: int) -> "Origin":
+    def after(run: Run, horizon: int) -> "Origin":
+        model, schedule, seen = run.model, run.schedule, run.table
         events, period = model.events, model.period
         horizon = check_count("horizon", horizon, 1, limits.BATCHES)
         batches = np.concatenate([seen[-1:], schedule.following(seen["end"][-1], horizon)])
@@ -51,7 +52,9 @@ class Origin:
         few = events.records["time"][max(positions[-1] - _RECENT_EVENTS, 0)]
         since = max(min(events.clock.next_tick(period.end - (seen["end"] - seen["start"])[-1]), few), period.start)
         stretch = observed_segments(events.clock, events.hours, np.array([since]), np.array([period.end]))
-        recent = likelihood_from(state_at(model, since), stretch, period.end)
+        recent = likelihood_from(
+            run.last_state if since == seen["start"][-1] else state_at(model, since), stretch, period.end
+        )
         return Origin(
             recent.final,
             batches,

@@ -4,7 +4,7 @@ import base64
 import html
 from dataclasses import dataclass
 
-from remtide.report.text import Block, html_block
+from remtide.report.text import Block, html_block, html_text
 
 _STYLE = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: #fff; }
@@ -45,7 +45,7 @@ def _item(item: Item) -> str:
     if isinstance(item, Code):
         return f"<pre><code>{html.escape(item.text)}</code></pre>"
     if isinstance(item, list):
-        return "<ul>" + "".join(f"<li>{html.escape(line)}</li>" for line in item) + "</ul>"
+        return "<ul>" + "".join(f"<li>{html_text(line)}</li>" for line in item) + "</ul>"
     return html_block(item)
 
 

@@ -58,6 +58,8 @@ def sudden_changes(dynamics: Learned) -> list[tuple[int, Array]]:
 
 def dynamics_in_words(run: Run) -> str:
     dynamics, model = run.dynamics, run.model
+    if len(run.table) == 1:
+        return "One batch cannot show change. Choose shorter batches."
     if isinstance(dynamics, Discounted):
         chosen = " (the one that predicted best)" * dynamics.learned
         lag = f" Each batch follows the one {dynamics.period} before it." * (dynamics.period > 1)
@@ -88,12 +90,20 @@ def dynamics_in_words(run: Run) -> str:
             if (sds[:, :, at] > 0).any(axis=1).mean() > 0.95
             else "shows no clear movement"
         )
-        subject = "the overall rate" if name == "baseline" and dynamics.moves_activity else name
+        subject = (
+            "the overall rate (the baseline with what the effects add)"
+            if name == "baseline" and dynamics.moves_activity
+            else name
+        )
         lines.append(f"  {subject} {joined(parts) if parts else unsure if sds[:, :, at].any() else 'is constant'}.")
     for period, gain in sorted(dynamics.season_gains.items()):
         verdict = "kept" if period in structure.periods else "dropped"
         lines.append(f"A season of {period:g} batches was tried and {verdict} (log marginal likelihood {gain:+.1f}).")
     return "\n".join(lines)
+
+
+def _whose(model: Model) -> str:
+    return "a dyad's" if model.kind == "tie" else "a sender's"
 
 
 def _contrast(term: Term) -> tuple[str, float]:
@@ -108,7 +118,9 @@ def _contrast(term: Term) -> tuple[str, float]:
     }
     return by_scaling.get(
         factor.scaling,
-        (f"Having {term.name}", factor.gain) if factor.is_mark else (f"One more unit of {term.name}", 1.0),
+        (f"Having {term.name}" + ", rather than the category left out," * (factor.level >= 0), factor.gain)
+        if factor.is_mark
+        else (f"One more unit of {term.name}", 1.0),
     )
 
 
@@ -121,7 +133,8 @@ def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
 def effect_in_words(model: Model, at: int, estimate: float, lower: float, upper: float) -> str:
     if model.names[at] == "baseline":
         return (
-            f"With every effect at zero, the rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
+            "With every effect at zero, "
+            f"{_whose(model)} rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
         )
     change, size = _contrast(model.terms[at])
     return f"{change} multiplies the rate by {_ratio(estimate, lower, upper, size)}."
@@ -131,6 +144,8 @@ def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> st
     """Whether an effect changes, and if so between which rate ratios and when."""
     model, mean, reach = run.model, path.mean[:, at], z * path.std_error[:, at]
     name, test = model.names[at], f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
+    if len(mean) == 1:
+        return effect_in_words(model, at, mean[0], mean[0] - reach[0], mean[0] + reach[0])
     if p_value > 0.05:
         steady = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
         return f"{name} shows no clear change over time ({test}). {steady}"
@@ -140,7 +155,7 @@ def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> st
 
     change, size = _contrast(model.terms[at])
     lead = (
-        f"With every effect at zero, the rate per {model.events.clock.unit} is"
+        f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit} is"
         if name == "baseline"
         else f"{change} multiplies the rate by"
     )

@@ -30,15 +30,12 @@ def printable(text: str) -> str:
 
 
 def _cells(table: pl.DataFrame) -> list[list[str]]:
-    # A numeric clock's times need all their digits.
-    exact = [name in ("time", "start", "origin") and table[name].dtype.is_float() for name in table.columns]
-    return [
-        [
-            f"{value:.10g}" if whole and value is not None else cell(value)
-            for value, whole in zip(row, exact, strict=True)
-        ]
-        for row in table.rows()
-    ]
+    def text(name: str, value: Any) -> str:
+        if isinstance(value, float) and name in ("time", "start", "origin"):
+            return f"{value:.10g}"  # a numeric clock's times need all their digits
+        return "<1e-16" if name == "p_value" and value is not None and value < 1e-16 else cell(value)
+
+    return [[text(name, value) for name, value in row.items()] for row in table.to_dicts()]
 
 
 def text_table(table: pl.DataFrame) -> str:
@@ -70,7 +67,13 @@ def html_table(table: pl.DataFrame) -> str:
 def html_block(block: Block) -> str:
     if isinstance(block, pl.DataFrame):
         return html_table(block)
-    return "<p>" + html.escape(block).replace("\n", "<br>") + "</p>"
+    return f"<p>{html_text(block)}</p>"
+
+
+def html_text(text: str) -> str:
+    """Escaped, with dates and exponents kept from breaking at their hyphens."""
+    whole = re.sub(r"\d[\d.]*e?-[\d-]+", r'<span style="white-space:nowrap">\g<0></span>', html.escape(text))
+    return whole.replace("\n", "<br>")
 
 
 class Summary(str):

@@ -15,10 +15,16 @@ _FORMULA_START = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RemtideError(f"Expected the path of a file or folder, not {path!r}.")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def atomic(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Path]:
     """Yield a scratch path, and move it to `path` once the block has finished."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     if not overwrite:
         refuse_existing(target)
     scratch = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
@@ -49,7 +55,9 @@ def csv_text(table: pl.DataFrame, header: bool = True) -> str:
 
 
 def write_table(table: pl.DataFrame, path: Path, overwrite: bool) -> None:
-    """As Parquet if the name says so, else as CSV."""
+    """As Parquet or CSV, by its name."""
+    if path.suffix.lower() not in (".parquet", ".csv"):
+        raise RemtideError(f"A table can be written as .csv or .parquet, not as {path.name!r}.")
     with atomic(path, overwrite) as scratch:
         if path.suffix.lower() == ".parquet":
             table.write_parquet(scratch)
