@@ -151,7 +151,9 @@ def test_a_quick_simulation_study():
     assert table["sinusoid"]["rmse_auto"] < 0.5 * min(
         table["sinusoid"]["rmse_batch"], table["sinusoid"]["rmse_discount"]
     )
-    assert table["constant"]["rmse_auto"] < 1.3 * table["constant"]["rmse_static"]
+    # On constant truth the error comes from rare false alarms, which takes more replicates to average.
+    constant = study(40, (50,), ("constant",)).row(0, named=True)
+    assert constant["rmse_auto"] < 1.3 * constant["rmse_static"]
     assert table["step"]["dated"] >= 0.75
 
 
