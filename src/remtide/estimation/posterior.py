@@ -136,9 +136,7 @@ def sample_posterior(
     exact = Exact(likelihood, actors)
 
     def nuts(slope: Slope) -> tuple[Array, Array, int]:
-        found, log_scales, divergences = _nuts(
-            slope, layout, families, prior, mode, information, draws, tune, chains, rng
-        )
+        found, log_scales, divergences = _nuts(slope, layout, families, prior, draws, tune, chains, rng)
         return found @ basis.T, np.exp(log_scales[..., len(families) - len(np.unique(groups)) :]), divergences
 
     if not exact_only:
@@ -235,8 +233,6 @@ def _nuts(
     layout: Array,
     families: Array,
     prior: Prior,
-    mode: Array,
-    information: Array,
     draws: int,
     tune: int,
     chains: int,
@@ -257,12 +253,7 @@ def _nuts(
         return {"values": np.concatenate([coef, position[size:]])}
 
     def initial(seed: int) -> Array:
-        own = np.random.default_rng(seed)
-        position = own.uniform(-0.5, 0.5, dimension)
-        position[:size] = np.where(
-            layout["centred"], mode + position[:size] / np.sqrt(np.diag(information)), position[:size] / 20
-        )
-        return position
+        return np.random.default_rng(seed).uniform(-0.3, 0.3, dimension)
 
     density(initial(0))  # compiles here rather than in the sampler's threads
     compiled = nutpie.compiled_pyfunc.from_pyfunc(

@@ -15,6 +15,7 @@ from remtide.support.errors import RemtideError, check_choice, listing
 
 FAMILIES = ("normal", "student_t", "ridge", "lasso", "horseshoe")
 EXEMPT_SCALE = 10.0
+_FLAT_SCALE = 1e8
 
 
 @dataclass(frozen=True)
@@ -99,24 +100,17 @@ def term_scales(likelihood: Likelihood, batch: int | None = None) -> Array:
 def prior_layout(
     prior: Prior, shrunk: Array, flat_first: bool, groups: Array, events: int, mode: Array, information: Array
 ) -> tuple[Array, Array]:
-    """The kernel's table for coefficients followed by random effects in `groups`, and the family of each scale.
-
-    A coefficient that the data pin down is sampled as it is; the others in units of their prior sd.
-    """
+    """The kernel's table for coefficients followed by random effects in `groups`, and the family of each scale."""
     size = len(shrunk) + len(groups)
     layout = np.zeros(size, shrinkage.COEFFICIENT)
+    layout["scale"], layout["slab"], layout["local"], layout["group"] = EXEMPT_SCALE, np.inf, -1, -1
+    layout["scale"][: int(flat_first)] = _FLAT_SCALE
+    layout["estimate"], layout["variance"] = mode, np.diag(np.linalg.inv(information))
     families: list[int] = []
-    layout["scale"], layout["slab"], layout["family"], layout["centred"] = EXEMPT_SCALE, np.inf, shrinkage.NORMAL, True
-    layout["local"] = layout["group"] = -1
-    layout["family"][: int(flat_first)] = shrinkage.FLAT
-    variance = np.diag(np.linalg.inv(information))
 
     def learn_scale(members: Array, family: int) -> None:
         layout["group"][members] = size + len(families)
         families.append(family)
-        typical = max(np.mean(mode[members] ** 2 - variance[members]), 0)
-        clear = mode[members] ** 2 > 12 * variance[members]
-        layout["centred"][members] = clear if family == shrinkage.HALF_CAUCHY else clear | (typical > variance[members])
 
     members = np.flatnonzero(shrunk)
     layout["scale"][members] = prior.scale_for(len(members), events)

@@ -1,7 +1,8 @@
 """Priors as scale mixtures of normals, and the elastic net's coordinate descent.
 
 A coefficient is normal with sd = scale * tau * lambda, where tau belongs to its group and lambda to itself.
-The sampler moves over the coefficients, each either as it is or in units of its sd, and the logs of both.
+The sampler moves over the logs of both, and over each coefficient's distance from where its estimate and
+its sd would put it. That has no funnel, whether the data pin the coefficient down or the prior does.
 """
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from remtide.support.arrays import Array
 from remtide.support.compiling import inline, kernel
 
-FLAT, NORMAL, STUDENT, LAPLACE, HALF_CAUCHY, HALF_NORMAL = range(6)
+STUDENT, LAPLACE, HALF_CAUCHY, HALF_NORMAL = range(4)
 # `local` and `group` are positions in the sampler's vector, or -1.
 COEFFICIENT = np.dtype(
-    [("scale", "f8"), ("slab", "f8"), ("family", "i8"), ("local", "i8"), ("group", "i8"), ("centred", "?")], align=True
+    [*((name, "f8") for name in ("scale", "slab", "estimate", "variance")), ("local", "i8"), ("group", "i8")]
 )
 
 
@@ -36,7 +37,8 @@ def expand(position: Array, layout: Array, coef: Array, sd: Array) -> None:
         log_scale = (position[own.local] if own.local >= 0 else 0.0) + (position[own.group] if own.group >= 0 else 0.0)
         free = own.scale * np.exp(log_scale)
         sd[k] = free / np.sqrt(1 + (free / own.slab) ** 2)
-        coef[k] = position[k] if own.centred else position[k] * sd[k]
+        trust = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
+        coef[k] = trust * own.estimate + np.sqrt(trust * own.variance) * position[k]
 
 
 @kernel
@@ -50,10 +52,14 @@ def add_prior(
         total += density
     for k in range(len(layout)):
         own = layout[k]
-        z = 0.0 if own.family == FLAT else position[k] / sd[k] if own.centred else position[k]
-        total -= z * z / 2 + (np.log(sd[k]) if own.centred else 0.0)
-        gradient[k] = pull[k] - z / sd[k] if own.centred else pull[k] * sd[k] - z
-        by_log_scale = (z * z - 1 if own.centred else pull[k] * z * sd[k]) * (1 - (sd[k] / own.slab) ** 2)
+        trust = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
+        width = np.sqrt(trust * own.variance)
+        coef = trust * own.estimate + width * position[k]
+        slope, z = pull[k] - coef / sd[k] ** 2, coef / sd[k]
+        total += np.log(width / sd[k]) - z * z / 2
+        gradient[k] = slope * width
+        by_log_sd = slope * (1 - trust) * (coef + trust * own.estimate) + z * z - trust
+        by_log_scale = by_log_sd * (1 - (sd[k] / own.slab) ** 2)
         if own.local >= 0:
             gradient[own.local] += by_log_scale
         if own.group >= 0:
