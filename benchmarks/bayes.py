@@ -18,10 +18,8 @@ def attribute_terms(count):
 
 
 def beside_pymc():
-    rng, formula = (
-        np.random.default_rng(1),
-        'inertia(scaling="log") + reciprocity(scaling="log") + psABBA() + psABXB() + ' + attribute_terms(16),
-    )
+    rng = np.random.default_rng(1)
+    formula = 'inertia(scaling="log") + reciprocity(scaling="log") + psABBA() + psABXB() + ' + attribute_terms(16)
     events = rt.simulate(
         formula, [-6, 0.4, 0.2, 1, 0, 0.2, -0.2, *[0] * 14], attributes(20, 16, rng), seed=1, n_events=2000
     )

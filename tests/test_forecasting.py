@@ -58,10 +58,8 @@ def test_the_tables_agree_with_the_histories(learned):
 
 def test_the_transition_compounds(drifting):
     dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, dynamics=rt.Discount(0.5, np.diag([1, 0.8, 1])))
-    found, last = (
-        dyn.forecast(3, 3000, 1, feedback="held").coefficients().filter(term="inertia"),
-        dyn.states("filtered").filter(term="inertia")[-1],
-    )
+    found = dyn.forecast(3, 3000, 1, feedback="held").coefficients().filter(term="inertia")
+    last = dyn.states("filtered").filter(term="inertia")[-1]
     np.testing.assert_allclose(found["estimate"], last["estimate"][0] * 0.8 ** np.arange(1, 4), atol=0.004)
     np.testing.assert_allclose(
         found["std_error"], last["std_error"][0] * (0.8 / 0.5**0.5) ** np.arange(1, 4), rtol=0.05

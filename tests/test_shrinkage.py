@@ -108,10 +108,8 @@ def test_shrinkage_ignores_units_and_spares_the_exempt(plain):
 def test_on_large_data_the_exact_likelihood_confirms_the_approximation(monkeypatch):
     monkeypatch.setattr(posterior, "_CHECK_WORK", 1)
     events = rt.simulate('inertia(scaling="std")', [-5, 0.05], 20, seed=1, n_events=4000)
-    found, fit = (
-        rt.fit_bayes(events, 'inertia(scaling="std")', "normal", **QUICK),
-        rt.fit(events, 'inertia(scaling="std")'),
-    )
+    found = rt.fit_bayes(events, 'inertia(scaling="std")', "normal", **QUICK)
+    fit = rt.fit(events, 'inertia(scaling="std")')
     assert "confirmed by the exact likelihood of 30 draws" in found.method
     np.testing.assert_allclose(found.table()["std_error"], fit.table()["std_error"], rtol=0.1)
     np.testing.assert_array_equal(found.draws, rt.fit_bayes(events, 'inertia(scaling="std")', "normal", **QUICK).draws)
@@ -191,9 +189,7 @@ def test_random_effects_recover_the_actors():
 
 def test_bayesian_random_effects_agree_with_laplace():
     events, _ = differing_actors(2, 8, 400)
-    laplace, found = (
-        rt.fit(events, "psABBA()", random=True),
-        rt.fit_bayes(events, "psABBA()", "normal", random=True, draws=500, **QUICK),
-    )
+    laplace = rt.fit(events, "psABBA()", random=True)
+    found = rt.fit_bayes(events, "psABBA()", "normal", random=True, draws=500, **QUICK)
     assert abs(found.coef[1] - laplace.coef[1]) < 0.4 * laplace.cov[1, 1] ** 0.5
     assert found.random_sd == pytest.approx(laplace.random_sd, rel=0.3)

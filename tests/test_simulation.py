@@ -87,10 +87,8 @@ def test_held_rates_are_those_of_the_twin(coef, cap):
     state = state_at(make_model(events, " + ".join(terms)), 30.0)
     simulator = Simulator(state, np.array([(30.0, 31.0, 0)], SEGMENT), 100, 10**6, hold=True)
     records = simulator.draw(np.array([[np.log(20_000 / rates.sum()), *coef]]), np.array([cap]), 1).records
-    counts, expected = (
-        np.bincount(records["sender"] * 6 + records["receiver"], minlength=36),
-        20_000 * rates.ravel() / rates.sum(),
-    )
+    counts = np.bincount(records["sender"] * 6 + records["receiver"], minlength=36)
+    expected = 20_000 * rates.ravel() / rates.sum()
     assert stats.poisson.cdf(counts, expected).min() > 1e-4
     assert stats.poisson.sf(counts - 1, expected).min() > 1e-4
 
@@ -123,7 +121,7 @@ def test_an_explosion_is_stopped_and_blamed():
     [
         ({"coef": [1.0]}, "needs 2 finite numbers"),
         ({"coef": {"inertia": 1}}, "no value for 'baseline'"),
-        ({"end": None}, "how long"),
+        ({"end": None, "start": 5}, "how long"),
         ({"actors": 1}, "at least 2"),
         ({"timing": "ordinal"}, "n_events"),
         ({"seed": -1}, "seed"),

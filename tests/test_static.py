@@ -37,10 +37,8 @@ def test_interactions_categories_and_names(plain):
 
 
 def test_an_offset_is_a_coefficient_of_one(plain):
-    free, shifted = (
-        rt.fit(plain, 'inertia() + send("age")'),
-        rt.fit(plain, 'offset(send("age")) + inertia() + send("age")'),
-    )
+    free = rt.fit(plain, 'inertia() + send("age")')
+    shifted = rt.fit(plain, 'offset(send("age")) + inertia() + send("age")')
     np.testing.assert_allclose(shifted.coef, free.coef - [0, 0, 1], atol=1e-8)
 
 
@@ -114,10 +112,8 @@ def test_a_dense_term_on_a_huge_network_is_refused_by_name():
 
 
 def test_row_order_and_actor_names_change_nothing():
-    tied, formula = (
-        reference_events("tied").table(),
-        "otp() + psABXY() + rrankSend() + inertia(window=5) + recencyContinue()",
-    )
+    tied = reference_events("tied").table()
+    formula = "otp() + psABXY() + rrankSend() + inertia(window=5) + recencyContinue()"
     renamed = tied.sample(fraction=1, shuffle=True, seed=1).with_columns(pl.col("sender", "receiver").str.reverse())
     first, second = (rt.fit(rt.read_events(frame), formula) for frame in (tied, renamed))
     np.testing.assert_allclose(first.coef, second.coef, atol=1e-10)
@@ -251,10 +247,8 @@ def test_conditional_likelihoods_equal_statsmodels(options):
 
 @pytest.mark.parametrize("options", [{}, {"timing": "ordinal"}, {"model": "receiver"}])
 def test_sampling_every_dyad_is_the_exact_fit(options):
-    events, formula = (
-        reference_events("tied"),
-        'inertia(scaling="std") + difference("age") + outdegreeSender():indegreeReceiver()',
-    )
+    events = reference_events("tied")
+    formula = 'inertia(scaling="std") + difference("age") + outdegreeSender():indegreeReceiver()'
     exact, sampled = rt.fit(events, formula, **options), rt.fit(events, formula, controls=10**6, **options)
     np.testing.assert_allclose(sampled.coef, exact.coef, rtol=1e-7)
     np.testing.assert_allclose(sampled.cov, exact.cov, rtol=1e-6)

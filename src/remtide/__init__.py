@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from remtide.api.backtest import Backtest
     from remtide.api.checks import GoodnessOfFit
     from remtide.api.describing import describe
     from remtide.api.dynamic import DynamicFit, fit_dynamic, load
-    from remtide.api.predictions import Backtest, Forecast
+    from remtide.api.forecast import Forecast
     from remtide.api.reporting import write_report
     from remtide.api.shrinkage import BayesFit, LassoFit, fit_bayes, fit_lasso
     from remtide.api.simulating import example_events, simulate

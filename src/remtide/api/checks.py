@@ -1,6 +1,7 @@
 """What can be asked of any fit: residuals, goodness of fit and simulation."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -35,12 +36,12 @@ class Fitted(Shown):
     """A model with coefficients for each part of its period."""
 
     @property
-    def _model(self) -> Model:
-        raise NotImplementedError
+    @abstractmethod
+    def _model(self) -> Model: ...
 
+    @abstractmethod
     def _coefs(self) -> Array:
         """[batch or 1, coefficient]"""
-        raise NotImplementedError
 
     def _bias(self) -> Array | None:
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from remtide.dynamics.batching import suggest_batch
+from remtide.dynamics.scheduling import suggest_batch
 from remtide.effects.model import check_options
 from remtide.events.attributes import attribute_names
 from remtide.events.events import Events
@@ -59,11 +59,9 @@ class Description(Shown):
 def describe(events: Events) -> Description:
     """What the events hold, their busiest actors, and a batch length and formula to start with."""
     check_options(events, "interval", "tie")
-    period, formula, records = (
-        modelled_period(events, None, None, from_first=True),
-        default_formula(events),
-        events.records,
-    )
+    period = modelled_period(events, None, None, from_first=True)
+    formula = default_formula(events)
+    records = events.records
     length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
     at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
     pairs = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"])

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from remtide.api.backtest import Backtest, make_backtest
 from remtide.api.checks import Fitted
 from remtide.api.common import computing, crossed, interval_columns
-from remtide.api.predictions import Backtest, Forecast, make_backtest, make_forecast
-from remtide.dynamics.batching import Batches, schedule_model
+from remtide.api.forecast import Forecast, make_forecast
+from remtide.dynamics.batching import Batches
 from remtide.dynamics.discount import Discount, Discounted
 from remtide.dynamics.drift import Drift
 from remtide.dynamics.fitting import Dynamics, Run, read_periods, run_model
 from remtide.dynamics.gathering import own_estimates
 from remtide.dynamics.learned import Learned
+from remtide.dynamics.scheduling import schedule_model
 from remtide.dynamics.series import KINDS, Path
 from remtide.dynamics.storage import load_run, save_run
 from remtide.dynamics.variation import predictive_scores, variation_p_values

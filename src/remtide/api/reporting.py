@@ -10,7 +10,7 @@ import polars as pl
 
 from remtide.api.checks import Fitted
 from remtide.api.dynamic import DynamicFit
-from remtide.api.predictions import Forecast
+from remtide.api.forecast import Forecast
 from remtide.api.shrinkage import BayesFit
 from remtide.api.static import Fit
 from remtide.report.page import Code, Item, Picture, page

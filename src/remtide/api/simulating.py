@@ -43,7 +43,7 @@ def simulate(
         coef: The baseline and then one for each term; or rows of those, for equal stretches of the period;
             or a function from time to those; or a mapping from each term to a number, a list or a function.
         actors: A number, a list of names, or a table with attributes.
-        end, n_events: Stop at whichever comes first.
+        end, n_events: Stop at whichever comes first; with neither, at 100.
         start: A number, or a date to simulate on a calendar, with rates per second.
         receivers: The second mode of a two-mode network, given like `actors`.
         types: Names of event types. Without FEtype() they are equally likely.
@@ -58,6 +58,8 @@ def simulate(
                 "A fit is simulated with its own coefficients over its own period. For later times, use forecast."
             )
         return formula.simulate(seed)
+    if end is None and n_events is None and start == 0:
+        end = 100.0
     names = tuple(sorted({str(name) for name in ([types] if isinstance(types, str) else types)}))
     tables = {"dyads": dyads, "context": context}
     network = empty_network(

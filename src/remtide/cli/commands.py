@@ -371,10 +371,8 @@ def simulate(
     if saved and not (formula or coef or end or n_events):
         events = rt.load(saved).simulate(seed)
     elif formula and coef and not saved:
-        rows, origin = (
-            [numbers(row, "--coef") for row in coef.split(";")],
-            start if "-" in start[1:] else numbers(start, "--start")[0],
-        )
+        rows = [numbers(row, "--coef") for row in coef.split(";")]
+        origin = start if "-" in start[1:] else numbers(start, "--start")[0]
         roster = int(actors) if actors.isdecimal() else actors
         events = rt.simulate(
             formula,

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from remtide.dynamics.batching import Batches, natural_periods
+from remtide.dynamics.batching import Batches
 from remtide.dynamics.discount import Discount, Discounted
 from remtide.dynamics.drift import Drift, make_prior
 from remtide.dynamics.gathering import at_own_maxima, filter_online, first_evidence, moved_to
 from remtide.dynamics.kernels.kalman import NOISE, Observations
 from remtide.dynamics.learned import Learned
 from remtide.dynamics.learning import Learner, draw_settings
+from remtide.dynamics.scheduling import natural_periods
 from remtide.dynamics.series import Estimates, Path, continued, gradients_at
 from remtide.dynamics.smoother import Belief
 from remtide.dynamics.structure import Structure

@@ -35,14 +35,10 @@ def tempered(evidence: Evidence, events: int) -> Evidence:
     An event where almost none was expected has a steep slope and no curvature, which would reward any
     variance however large. The true gain grows only with the logarithm of the surprise.
     """
-    gradient, scale = (
-        evidence.gradient,
-        np.maximum(np.diag(evidence.information), 1e-12 * evidence.gradient**2 + 1e-300),
-    )
-    gain, plausible = (
-        gradient @ np.linalg.solve(evidence.information + np.diag(1e-9 * scale), gradient) / 2,
-        2 * events + 10,
-    )
+    gradient = evidence.gradient
+    scale = np.maximum(np.diag(evidence.information), 1e-12 * evidence.gradient**2 + 1e-300)
+    gain = gradient @ np.linalg.solve(evidence.information + np.diag(1e-9 * scale), gradient) / 2
+    plausible = 2 * events + 10
     if gain <= plausible:
         return evidence
     added = (1 / (plausible + max(events, 1) * np.log(gain / plausible)) - 1 / gain) / 2
@@ -102,9 +98,8 @@ def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> E
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
     sample = likelihood.sample(batch)
     extremes = np.array([sample.min(axis=0, initial=np.inf), sample.max(axis=0, initial=-np.inf)])
-    return tempered(
-        likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch), likelihood.count(batch)
-    ), extremes
+    exact = likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch)
+    return tempered(exact, likelihood.count(batch)), extremes
 
 
 def first_evidence(batches: Batches) -> tuple[Observations, Array]:

@@ -97,10 +97,8 @@ def _likeliest_jump(smoother: Smoother, setting: Setting, movable: Array) -> tup
     r, n = scores.level_r @ alone.T, np.einsum("kp,tpq,kq->tk", alone, scores.level_n, alone)
     spread = np.maximum(1 + 0.25 * n, 1)
     single = (0.25 * r**2 / spread - np.log(spread)) / 2
-    r_all, spread_all = (
-        scores.level_r[:, movable],
-        identity[movable][:, movable] + 0.25 * scores.level_n[:, movable][:, :, movable],
-    )
+    r_all = scores.level_r[:, movable]
+    spread_all = identity[movable][:, movable] + 0.25 * scores.level_n[:, movable][:, :, movable]
     sizes = 0.25 * np.linalg.solve(spread_all, r_all[..., None])[..., 0]
     gains = np.maximum(single.max(axis=1), ((r_all * sizes).sum(axis=1) - np.linalg.slogdet(spread_all)[1]) / 2)
     # A jump at the last batch cannot be told from its noise.
@@ -155,7 +153,7 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
     sites += [("jumps", (at,)) for at in range(len(best.setting.jumps) * jumps_move)]
     if not sites:
         return [[best.setting], [best.setting]]
-    sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 3, _SWEEPS))
+    sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 2, _SWEEPS))
 
     def chain(prior: Prior) -> list[Setting]:
         rng, smoother, current, draws = np.random.default_rng(0), best.smoother.copy(), best.setting, []
@@ -169,7 +167,7 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
                 if inside and (proposed := smoother.filter(proposal)) - value > threshold:
                     current, value = proposal, proposed
             draws.append(current)
-        return draws[: sweeps // 6 : -1]
+        return draws[sweeps // 6 + 1 :]
 
     return thread_map(chain, [best.prior, best.prior.cautious()])
 

@@ -29,10 +29,8 @@ class Smoother:
         self.leans = np.vstack([previous, structure.leans(seen.information, first)])
         self.shear, self.basis = np.diff(self.leans[:-1], axis=0), structure.basis(self.leans[1:-1])
         point = np.linalg.solve(self.basis, (seen.point - structure.centre)[..., None])[..., 0].copy()
-        gradient, information = (
-            (seen.gradient[:, None] @ self.basis)[:, 0],
-            self.basis.mT @ seen.information @ self.basis,
-        )
+        gradient = (seen.gradient[:, None] @ self.basis)[:, 0]
+        information = self.basis.mT @ seen.information @ self.basis
         self.seen = Observations(point, seen.loglik, gradient, information)
         count, size, states = len(phase), structure.size, len(structure.loads_on)
         self.trace = Trace(

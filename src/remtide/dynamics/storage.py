@@ -37,10 +37,12 @@ _STRUCTURE = ("centre", "unit", "lean", "first_lean", "correlation", "prior_vari
 def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> None:
     model, events, roster = run.model, run.model.events, run.model.events.roster
     arrays = {
-        **_columns("events", events.records), **_columns("batches", run.table), **_columns("risk", model.risk.pairs),
+        **_columns("events", events.records),
+        **_columns("batches", run.table),
+        **_columns("risk", model.risk.pairs),
         **{f"evidence/{name}": values for name, values in run.seen._asdict().items()},
         **{f"actors/{name}": getattr(roster, name) for name in ("roles", "enter", "leave")},
-    }  # fmt: skip
+    }
     description = {
         "format": FORMAT,
         "version": VERSION,

@@ -25,10 +25,8 @@ def require_room_for_paths(program: Program, records: Array) -> None:
             for each in trackers
             if each.rule == Rule.PATHS and each.memory.leave == np.inf and each.memory.type < 0
         ):
-            dyads, actors = (
-                pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"]).unique().to_numpy(),
-                len(program.model.events.roster),
-            )
+            dyads = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"]).unique().to_numpy()
+            actors = len(program.model.events.roster)
             degrees = [np.bincount(ends, minlength=actors).astype(float) for ends in (dyads >> 32, dyads & 0xFFFFFFFF)]
             degrees = degrees if program.model.events.directed else [degrees[0] + degrees[1]] * 2
             joined = degrees[not paths.flip] * degrees[paths.flip_second]

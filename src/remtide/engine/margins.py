@@ -28,27 +28,26 @@ def conditional_stages(likelihood: Likelihood) -> Array:
 
 def expected_by_actor(likelihood: Likelihood, coef: Array, draft: bool = False) -> Iterator[Expected]:
     full, conditional = likelihood.program.full_coef(coef), conditional_stages(likelihood)
-    actors, layers, parts = (
-        len(likelihood.model.events.roster),
-        likelihood.model.layers,
-        len(likelihood.program.part_term),
-    )
+    actors = len(likelihood.model.events.roster)
+    layers = likelihood.model.layers
+    parts = len(likelihood.program.part_term)
 
     def walk(piece: Piece) -> Expected:
         steps = len(piece.steps)
-        trace, weights = (
-            np.zeros((steps, len(conditional), len(full) + 1)),
-            np.tile(piece.weights[:, None], len(conditional)),
-        )
+        trace = np.zeros((steps, len(conditional), len(full) + 1))
+        weights = np.tile(piece.weights[:, None], len(conditional))
         if likelihood.model.kind != "tie":
             weights[:, -1] = likelihood.steps["count"][piece.steps]
         likelihood.integrate(piece, full, False, trace)
         with np.errstate(divide="ignore"):
             log_weights = np.log(weights) - conditional * trace[:, :, 0] / np.where(weights > 0, weights, 1)
         margins = Margins(
-            np.zeros((2, actors, len(full) + 1)), np.zeros((steps, 2, actors)), np.zeros((steps, layers, 2, actors)),
-            np.zeros(likelihood.final.slots), np.zeros((parts, parts)),
-        )  # fmt: skip
+            np.zeros((2, actors, len(full) + 1)),
+            np.zeros((steps, 2, actors)),
+            np.zeros((steps, layers, 2, actors)),
+            np.zeros(likelihood.final.slots),
+            np.zeros((parts, parts)),
+        )
         with likelihood.reader() as reader:
             reader.sums.second[0] = False
             add_margins(

@@ -42,9 +42,17 @@ class State:
         registers = program.registers.copy()
         registers["offset"] = np.arange(len(registers))
         history = History(
-            status, registers["fill"].copy(), registers, program.trackers, graph, np.empty(0, EVENT),
-            np.empty(0, layout.SCHEDULED), clock.tick_table, np.empty(0, layout.CHANGE), np.empty((0, 2), np.int64),
-        )  # fmt: skip
+            status,
+            registers["fill"].copy(),
+            registers,
+            program.trackers,
+            graph,
+            np.empty(0, EVENT),
+            np.empty(0, layout.SCHEDULED),
+            clock.tick_table,
+            np.empty(0, layout.CHANGE),
+            np.empty((0, 2), np.int64),
+        )
         return State(program, history)
 
     @property

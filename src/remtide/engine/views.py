@@ -35,10 +35,23 @@ def make_view(program: Program, history: History, cells: Array, position: int, s
     marked[DYAD, 1:used], dirty[DYAD, : used - 1] = True, np.arange(1, used)
     setup["position"], setup["slots"], setup["dirty"] = position, used, (0, 0, used - 1)
     return View(
-        setup, cells, history.registers, program.factors.copy(), program.terms.copy(), history.graph,
-        program.part_term, actor_parts, dyad_parts, dirty, marked, block,
-        aligned(6), z, np.zeros(parts), np.zeros((2, actors + 1)),
-    )  # fmt: skip
+        setup,
+        cells,
+        history.registers,
+        program.factors.copy(),
+        program.terms.copy(),
+        history.graph,
+        program.part_term,
+        actor_parts,
+        dyad_parts,
+        dirty,
+        marked,
+        block,
+        aligned(6),
+        z,
+        np.zeros(parts),
+        np.zeros((2, actors + 1)),
+    )
 
 
 def make_sums(view: View) -> Sums:

@@ -71,9 +71,7 @@ def _column_meat(likelihood: Likelihood, coef: Array, name: str) -> tuple[Array,
         table.select(pl.struct(*keys).rank("dense")).to_series().to_numpy() - 1
         for keys in ([column], dict.fromkeys([column, "time"]))
     ]
-    by_cluster, by_moment, uncentred = (
-        _summed(groups[0], centred, 0),
-        _summed(groups[1], centred, 0),
-        _summed(groups[1], whole, 0),
-    )
+    by_cluster = _summed(groups[0], centred, 0)
+    by_moment = _summed(groups[1], centred, 0)
+    uncentred = _summed(groups[1], whole, 0)
     return by_cluster.T @ by_cluster - by_moment.T @ by_moment + uncentred.T @ uncentred, len(by_cluster)

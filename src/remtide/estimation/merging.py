@@ -58,11 +58,9 @@ def merged_rows(likelihood: Likelihood) -> Iterator[Rows]:
     pair_keys, slot_ends = senders.astype(np.int64) << 32 | receivers, likelihood.final.history.graph.ends
     step, kind, index = _touched(likelihood)
     # Each touch is a run of `numbers`: a row, a column, one dyad's layers, or everything.
-    numbers, begin, end = (
-        np.concatenate([*by_side, np.arange(len(candidates))]),
-        np.zeros(len(step), int),
-        np.full(len(step), len(candidates)),
-    )
+    numbers = np.concatenate([*by_side, np.arange(len(candidates))])
+    begin = np.zeros(len(step), int)
+    end = np.full(len(step), len(candidates))
     for side in (0, 1):
         begin[kind == side], end[kind == side] = (
             starts[side][index[kind == side]],

@@ -58,10 +58,8 @@ class Export:
         if suffix not in (".parquet", ".csv"):
             raise RemtideError(f"The table can be written as .parquet or .csv, not as {str(path)!r}.")
         with atomic(path, overwrite) as scratch:
-            size, free = (
-                self.rows * self.row_bytes * (2 if suffix == ".csv" else 0.25),
-                shutil.disk_usage(scratch.parent).free,
-            )
+            size = self.rows * self.row_bytes * (2 if suffix == ".csv" else 0.25)
+            free = shutil.disk_usage(scratch.parent).free
             if size > free and not self.unique:
                 sizes = f"{limits.size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
                 raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {_SMALLER}.")

@@ -30,10 +30,8 @@ class WithActors:
                 f"Random effects are for at most {MOST_ACTORS:,} actors; there are {self.actors:,}. Use top_actors."
             )
         members = [np.flatnonzero(roster.roles[int(group == "receiver")]) for group in self.groups]
-        self.members, self.group_of = (
-            np.concatenate(members),
-            np.repeat(np.arange(len(members)), [len(each) for each in members]),
-        )
+        self.members = np.concatenate(members)
+        self.group_of = np.repeat(np.arange(len(members)), [len(each) for each in members])
         # Which effect each sender and each receiver has; -1 for none. An undirected actor has one for both.
         self.effect_of = np.full((2, self.actors), -1)
         for at, group in enumerate(self.groups):

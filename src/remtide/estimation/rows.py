@@ -55,10 +55,8 @@ def read(likelihood: Likelihood, steps: Array, senders: Array, receivers: Array,
     def key(step: Array, sender: Array, receiver: Array, layer: Array) -> Array:
         return (((step - steps[:1]) * actors + sender) * actors + receiver) * types + layer * (types > 1)
 
-    had, keys = (
-        np.sort(key(step, events["sender"], events["receiver"], events["type"])),
-        key(steps, senders, receivers, layers),
-    )
+    had = np.sort(key(step, events["sender"], events["receiver"], events["type"]))
+    keys = key(steps, senders, receivers, layers)
     count = np.searchsorted(had, keys, "right") - np.searchsorted(had, keys)
     return Rows(steps, senders, receivers, layers, count, np.ones(len(steps)), np.full(len(steps), -1), values), at_risk
 

@@ -61,12 +61,7 @@ def effect_paths(
 def _fan(axes: Axes, edges: Array, fans: list[pl.DataFrame]) -> None:
     for fan, level, colour in zip(fans, FAN_LEVELS, _FAN_COLOURS, strict=True):
         axes.fill_between(
-            corners(edges),
-            _steps(fan, "lower"),
-            _steps(fan, "upper"),
-            color=colour,
-            linewidth=0,
-            label=f"{level:.0%}",
+            corners(edges), _steps(fan, "lower"), _steps(fan, "upper"), color=colour, linewidth=0, label=f"{level:.0%}"
         )
     axes.plot(corners(edges), _steps(fans[0], "median"), color="#003f63", linewidth=1.3, label="forecast median")
 

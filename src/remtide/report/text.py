@@ -4,6 +4,7 @@ import datetime as dt
 import html
 import math
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,11 +100,11 @@ class Summary(str):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Shown:
+class Shown(ABC):
     """A result that displays as its summary."""
 
-    def summary(self) -> Summary:
-        raise NotImplementedError
+    @abstractmethod
+    def summary(self) -> Summary: ...
 
     def __repr__(self) -> str:
         return str(self.summary())

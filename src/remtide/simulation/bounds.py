@@ -40,10 +40,8 @@ class Bound:
         candidates = np.vstack(
             [values.T[at_risk], observed.sample[observed.bounds[batch] : observed.bounds[batch + 1]]]
         )
-        terms, allowance = (
-            likelihood.program.terms,
-            0.0 if likelihood.bias is None else likelihood.bias.max(axis=1).sum(),
-        )
+        terms = likelihood.program.terms
+        allowance = 0.0 if likelihood.bias is None else likelihood.bias.max(axis=1).sum()
         return Bound(np.unique(candidates * (~terms["scalar"] & (terms["stage"] != Stage.RECEIVER)), axis=0), allowance)
 
     def widened(self, other: "Bound") -> "Bound":

@@ -21,9 +21,19 @@ from remtide.support.parallel import in_threads
 _PILOT_DRAWS = 16
 DEGREE_QUANTILES = (0.5, 0.9, 1.0)
 STATISTICS = (
-    "events", "out-degree, median", "out-degree, 90%", "out-degree, largest", "in-degree, median", "in-degree, 90%",
-    "in-degree, largest", "reciprocity", "repetition", "closed triads", "wait, median", "wait, 90%",
-)  # fmt: skip
+    "events",
+    "out-degree, median",
+    "out-degree, 90%",
+    "out-degree, largest",
+    "in-degree, median",
+    "in-degree, 90%",
+    "in-degree, largest",
+    "reciprocity",
+    "repetition",
+    "closed triads",
+    "wait, median",
+    "wait, 90%",
+)
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,18 @@ def _actor_table(actors: Any, prefix: str, clock: Clock) -> pl.DataFrame:
 
 
 def simulate_network(
-    network: Events, formula: str, coef: Any, start: Any, end: Any, n_events: int | None, seed: int | None,
-    timing: str, risk_set: Any, kind: str, max_events: int,
-) -> Events:  # fmt: skip
+    network: Events,
+    formula: str,
+    coef: Any,
+    start: Any,
+    end: Any,
+    n_events: int | None,
+    seed: int | None,
+    timing: str,
+    risk_set: Any,
+    kind: str,
+    max_events: int,
+) -> Events:
     check_options(network, timing, kind)
     if end is None and n_events is None:
         raise RemtideError("Say how long to simulate: give end=, n_events= or both.")

@@ -117,10 +117,20 @@ def _proposals(view: View, run: Array, random: Array, spreads: int) -> Proposals
     actors, layers, parts = view.bias.shape[1], int(view.setup["layers"][0]), len(view.coef)
     actor_nodes, slot_nodes = (2 << size.bit_length() for size in (actors, view.dyad_parts.shape[1]))
     return Proposals(
-        run, random, np.zeros(parts), np.zeros(parts), np.zeros((2, actors)), np.zeros(2), np.zeros((2, actor_nodes)),
-        np.zeros(slot_nodes), np.zeros(layers), np.zeros(layers), np.zeros(layers * actors), np.zeros(layers * actors),
+        run,
+        random,
+        np.zeros(parts),
+        np.zeros(parts),
+        np.zeros((2, actors)),
+        np.zeros(2),
+        np.zeros((2, actor_nodes)),
+        np.zeros(slot_nodes),
+        np.zeros(layers),
+        np.zeros(layers),
+        np.zeros(layers * actors),
+        np.zeros(layers * actors),
         np.zeros((spreads, 2)),
-    )  # fmt: skip
+    )
 
 
 def _largest_term(view: View, run: np.void, coef: Array) -> int:

@@ -22,7 +22,7 @@ from remtide.engine.kernels.layout import (
     SENDS,
     VALUE,
     View,
-)  # fmt: skip
+)
 from remtide.engine.kernels.values import read_factor, register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline

@@ -17,7 +17,7 @@ from remtide.engine.kernels.parts import (
     refresh_stale,
     seek,
     set_coef,
-)  # fmt: skip
+)
 from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.sums import ROW, TOTAL, Sums, bring_up_to_date, enumerate_dyads, row_moments, trusted

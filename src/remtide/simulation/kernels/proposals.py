@@ -21,7 +21,7 @@ from remtide.engine.kernels.parts import (
     dyad_log_weight,
     listed_slot,
     set_coef,
-)  # fmt: skip
+)
 from remtide.engine.kernels.values import set_layer
 from remtide.simulation.kernels.chance import add_up, descend, pick, set_weight, uniform
 from remtide.support.arrays import Array
