@@ -1,5 +1,7 @@
 """`fit`: formulas, refusals, standard errors and checks."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
+from remtide.engine import costs
 from remtide.estimation import newton
 
 
@@ -107,8 +110,18 @@ def test_a_dense_term_on_a_huge_network_is_refused_by_name():
     events = rt.read_events({"time": np.arange(count), "sender": np.arange(count), "receiver": np.arange(count) + 1})
     with pytest.raises(rt.RemtideError, match=r"outdegreeSender\(\):indegreeReceiver\(\) does not split.*GB"):
         rt.fit(events, "inertia() + outdegreeSender():indegreeReceiver()")
+    hub = rt.read_events({"time": np.arange(count), "sender": np.full(count, -1), "receiver": np.arange(count)})
+    with pytest.raises(rt.RemtideError, match=r"isp\(\) is dense here.*GB"):
+        rt.fit(hub, "inertia() + isp()")
     with pytest.raises(rt.RemtideError, match=r"rows.*compact"):
         rt.poisson_table(events, "inertia()")
+
+
+def test_long_work_is_announced(plain, monkeypatch, capsys):
+    monkeypatch.setenv("REMTIDE_THREADS", "1")
+    monkeypatch.setattr(costs, "SECONDS_A_DYAD", 1e-3)
+    rt.fit(plain, 'inertia(scaling="std")')
+    assert re.search(r"will take roughly \d+ minutes and \d+ MB. inertia.* moves with time", capsys.readouterr().err)
 
 
 def test_row_order_and_actor_names_change_nothing():

@@ -12,6 +12,7 @@ from remtide.events.events import Events
 from remtide.events.period import modelled_period
 from remtide.events.risk import RiskSet
 from remtide.report.text import Shown, Summary
+from remtide.support.arrays import pair_keys
 from remtide.support.errors import listing, plural
 
 
@@ -64,7 +65,7 @@ def describe(events: Events) -> Description:
     records = events.records
     length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
     at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
-    pairs = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"])
+    pairs = pl.Series(pair_keys(records["sender"], records["receiver"]))
     facts = {
         "events": len(events),
         "actors": len(events.roster),

@@ -159,7 +159,10 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
         rng, smoother, current, draws = np.random.default_rng(0), best.smoother.copy(), best.setting, []
         value = smoother.filter(current)
         for sweep in track(range(sweeps), "Learning the dynamics", sweeps):
-            for field, at in sites:
+            # The first sweep only switches parts off. So where few can be afforded, the mode is among the draws.
+            for field, at in (
+                sites if sweep else [(field, at) for field, at in sites if field == "sd" and prior.off[at]]
+            ):
                 proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
                 threshold = math.log(rng.random()) - log_ratio
                 inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
@@ -167,7 +170,7 @@ def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
                 if inside and (proposed := smoother.filter(proposal)) - value > threshold:
                     current, value = proposal, proposed
             draws.append(current)
-        return draws[sweeps // 6 + 1 :]
+        return draws[sweeps // 6 :]
 
     return thread_map(chain, [best.prior, best.prior.cautious()])
 

@@ -7,7 +7,7 @@ from remtide.effects.columns import Rule, Tracker
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.program import Program
 from remtide.support import limits
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_ends, pair_keys
 from remtide.support.parallel import thread_count
 from remtide.support.progress import duration_in_words, notice
 
@@ -25,9 +25,9 @@ def require_room_for_paths(program: Program, records: Array) -> None:
             for each in trackers
             if each.rule == Rule.PATHS and each.memory.leave == np.inf and each.memory.type < 0
         ):
-            dyads = pl.Series(records["sender"].astype(np.int64) << 32 | records["receiver"]).unique().to_numpy()
+            dyads = pl.Series(pair_keys(records["sender"], records["receiver"])).unique().to_numpy()
             actors = len(program.model.events.roster)
-            degrees = [np.bincount(ends, minlength=actors).astype(float) for ends in (dyads >> 32, dyads & 0xFFFFFFFF)]
+            degrees = [np.bincount(ends, minlength=actors).astype(float) for ends in pair_ends(dyads)]
             degrees = degrees if program.model.events.directed else [degrees[0] + degrees[1]] * 2
             joined = degrees[not paths.flip] * degrees[paths.flip_second]
             # Paths overlap, so half of their number is taken, but never less than those through one actor.

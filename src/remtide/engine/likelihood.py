@@ -16,7 +16,7 @@ from remtide.engine.kernels.sums import Sums
 from remtide.engine.kernels.walk import integrate, measure_steps, read_rows
 from remtide.engine.state import State
 from remtide.engine.views import make_sums, make_view
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, within_runs
 from remtide.support.parallel import in_threads, thread_map
 from remtide.support.progress import track
 
@@ -113,9 +113,8 @@ class Likelihood:
     def events_of(self, steps: Array) -> tuple[Array, Array]:
         """For each event of these steps, its step and its record."""
         counts = self.steps["count"][steps]
-        within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         step = np.repeat(steps, counts)
-        return step, self.timeline.events[self.steps["first"][step] + within]
+        return step, self.timeline.events[self.steps["first"][step] + within_runs(counts)]
 
     def event_rows(self, steps: Array) -> tuple[Array, Array]:
         """For each event of these steps, its step and the statistics [term, event] that it saw."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from remtide.effects.model import Model
 from remtide.events.roster import RECEIVER, SENDER
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ class Candidates:
     def encode(self, senders: Array, receivers: Array, types: Array) -> Array:
         senders, receivers = senders.astype(np.int64), receivers.astype(np.int64)
         if (pairs := self.model.risk.pairs) is not None:
-            keys = pairs["sender"].astype(np.int64) << 32 | pairs["receiver"]
-            dyads = np.searchsorted(keys[self._order], senders << 32 | receivers)
+            keys = pair_keys(pairs["sender"], pairs["receiver"])
+            dyads = np.searchsorted(keys[self._order], pair_keys(senders, receivers))
         elif not self.model.events.directed:
             dyads = self._row_starts[senders] + receivers - senders - 1
         else:

@@ -6,87 +6,70 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from remtide.engine.kernels.layout import ACTOR, DYAD
+from remtide.engine.kernels.layout import DYAD, NETWORK
 from remtide.engine.likelihood import Likelihood
 from remtide.estimation.candidates import Candidates
 from remtide.estimation.rows import Rows, exposures, piece_rows, read
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_keys, within_runs
+
+# What a change of raw state may have altered.
+ROW, COLUMN, SLOT, EVERYTHING = range(4)
 
 
-def _touched(likelihood: Likelihood) -> tuple[Array, Array, Array]:
-    """Step, kind and index of what may have changed: a sender's row (0), a receiver's column (1), a slot (2) or all
-    (3).
-    """
+def _touches(likelihood: Likelihood) -> tuple[Array, Array, Array]:
+    """The step, the kind and the actor or slot of each change, in order."""
     steps, log, registers = likelihood.steps, likelihood.timeline.log, likelihood.program.registers
     if likelihood.program.rescans:
-        return np.arange(len(steps)), np.full(len(steps), 3), np.zeros(len(steps), int)
+        return np.arange(len(steps)), np.full(len(steps), EVERYTHING), np.zeros(len(steps), int)
     log = log[: steps["logged"][-1]]
     step = np.searchsorted(steps["logged"], np.arange(len(log)), "right")
-    scope, reaches = registers["scope"][log["register"]], (registers["parts"] | registers["slots"])[log["register"]] > 0
-    kinds = [
-        (scope == ACTOR) & reaches[:, 0],
-        (scope == ACTOR) & reaches[:, 1],
-        scope == DYAD,
-        (scope != ACTOR) & (scope != DYAD),
+    scope, sides = registers["scope"][log["register"]], (registers["parts"] | registers["slots"])[log["register"]] > 0
+    kinds = {ROW: sides[:, 0], COLUMN: sides[:, 1], SLOT: scope == DYAD, EVERYTHING: scope == NETWORK}
+    found = [
+        np.array([step, np.full(len(log), kind), log["index"]])[:, mask & (step > 0)] for kind, mask in kinds.items()
     ]
-    found = [np.array([step[mask], np.full(mask.sum(), kind), log["index"][mask]]) for kind, mask in enumerate(kinds)]
-    table = np.hstack([[[0], [3], [0]], *(part[:, part[0] > 0] for part in found)])
+    table = np.hstack([[[0], [EVERYTHING], [0]], *found])
     step, kind, index = table[:, np.argsort(table[0], kind="stable")]
     return step, kind, index
 
 
 def count_changed_rows(likelihood: Likelihood) -> int:
     """How many rows `merged_rows` reads, and so the most that it can give."""
-    model = likelihood.model
+    model, dyads = likelihood.model, len(Candidates(likelihood.model))
     row = len(model.events.roster) * model.layers
-    sizes = np.array([row, row, model.layers, len(Candidates(model))])
-    return min(
-        int(sizes[_touched(likelihood)[1]].sum()) + likelihood.count(None),
-        len(likelihood.steps) * len(Candidates(model)),
-    )
+    touched = np.array([row, row, model.layers, dyads])[_touches(likelihood)[1]].sum()
+    return min(int(touched) + likelihood.count(None), len(likelihood.steps) * dyads)
+
+
+def _runs(likelihood: Likelihood, candidates: Candidates, kind: Array, index: Array) -> tuple[Array, Array, Array]:
+    """A list of candidates in which what each change touches is a run; and where those begin, and their lengths."""
+    everyone = np.arange(len(candidates))
+    senders, receivers, _ = candidates.decode(everyone)
+    slots = pair_keys(*likelihood.final.history.graph.ends[:, index * (kind == SLOT)])
+    searches = {ROW: (senders, index), COLUMN: (receivers, index), SLOT: (pair_keys(senders, receivers), slots)}
+    orders, begin, end = [], np.zeros(len(kind), int), np.full(len(kind), len(candidates))
+    for own, (keys, wanted) in searches.items():
+        orders.append(np.argsort(keys, kind="stable"))
+        for bound, side in ((begin, "left"), (end, "right")):
+            bound[kind == own] = keys[orders[-1]].searchsorted(wanted[kind == own], side)  # type: ignore[call-overload]
+    return np.concatenate([*orders, everyone]), begin + len(candidates) * kind, end - begin
 
 
 def merged_rows(likelihood: Likelihood) -> Iterator[Rows]:
-    """Only dyads that may have changed are read."""
-    model, candidates = likelihood.model, Candidates(likelihood.model)
-    senders, receivers, _ = candidates.decode(np.arange(len(candidates)))
-    by_side = [np.argsort(ends, kind="stable") for ends in (senders, receivers)]
-    starts = [
-        np.searchsorted(ends[order], np.arange(len(model.events.roster) + 1))
-        for ends, order in zip((senders, receivers), by_side, strict=True)
-    ]
-    pair_keys, slot_ends = senders.astype(np.int64) << 32 | receivers, likelihood.final.history.graph.ends
-    step, kind, index = _touched(likelihood)
-    # Each touch is a run of `numbers`: a row, a column, one dyad's layers, or everything.
-    numbers = np.concatenate([*by_side, np.arange(len(candidates))])
-    begin = np.zeros(len(step), int)
-    end = np.full(len(step), len(candidates))
-    for side in (0, 1):
-        begin[kind == side], end[kind == side] = (
-            starts[side][index[kind == side]],
-            starts[side][index[kind == side] + 1],
-        )
-    slots = slot_ends[0, index[kind == 2]].astype(np.int64) << 32 | slot_ends[1, index[kind == 2]]
-    begin[kind == 2], end[kind == 2] = np.searchsorted(pair_keys, slots), np.searchsorted(pair_keys, slots, "right")
-    lengths, begin = end - begin, begin + len(candidates) * np.minimum(kind, 2)
-    groups = np.cumsum(np.bincount(step, lengths, len(likelihood.steps))) // piece_rows(likelihood)
-    cuts = [0, *(np.flatnonzero(np.diff(groups)) + 1), len(likelihood.steps)]
+    """Only dyads that may have changed, or that had an event, are read."""
+    candidates, steps = Candidates(likelihood.model), len(likelihood.steps)
+    step, kind, index = _touches(likelihood)
+    listed, begin, lengths = _runs(likelihood, candidates, kind, index)
+    pieces = np.cumsum(np.bincount(step, lengths, steps)) // piece_rows(likelihood)
     merger = _Merger(len(candidates), exposures(likelihood))
-    for first, last in itertools.pairwise(cuts):
+    for first, last in itertools.pairwise([0, *(np.flatnonzero(np.diff(pieces)) + 1), steps]):
         span = slice(*np.searchsorted(step, [first, last]))
-        within = np.arange(lengths[span].sum()) - np.repeat(np.cumsum(lengths[span]) - lengths[span], lengths[span])
-        touched = (
-            np.repeat(step[span], lengths[span]) * len(candidates)
-            + numbers[np.repeat(begin[span], lengths[span]) + within]
-        )
-        had_step, had = likelihood.events_of(np.arange(first, last))
-        at, number = np.divmod(
-            np.union1d(
-                touched, had_step * len(candidates) + candidates.encode(had["sender"], had["receiver"], had["type"])
-            ),
-            len(candidates),
-        )
-        yield merger.add(number, *read(likelihood, at, *candidates.decode(number)))
+        touched = listed[np.repeat(begin[span], lengths[span]) + within_runs(lengths[span])]
+        event_steps, events = likelihood.events_of(np.arange(first, last))
+        numbers = np.append(touched, candidates.encode(events["sender"], events["receiver"], events["type"]))
+        at = np.append(np.repeat(step[span], lengths[span]), event_steps)
+        at, numbers = np.divmod(np.unique(at * len(candidates) + numbers), len(candidates))
+        yield merger.add(numbers, *read(likelihood, at, *candidates.decode(numbers)))
     yield merger.finish()
 
 

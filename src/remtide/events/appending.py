@@ -8,7 +8,7 @@ import polars as pl
 
 from remtide.events.attributes import read_attributes
 from remtide.events.clock import DAY
-from remtide.events.events import Events, joined
+from remtide.events.events import Events, in_order, joined
 from remtide.events.period import Period
 from remtide.events.reading import Rows, listed_roster, merged_reading, read_rows, with_rows
 from remtide.events.roster import RECEIVER, SENDER, Roster, respelled
@@ -75,8 +75,7 @@ def append_events(
     )
     # The last time point may have gained events, so it is put in order again.
     kept = events.before(since)
-    tail = joined([events.records[kept:], with_rows(grown, rows).records])
-    tail = tail[np.lexsort([tail[name] for name in ("type", "weight", "receiver", "sender", "time")])]
+    tail = in_order(joined([events.records[kept:], with_rows(grown, rows).records]))
     grown = replace(
         grown,
         records=joined([events.records[:kept], tail]),

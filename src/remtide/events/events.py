@@ -23,6 +23,11 @@ def joined(parts: list[Array]) -> Array:
     return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(EVENT)
 
 
+def in_order(records: Array) -> Array:
+    """Sorted as `read_events` sorts them, so that the order within a time point is never the input's."""
+    return records[np.lexsort([records[name] for name in ("type", "weight", "receiver", "sender", "time")])]
+
+
 @dataclass(frozen=True)
 class Reading:
     """How the events were read, for the summary and for reading more of them in the same way."""

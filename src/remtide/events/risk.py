@@ -8,7 +8,7 @@ import numpy as np
 from remtide.events.attributes import read_attributes
 from remtide.events.events import Events
 from remtide.events.roster import RECEIVER, SENDER
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_ends, pair_keys
 from remtide.support.errors import RemtideError
 
 PAIR = np.dtype([("sender", "i4"), ("receiver", "i4"), ("since", "f8")])
@@ -96,12 +96,12 @@ def make_risk_set(events: Events, choice: Any) -> RiskSet:
 
 
 def _keys(pairs: Any) -> Array:
-    return pairs["sender"].astype(np.int64) << 32 | pairs["receiver"]
+    return pair_keys(pairs["sender"], pairs["receiver"])
 
 
 def _pairs(keys: Array, since: float) -> Array:
     pairs = np.empty(len(keys), PAIR)
-    pairs["sender"], pairs["receiver"], pairs["since"] = keys >> 32, keys & 0xFFFFFFFF, since
+    (pairs["sender"], pairs["receiver"]), pairs["since"] = pair_ends(keys), since
     return pairs
 
 

@@ -10,7 +10,7 @@ from remtide.effects.model import Model
 from remtide.engine.building import state_at
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.state import State
-from remtide.events.events import Events, Reading, joined
+from remtide.events.events import Events, Reading, in_order, joined
 from remtide.events.period import observed_segments
 from remtide.simulation.bounds import Bound
 from remtide.simulation.scratch import require_calm
@@ -114,8 +114,7 @@ def overshoot(recent: Likelihood, coef: Array, bound: Bound, rng: np.random.Gene
 
 
 def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:
-    order = np.lexsort([draw.records[name] for name in ("type", "receiver", "sender", "time")])
-    records = joined([past, draw.records[order]])
+    records = joined([past, in_order(draw.records)])
     return replace(like, records=records, start=start, end=float(end), extras=None, reading=Reading())
 
 

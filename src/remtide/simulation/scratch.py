@@ -14,7 +14,7 @@ from remtide.engine.building import state_at
 from remtide.events.attributes import read_attributes
 from remtide.events.cells import as_names
 from remtide.events.clock import Clock
-from remtide.events.events import EVENT, Events
+from remtide.events.events import EVENT, Events, in_order
 from remtide.events.period import SEGMENT, Period
 from remtide.events.reading import listed_roster
 from remtide.events.risk import make_risk_set
@@ -124,7 +124,7 @@ def simulate_network(
     require_calm(draw, clock)
     if len(draw.records) < wanted < UNLIMITED and end is None:
         raise RemtideError(f"The rates fell to zero after {len(draw.records):,} events. Check the coefficients.")
-    records = draw.records[np.lexsort([draw.records[name] for name in ("type", "receiver", "sender", "time")])]
+    records = in_order(draw.records)
     return replace(
         network,
         records=records,

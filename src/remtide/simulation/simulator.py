@@ -13,7 +13,7 @@ from remtide.engine.views import make_view
 from remtide.events.events import EVENT
 from remtide.simulation.kernels.proposals import RUN, Proposals
 from remtide.simulation.kernels.running import run_events
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, within_runs
 from remtide.support.errors import RemtideError
 from remtide.support.parallel import stop_flag
 
@@ -157,7 +157,7 @@ def even_times(state: State, segments: Array, counts: Array) -> Array:
     lengths = segments["end"] - segments["begin"]
     observed = np.bincount(segments["batch"], lengths, len(counts))
     batch = np.repeat(np.arange(len(counts)), counts)
-    within = (np.arange(len(batch)) - np.repeat(np.cumsum(counts) - counts, counts) + 0.5) / counts[batch]
+    within = (within_runs(counts) + 0.5) / counts[batch]
     elapsed = (np.cumsum(observed) - observed)[batch] + within * observed[batch]
     at = np.searchsorted(np.cumsum(lengths), elapsed)
     return state.program.model.events.clock.tick_start(segments["end"][at] - (np.cumsum(lengths)[at] - elapsed))

@@ -1,4 +1,4 @@
-"""Array types and the normal quantile behind every interval."""
+"""Small pieces of array arithmetic that several layers need."""
 
 import math
 import numbers
@@ -27,6 +27,20 @@ def half_width(level: float) -> float:
 
 def two_sided_p(z: Array) -> Array:
     return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
+
+
+def within_runs(lengths: Array) -> Array:
+    """0, 1, 2, ... along each of some runs, end to end."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def pair_keys(senders: Array, receivers: Array) -> Array:
+    """One number for each dyad, which sorts by sender and then receiver."""
+    return senders.astype(np.int64) << 32 | receivers
+
+
+def pair_ends(keys: Array) -> tuple[Array, Array]:
+    return keys >> 32, keys & 0xFFFFFFFF
 
 
 def generator(seed: int | None) -> np.random.Generator:
