@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import re
 import shlex
+import warnings
 
 import pytest
 from conftest import ROOT, study_file
@@ -30,7 +31,8 @@ def test_the_code_of_a_page(page, tmp_path, request):
             for name in re.findall(r'"data/([\w.]+)"', code):
                 code = code.replace(f'"data/{name}"', repr(str(study_file(name))))
             if "import pymc" in code and not importlib.util.find_spec("pymc"):
-                pytest.skip("PyMC is not installed")
+                warnings.warn("PyMC is not installed, so its recipe was not run", stacklevel=1)
+                continue
             if language == "python":
                 exec(compile(code, str(page), "exec"), names)
             else:
