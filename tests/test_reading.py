@@ -134,7 +134,8 @@ def test_spreadsheet_serials():
     serials = CLEAN.with_columns((pl.col("time").dt.epoch("s") / 86400 + 25569).round(7))
     assert_clean(serials, time_format="excel")
     assert_clean(serials.rename({"time": "Date"}))
-    assert not rt.read_events(serials).clock.calendar
+    assert_clean(serials)
+    assert not rt.read_events(serials.with_columns(pl.col("time").round(2))).clock.calendar
 
 
 def test_date_and_time_in_two_columns():
@@ -205,6 +206,20 @@ def test_doubtful_attributes_are_refused_when_used(values, message):
     )
     with pytest.raises(rt.RemtideError, match=message):
         rt.statistics(events, 'send("x")')
+
+
+def test_a_missing_dyad_attribute_is_not_taken_for_zero():
+    frame = {"time": [1, 2], "from": ["a", "b"], "to": ["b", "a"]}
+    events = rt.read_events(frame, dyads={"from": ["a", "b"], "to": ["b", "a"], "km": ["2", "NA"]})
+    with pytest.raises(rt.RemtideError, match="missing for 'b' to 'a'"):
+        rt.statistics(events, 'tie("km")')
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("name", ["José", "\x1b[32mJosé", "ÅÄÖ ß", "Zoë ½"])
+def test_odd_names_do_not_sway_the_encoding(name, encoding, tmp_path):
+    (tmp_path / "e.csv").write_bytes(f"time,from,to\n1,{name},b\n".encode(encoding))
+    assert rt.read_events(tmp_path / "e.csv").table()["sender"][0] == name
 
 
 def test_quoted_names_are_kept_and_doubtful_ones_noted(tmp_path):

@@ -96,7 +96,7 @@ def _values(table: Table, name: str) -> pl.Series:
     except RemtideError:
         return as_names(column)  # ambiguous, which matters only if a formula uses it
     if (numbers.is_null() <= _missing(column)).all():
-        return numbers
+        return numbers.fill_null(np.nan)  # null is for a table that lacks the column
     text = as_names(column)
     truth = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
     return truth if (truth.is_null() <= _missing(column)).all() else text

@@ -40,7 +40,13 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
         raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
     keys = {"actors": ["actor"], "dyads": ["sender", "receiver"], "context": []}[kind]
     rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
-    rows = rows.filter(~pl.col("value").cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"]))
+    missing = pl.col("value").cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"])
+    if kind == "dyads" and (unknown := rows.filter(missing.all().over(keys))).height:
+        sender, receiver = unknown.row(0)[:2]
+        raise RemtideError(
+            f"Attribute {name!r} is missing for {sender!r} to {receiver!r}. Fill it in, or remove the row to mean 0."
+        )
+    rows = rows.filter(~missing)
     if (twice := rows.filter(rows.select(*keys, "time").is_duplicated())).height:
         who = " to ".join(repr(cell) for cell in twice.row(0)[: len(keys)]) or "the series"
         raise RemtideError(f"The {kind} table gives {who} two values of {name!r} at once. Keep one, or add times.")

@@ -71,7 +71,11 @@ def read_events(
     clock, times = settle_clock(rows.clock, rows.frame["time"].to_numpy(), resolution)
     rows = replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
     blank = blank_events(rows, {"actors": actors, "dyads": dyads, "context": context}, directed, self_loops, two_mode)
-    notes = (*rows.reading.notes, *doubts_about(blank.roster.names))
+    names, notes = blank.roster.names, (*rows.reading.notes, *doubts_about(blank.roster.names))
+    if actors is not None and len(
+        idle := names.filter(~names.is_in(pl.concat([rows.frame["sender"], rows.frame["receiver"]]).unique().implode()))
+    ):
+        notes += (f"At risk, though they have no events: {listing(idle, 4)}.",)
     return with_rows(blank, replace(rows, reading=replace(rows.reading, notes=notes)))
 
 

@@ -213,7 +213,13 @@ def _read_workbook(data: bytes, name: str, expected: Sequence[str]) -> list[Tabl
 def decode(data: bytes, name: str) -> str:
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+    # Names are no language, so the likeliest-looking text is not to be trusted: the strictest encoding that fits is.
+    match = min(
+        matches,
+        key=lambda fit: ("\0" in str(fit), "utf_8" not in fit.could_be_from_charset, fit.encoding != "cp1252"),
+        default=None,
+    )
     if match is None or "\0" in str(match):
         raise RemtideError(f"{name} is not a text table, Parquet or a workbook. Save it as CSV in UTF-8.")
     return str(match)

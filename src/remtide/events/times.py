@@ -152,7 +152,9 @@ def _kind_of_number(name: str, numbers: pl.Series) -> str:
         whole_dates = 1800 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2101 and (values % 1 == 0).all()
         if whole_dates and not _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form).null_count():
             return form
-    return "excel" if "date" in name.casefold() and 20_000 < low <= high < 60_000 else "number"
+    # Long decimals that are all whole seconds of a day can be nothing else.
+    of_days = (np.abs(values * DAY - np.rint(values * DAY)) < 0.01).all() and (values != values.round(4)).any()
+    return "excel" if (of_days or "date" in name.casefold()) and 20_000 < low <= high < 60_000 else "number"
 
 
 def _from_text(table: Table, name: str, options: TimeOptions) -> Times:
