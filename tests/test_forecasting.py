@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -174,6 +174,18 @@ def test_crps_by_its_definition():
     assert crps(draws, np.array([0.3]))[0] == pytest.approx(
         np.abs(draws - 0.3).mean() - np.abs(draws - draws.T).sum() / (2 * 50 * 49)
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_default_process_pool_gives_the_local_result_and_its_errors(plain):
+    formula = 'inertia(scaling="log") + send("age")'
+    local = rt.fit_dynamic(plain, formula, 50)
+    with ProcessPoolExecutor(2) as pool:
+        assert rt.fit_dynamic(plain, formula, 50, executor=pool).states().equals(local.states())
+        assert local.forecast(1, 20, 1, executor=pool).counts().equals(local.forecast(1, 20, 1).counts())
+        early = rt.fit_dynamic(plain, "inertia(window=(60, 70))", 50)
+        with pytest.raises(rt.RemtideError, match="With the first 1 batches"):
+            early.backtest(1, draws=5, executor=pool)
 
 
 class Saboteur:

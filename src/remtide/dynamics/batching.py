@@ -15,7 +15,8 @@ from remtide.engine.state import State
 from remtide.events.period import Schedule
 from remtide.events.scanning import is_spooled, release
 from remtide.support.arrays import Array
-from remtide.support.parallel import executor_map, in_threads
+from remtide.support.executors import executor_map
+from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
 Result = TypeVar("Result")

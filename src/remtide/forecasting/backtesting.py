@@ -21,7 +21,7 @@ from remtide.estimation.newton import NoEstimate, Problem, invert, maximise
 from remtide.forecasting.predictive import Drawing, Origin
 from remtide.support.arrays import Array, square_root
 from remtide.support.errors import RemtideError
-from remtide.support.parallel import executor_map
+from remtide.support.executors import executor_map
 from remtide.support.progress import track
 
 MAIN, STATIC = "dynamic", "static"

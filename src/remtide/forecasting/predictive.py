@@ -24,7 +24,8 @@ from remtide.simulation.simulator import Draw, Simulator, even_times
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count
-from remtide.support.parallel import executor_map, in_threads
+from remtide.support.executors import executor_map
+from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
 _RECENT_EVENTS = 200

@@ -1,10 +1,10 @@
-"""Threads for kernels that release the GIL, and executors that the user supplies."""
+"""Threads for kernels that release the GIL."""
 
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -70,23 +70,6 @@ def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
     if stop_flag()[0]:
         raise KeyboardInterrupt
     return function(item)
-
-
-def executor_map(executor: Any, function: Callable[..., Result], items: Iterable[Any]) -> Iterator[Result]:
-    """Results in order from a Dask client or a concurrent.futures executor."""
-    if not hasattr(executor, "submit"):
-        raise RemtideError(f"executor must be a Dask client or a concurrent.futures executor: {executor!r}.")
-    # A Dask client would otherwise hash each task's arrays to name it.
-    options = {"pure": False} if hasattr(executor, "scheduler_info") else {}
-    futures = [executor.submit(function, item, **options) for item in items]
-    try:
-        for future in futures:
-            yield future.result()
-    except BrokenExecutor as error:
-        raise RemtideError(f"The executor lost a worker and cannot go on ({error}). Start a new one.") from error
-    finally:
-        for future in futures:
-            future.cancel()
 
 
 @functools.cache
