@@ -130,6 +130,14 @@ def test_unix_times(scale):
     assert_clean(CLEAN.with_columns(pl.col("time").dt.epoch("s") * scale))
 
 
+def test_ten_digits_are_hours_only_if_every_row_is_one():
+    hours = [dt.datetime(2023, 7, 15, 12), dt.datetime(2024, 1, 1, 0)]
+    assert events_at(2023071512, 2024010100).table()["time"].to_list() == hours
+    assert events_at("15/07/2023 12", "01/01/2024 00", time_format="%d/%m/%Y %H").table()["time"].to_list() == hours
+    assert events_at(2023071512, 2023071599).table()["time"][0].year == 2034
+    assert events_at(1801011500, 1801011510).table()["time"][0].year == 2027
+
+
 def test_spreadsheet_serials():
     serials = CLEAN.with_columns((pl.col("time").dt.epoch("s") / 86400 + 25569).round(7))
     assert_clean(serials, time_format="excel")

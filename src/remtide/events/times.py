@@ -98,8 +98,10 @@ def _mostly_numbers(column: pl.Series) -> bool:
 
 
 def _with_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    # Polars takes no hour without its minute.
+    text, complete = (text + ":00", pattern + ":%M") if "%H" in pattern and "%M" not in pattern else (text, pattern)
     try:
-        return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        return text.str.to_datetime(complete, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError as error:
         raise RemtideError(f"time_format={pattern!r} is not usable: {str(error).splitlines()[0]}") from error
 
@@ -145,12 +147,14 @@ def _refuse_placeholders(table: Table, name: str, values: Array, options: TimeOp
 def _kind_of_number(name: str, numbers: pl.Series) -> str:
     values = numbers.to_numpy()
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    for digits, form in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        # Unix seconds have ten digits too, and begin with 18 in the years 2027 to 2030.
+        first_year, year = 1900 if digits == 10 else 1800, 10 ** (digits - 4)
+        whole_dates = first_year <= low / year <= high / year < 2101 and (values % 1 == 0).all()
+        if whole_dates and not _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form).null_count():
+            return form
     for form, per_second in _UNIX_UNITS.items():
         if 3e8 < low / per_second <= high / per_second < 4.2e9:
-            return form
-    for digits, form in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
-        whole_dates = 1800 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2101 and (values % 1 == 0).all()
-        if whole_dates and not _with_pattern(numbers.cast(pl.Int64).cast(pl.String), form).null_count():
             return form
     # Long decimals that are all whole seconds of a day can be nothing else.
     of_days = (np.abs(values * DAY - np.rint(values * DAY)) < 0.01).all() and (values != values.round(4)).any()
