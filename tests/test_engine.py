@@ -11,6 +11,7 @@ import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
 from remtide.effects.model import make_model
 from remtide.engine.building import whole_likelihood
+from remtide.engine.likelihood import Piece
 
 MEMORIES = {
     "counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"'],
@@ -198,6 +199,32 @@ def test_the_incremental_walk_equals_the_rescan(extra, timing, size):
     coef = np.random.default_rng(2).normal(0, size, likelihood.size)
     coef[-1] /= 1000 if ":" in extra else 1
     assert_same(likelihood.evaluate(coef), rescanned(events, formula, coef, timing))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        'inertia(scaling="prop") + reciprocity(scaling="prop")',
+        'outdegreeSender(scaling="log"):inertia(scaling="log")',
+        'indegreeReceiver(scaling="log"):reciprocity(window=50)',
+        'inertia(scaling="std"):indegreeSender(scaling="log") + otp(scaling="log")',
+        INCREMENTAL + " + psABXY() + rrankSend() + recencyContinue()",
+    ],
+)
+@pytest.mark.parametrize("kind", ["tie", "receiver"])
+@pytest.mark.parametrize(("actors", "count"), [(12, 100), (50, 400), (200, 3000)])
+def test_going_back_through_the_history_leaves_nothing_behind(formula, kind, actors, count):
+    if kind == "receiver":
+        formula = formula.replace(' + outdegreeSender(scaling="log")', "")
+    model, rng = make_model(busy_network(actors, count), formula, kind=kind), np.random.default_rng(3)
+    used = whole_likelihood(model)
+    for coef in rng.normal(0, 0.05, (3, used.size)):
+        assert_same(used.evaluate(coef), whole_likelihood(model).evaluate(coef))
+    (piece, *_), full = used.plan(None), used.program.full_coef(coef)
+    for first in rng.integers(len(piece.steps), size=6):
+        part = Piece(piece.steps[first : first + 20], piece.weights[first : first + 20])
+        expected = whole_likelihood(model).integrate(part, full)
+        np.testing.assert_allclose(used.integrate(part, full), expected, rtol=1e-8, atol=1e-8)
 
 
 def test_running_sums_do_not_drift_over_a_million_events():

@@ -65,6 +65,10 @@ def seek(v: View, log: Array, position: int, slots: int, write: bool) -> None:
                     start, stop = row_of(v.graph, side, change.index, slots)
                     for at in range(start, stop):
                         _mark(v, DYAD, v.graph.pool[0, at])
+                elif register.slots[side]:
+                    # So many marks need not cover every slot: going back also marks slots that are no longer listed.
+                    for term in v.terms:
+                        term.stale = True
     setup.position = position
 
 
