@@ -46,10 +46,10 @@ def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="f
     model = make_model(events, " + ".join(terms), timing, start, end, risk_set)
     coef = np.array(coef if timing == "ordinal" else [-1.0, *coef])
     twin_terms = [term.replace("FEtype()", 'FEtype("mail")') for term in terms]
-    assert_same(
-        whole_likelihood(model).evaluate(coef),
-        twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.layers),
-    )
+    expected = twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.layers)
+    likelihood = whole_likelihood(model)
+    for _ in range(2):  # the second pass starts from what the first left behind
+        assert_same(likelihood.evaluate(coef), expected)
 
 
 CASES = [(name, network) for name, effect in CATALOGUE.items() if name != "FEtype" for network in effect.networks]
