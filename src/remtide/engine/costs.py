@@ -18,7 +18,9 @@ _FEW_EVENTS = 20_000
 
 def require_room_for_paths(program: Program, records: Array) -> None:
     """Closure effects list every pair that a path joins, which around a busy actor is nearly all of them."""
-    for term in program.model.terms if len(records) > _FEW_EVENTS else ():
+    if len(records) <= _FEW_EVENTS:
+        return
+    for term in program.model.terms:
         trackers = [factor.dyad for factor in term.factors if isinstance(factor.dyad, Tracker)]
         for paths in (
             each

@@ -52,9 +52,10 @@ def read_attributes(
 
 def _actor_column(table: Table, names: pl.Series | None) -> str:
     usual = [found for name in ACTOR_COLUMNS if (found := table.find([name]))]
-    for column in dict.fromkeys([*usual, *table.frame.columns[:1]]) if names is not None and len(usual) != 1 else ():
-        if names is not None and names.is_in(respelled(as_names(table.frame[column]), names).implode()).any():
-            return column
+    if names is not None and len(usual) != 1:
+        for column in dict.fromkeys([*usual, *table.frame.columns[:1]]):
+            if names.is_in(respelled(as_names(table.frame[column]), names).implode()).any():
+                return column
     if not usual:
         raise RemtideError(
             f'{table.source} has no column of actors among {listing(table.frame.columns)}. Call it "actor".'
