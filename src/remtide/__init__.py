@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from remtide.api.backtest import Backtest
     from remtide.api.checks import GoodnessOfFit
+    from remtide.api.comparing import compare
     from remtide.api.describing import describe
     from remtide.api.dynamic import DynamicFit, fit_dynamic, load
     from remtide.api.forecast import Forecast
     from remtide.api.reporting import write_report
     from remtide.api.shrinkage import BayesFit, LassoFit, fit_bayes, fit_lasso
     from remtide.api.simulating import example_events, simulate
-    from remtide.api.static import Fit, compare, fit
+    from remtide.api.static import Fit, fit
     from remtide.api.tables import export, poisson_table, statistics
     from remtide.dynamics.discount import Discount
     from remtide.dynamics.drift import Drift
@@ -35,7 +36,8 @@ __all__ = [
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
     "support.errors", "events.reading", "events.scanning", "report.reference", "api.static", "api.dynamic",
-    "api.checks", "api.simulating", "api.tables", "api.shrinkage", "api.describing", "api.reporting",
+    "api.comparing", "api.checks", "api.simulating", "api.tables", "api.shrinkage", "api.describing",
+    "api.reporting", "dynamics.drift", "dynamics.discount",
 )  # fmt: skip
 
 

@@ -51,7 +51,7 @@ class Fitted(Shown):
         model, period = self._model, self._model.period
         edges = np.linspace(period.start, period.end, _STATIC_BATCHES + 1)
         schedule = Schedule(
-            model.events.clock, model.events.hours, Length(edges[1] - edges[0]), period.start, tuple(edges)
+            model.events.clock, model.events.observation, Length(edges[1] - edges[0]), period.start, tuple(edges)
         )
         return Batches(model, schedule, schedule.batches(period.start, period.end))
 

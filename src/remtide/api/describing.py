@@ -6,22 +6,16 @@ import numpy as np
 import polars as pl
 
 from remtide.dynamics.scheduling import suggest_batch
-from remtide.effects.model import check_options
+from remtide.effects.defaults import default_formula
+from remtide.effects.model import Model, check_options, make_model
 from remtide.events.attributes import attribute_names
 from remtide.events.events import Events
-from remtide.events.period import modelled_period
 from remtide.events.risk import RiskSet
+from remtide.events.silences import Bound, find_silences
+from remtide.report.choices import period_in_words
 from remtide.report.text import Shown, Summary
 from remtide.support.arrays import pair_keys
 from remtide.support.errors import listing, plural
-
-
-def default_formula(events: Events, model: str = "tie") -> str:
-    """Repetition, reply and activity, as far as the network has them. Logs keep busy actors from dominating."""
-    names = ["inertia", "reciprocity", "outdegreeSender", "indegreeReceiver"] if events.directed else ["inertia", "sp"]
-    unfit = {"reciprocity"} if events.roster.two_mode else set()
-    unfit |= {"outdegreeSender"} if model == "receiver" else set()
-    return " + ".join(f'{name}(scaling="log")' for name in names if name not in unfit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +26,12 @@ class Description(Shown):
     batch: str  # the suggested length
     why: str
     formula: str
+    _model: Model
+
+    @property
+    def observed(self) -> list[tuple[Bound, Bound]]:
+        """The intervals between long silences, as `events.during` takes them."""
+        return list(find_silences(self.events, self._model.period).intervals or [(None, None)])
 
     def summary(self) -> Summary:
         events, facts = self.events, self.facts
@@ -40,12 +40,7 @@ class Description(Shown):
             f"with at most {plural(facts['most_at_once'], 'event')} at once.",
             f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
         ]
-        times = events.records["time"]
-        if len(times) > 20 and (gaps := np.diff(times)).max() > 0.2 * (times[-1] - times[0]):
-            lines.append(
-                f"Nothing happened from {' to '.join(map(events.clock.show, times[gaps.argmax() :][:2]))}. "
-                "Is a time mistyped?"
-            )
+        lines += period_in_words(self._model)
         tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
         lines += [
             f"Attributes in {kind}: {listing(names, 20)}."
@@ -60,8 +55,11 @@ class Description(Shown):
 def describe(events: Events) -> Description:
     """What the events hold, their busiest actors, and a batch length and formula to start with."""
     check_options(events, "interval", "tie")
-    period = modelled_period(events, None, None, from_first=True)
-    formula = default_formula(events)
+    first, last = events.time_range()
+    # Unless it is the only one, the first time point is history, as it is in a fit.
+    model = make_model(events, "1", from_first=first == last)
+    period = model.period
+    formula, _ = default_formula(events, period, "tie")
     records = events.records
     length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
     at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
@@ -78,5 +76,11 @@ def describe(events: Events) -> Description:
     table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})
     busiest = table.sort("events", "actor", descending=[True, False]).head(5)
     return Description(
-        events, facts, busiest if events.directed else busiest[:, :2], events.clock.show_length(length), why, formula
+        events,
+        facts,
+        busiest if events.directed else busiest[:, :2],
+        events.clock.show_length(length),
+        why,
+        formula,
+        model,
     )

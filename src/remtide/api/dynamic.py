@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,16 +17,20 @@ from remtide.dynamics.discount import Discount, Discounted
 from remtide.dynamics.drift import Drift
 from remtide.dynamics.fitting import Dynamics, Run, read_periods, run_model
 from remtide.dynamics.gathering import own_estimates
+from remtide.dynamics.jumps import Jump
 from remtide.dynamics.learned import Learned
+from remtide.dynamics.rivals import predictive_scores
+from remtide.dynamics.robust.influence import own_estimates_widened
 from remtide.dynamics.scheduling import schedule_model
 from remtide.dynamics.series import KINDS, Path
 from remtide.dynamics.storage import load_run, save_run
-from remtide.dynamics.variation import predictive_scores, variation_p_values
 from remtide.effects.model import Model
 from remtide.estimation.half_life import settled
-from remtide.events.appending import append_events
+from remtide.estimation.robust.errors import ErrorsOption, check_errors
+from remtide.events.appending import append_events, with_intervals
 from remtide.events.events import Events
-from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words, sudden_changes
+from remtide.report.choices import errors_in_words, piling_up_in_words
+from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Summary
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, check_choice, plural
@@ -47,8 +51,9 @@ class DynamicFit(Fitted):
     def _model(self) -> Model:
         return self._run.model
 
+    @computing
     def _coefs(self) -> Array:
-        return self._path("smoothed").mean
+        return self._run.tracking.paths["smoothed"].mean
 
     def _batches(self) -> Batches:
         return self._run.batches()
@@ -59,12 +64,14 @@ class DynamicFit(Fitted):
         return self._run.dynamics
 
     @property
+    def errors(self) -> Literal["model", "robust"]:
+        """Which errors the bands have. Under `Discount` they are always the model's own, as in the paper."""
+        return "model" if isinstance(self.dynamics, Discounted) else self._run.assessment.verdict.used
+
+    @property
     def periods(self) -> tuple[float, ...]:
         """The seasons in use, in batches."""
-        dynamics = self.dynamics
-        return (
-            dynamics.structure.periods if isinstance(dynamics, Learned) else (dynamics.period,) * (dynamics.period > 1)
-        )
+        return _periods_of(self._run.reported)
 
     @property
     def _starts(self) -> pl.Series:
@@ -77,7 +84,7 @@ class DynamicFit(Fitted):
 
     @computing
     def _scores(self) -> Array:
-        return self._run.estimates.scores
+        return self._run.tracking.scores
 
     @cached_property
     def _own_path(self) -> Path:
@@ -86,19 +93,23 @@ class DynamicFit(Fitted):
             notice(
                 f"{plural(missing, 'batch', 'batches')} cannot estimate every effect alone; those estimates are null."
             )
-        return path
+        if self.errors == "model":
+            return path
+        assessment = self._run.assessment
+        return own_estimates_widened(path, assessment.partitions).unknown_in(assessment.lone)
 
     @computing
     def _path(self, kind: str) -> Path:
         check_choice("kind", kind, (*KINDS, "batch"))
-        return self._own_path if kind == "batch" else self._run.estimates.paths[kind]
+        return self._own_path if kind == "batch" else self._run.paths[kind]
 
     def states(self, kind: str = "smoothed", level: float = 0.95) -> pl.DataFrame:
         """start, term, estimate, std_error, lower, upper; by batch and then term.
 
         Args:
             kind: "smoothed" uses all batches, "filtered" those up to each one, "predicted" those before it,
-                and "batch" each alone, with null where that gives no estimate.
+                and "batch" each alone, with null where that gives no estimate. "lasting" is the smoothed path without
+                its seasons and what passes within a few batches.
         """
         path = self._path(kind)
         std_error = np.where(np.isnan(path.mean), np.nan, path.std_error)
@@ -110,53 +121,74 @@ class DynamicFit(Fitted):
         return path.cov + 0 * path.mean[:, :, None] * path.mean[:, None, :]
 
     def changes(self) -> pl.DataFrame:
-        """Sudden changes: start, term, the chance that this term jumped, and its step in the smoothed path."""
-        found = sudden_changes(self.dynamics) if isinstance(self.dynamics, Learned) else []
-        batches, mean = np.array([batch for batch, _ in found], int), self._coefs()
-        columns = {
-            "probability": np.array([chance for _, chance in found], float),
-            "step": mean[batches] - mean[batches - 1],
-        }
-        return crossed(self._starts.gather(batches), pl.Series("term", self.terms), columns)
+        """A row for each term that very probably jumped: start, term, that probability, and the lasting path's step."""
+        mean = self._path("lasting").mean
+        jumps = self._jumps()
+        batches = np.array([jump.batch for jump in jumps], int)
+        coefficients = np.array([jump.coefficient for jump in jumps], int)
+        return pl.DataFrame(
+            {
+                "start": self._starts.gather(batches),
+                "term": pl.Series(self.terms).gather(coefficients),
+                "probability": np.array([jump.probability for jump in jumps], float),
+                "step": mean[batches, coefficients] - mean[batches - 1, coefficients],
+            }
+        )
 
-    @cached_property
     @computing
-    def _p_values(self) -> Array:
-        return variation_p_values(self._run.seen, self._batches().counts)
+    def _jumps(self) -> list[Jump]:
+        return self._run.jumps
+
+    @computing
+    def _p_values(self) -> pl.Series:
+        return pl.Series("p_value", self._run.p_values, nan_to_null=True)
 
     @computing
     def variation(self) -> pl.DataFrame:
         """Does it vary at all? A row for each term, and one for "all".
 
-        `p_value` tests that it is constant. `score` is the log-likelihood of each batch as predicted from
-        the earlier ones, summed from the second; `score_constant` is the same with it held constant.
+        `p_value` tests that it is constant; with robust errors, that the actors share no change. `score` is the
+        log-likelihood of each batch as predicted from the earlier ones, summed from the second, and `score_constant`
+        is the same with it held constant. The scores are of these actors' events, so they reward any movement.
         """
         score, constant = predictive_scores(self._run)
-        table = pl.DataFrame({"term": [*self.terms, "all"], "p_value": self._p_values})
+        table = pl.DataFrame({"term": [*self.terms, "all"], "p_value": self._p_values()})
         return table.with_columns(score=score, score_constant=pl.Series(constant, nan_to_null=True))
 
+    @computing
     def sentences(self, level: float = 0.95) -> list[str]:
         """For each term, whether and when it changes, in rate ratios."""
-        path, z = self._path("smoothed"), half_width(level)
-        return [path_in_words(self._run, path, at, self._p_values[at], z) for at in range(len(self.terms))]
+        return [path_in_words(self._run, at, half_width(level)) for at in range(len(self.terms))]
 
     def table(self) -> pl.DataFrame:
-        """For each term, the smoothed path's first, last, lowest and highest value, and the p-value of its being
-        constant.
-        """
-        mean = self._coefs()
+        """For each term, its lasting path's first, last, lowest and highest value, and the p-value of constancy."""
+        mean = self._path("lasting").mean
         ends = {"first": mean[0], "last": mean[-1], "lowest": mean.min(axis=0), "highest": mean.max(axis=0)}
-        return pl.DataFrame({"term": self.terms, **ends, "p_constant": self._p_values[:-1]})
+        return pl.DataFrame({"term": self.terms, **ends, "p_constant": self._p_values()[:-1]})
+
+    def _errors_in_words(self) -> str:
+        verdict = self._run.assessment.verdict
+        if isinstance(self.dynamics, Discounted) and verdict.used == "robust":
+            bands = (
+                "The bands are those of the paper's filter, which takes every event as independent, and are too narrow."
+            )
+            return f"{errors_in_words(verdict, 'Tests of change')} {bands}"
+        return errors_in_words(verdict, "Bands and tests")
 
     def _described(self) -> str:
         run, counts = self._run, self._batches().counts
         span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
         sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {span} events each."
-        return "\n".join([model_in_words(run.model, self.n_events), sizes, *self.notes])
+        lines = [model_in_words(run.model, self.n_events), sizes, *self.notes]
+        lines += [piling_up_in_words(run.model, dynamic=True), self._errors_in_words()]
+        return "\n".join(line for line in lines if line)
 
+    @computing
     def summary(self) -> Summary:
         head = f"State-space relational event model\n{self._described()}"
-        overall = f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values[-1]:.2g}."
+        overall = (
+            f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values()[-1]:.2g}."
+        )
         return Summary.of(self.events.summary(), head, dynamics_in_words(self._run), self.table(), overall)
 
     def plot(self, kind: str = "smoothed", level: float = 0.95, terms: list[str] | None = None) -> "Figure":
@@ -167,10 +199,9 @@ class DynamicFit(Fitted):
             self.terms[self._model.position(name, "terms")]
             for name in ([terms] if isinstance(terms, str) else terms or self.terms)
         ]
-        found = sudden_changes(self.dynamics) if isinstance(self.dynamics, Learned) else []
-        jumps = {name: [batch for batch, chance in found if chance[at] > 0.5] for at, name in enumerate(self.terms)}
-        if self.dynamics.moves_activity:
-            del jumps["baseline"]  # what jumped is the overall rate, which an effect alone can do
+        jumps: dict[str, list[int]] = {}
+        for jump in self._jumps():
+            jumps.setdefault(self.terms[jump.coefficient], []).append(jump.batch)
         states = self.states(kind, level).filter(pl.col("term").is_in(chosen))
         return plots.effect_paths(canvas.TimeAxis(self.events.clock, self._run.table), states, kind, level, jumps)
 
@@ -193,6 +224,7 @@ class DynamicFit(Fitted):
         actors: Any = None,
         dyads: Any = None,
         context: Any = None,
+        during: Any = None,
     ) -> "DynamicFit":
         """A new fit that has also seen later events. It only filters, so it costs those events alone.
 
@@ -201,18 +233,20 @@ class DynamicFit(Fitted):
             end: How far the network has now been observed; by default up to the last event.
             relearn: Learn the dynamics again from everything.
             actors, dyads, context: More rows for the attribute tables.
+            during: More intervals in which the network was observed, as `Events.during` takes them.
         """
         old, sources = self._model, {"actors": actors, "dyads": dyads, "context": context}
-        events, period, since = append_events(old.events, old.period, more_events, end, sources)
+        observed = with_intervals(old.events, old.period.end, during)
+        events, period, since = append_events(observed, old.period, more_events, end, sources)
         model = replace(
             old, events=events, period=period, risk=old.risk.including(events.records[events.before(since) :], since)
         )
         model.require_terms_of(old, period.end)
         run = self._run
-        return DynamicFit(
-            run_model(model, run.schedule, run.asked_afresh, run.periods) if relearn else run.extended(model),
-            self.notes,
-        )
+        if not relearn:
+            return DynamicFit(run.extended(model), self.notes)
+        schedule = replace(run.schedule, observation=events.observation)
+        return DynamicFit(run_model(model, schedule, run.asked_afresh, run.periods, None, run.errors), self.notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, with its events, to one file that `load` reads. A file there is replaced only once the new
@@ -234,6 +268,7 @@ class DynamicFit(Fitted):
         actors: Any = None,
         dyads: Any = None,
         context: Any = None,
+        during: Any = None,
         executor: Any = None,
     ) -> Forecast:
         """Simulate the next batches, each draw along its own path of the coefficients.
@@ -246,11 +281,12 @@ class DynamicFit(Fitted):
             set_coef: Terms to hold at a value, or at one for each batch.
             remove: Actors who leave at the end of the data.
             actors, dyads, context: Future attributes, as rows with times.
+            during: Future intervals of observation, as `Events.during` takes them. Only those are simulated.
             executor: A Dask client or a concurrent.futures executor.
         """
         sources = {"actors": actors, "dyads": dyads, "context": context}
         return make_forecast(
-            self._run, horizon, draws, seed, feedback, n_events, set_coef or {}, remove, sources, executor
+            self._run, horizon, draws, seed, feedback, n_events, set_coef or {}, remove, sources, during, executor
         )
 
     @computing
@@ -277,14 +313,30 @@ class DynamicFit(Fitted):
             compare: False scores this fit's own dynamics and the naive rules only.
         """
         return make_backtest(
-            self._run, self.periods, first, horizon, step, draws, seed, discounts, compare, feedback, executor
+            self._run,
+            _periods_of(self.dynamics),
+            first,
+            horizon,
+            step,
+            draws,
+            seed,
+            discounts,
+            compare,
+            feedback,
+            executor,
         )
+
+
+def _periods_of(dynamics: Learned | Discounted) -> tuple[float, ...]:
+    if isinstance(dynamics, Learned):
+        return dynamics.structure.periods
+    return (dynamics.period,) if dynamics.period > 1 else ()
 
 
 @computing
 def fit_dynamic(
     events: Events,
-    formula: str,
+    formula: str | None = None,
     batch: Any = "auto",
     period: Any = None,
     dynamics: str | Dynamics = "auto",
@@ -294,6 +346,7 @@ def fit_dynamic(
     risk_set: Any = "full",
     *,
     model: str = "tie",
+    errors: ErrorsOption = "auto",
     executor: Any = None,
 ) -> DynamicFit:
     """Fit a relational event model whose effects change from batch to batch.
@@ -303,6 +356,8 @@ def fit_dynamic(
         period: One or more seasons, in batches. By default the calendar's are tried.
         dynamics: "auto" learns how each effect moves; `Drift` settles parts of that; `Discount` is the paper's
             filter; and an earlier fit's `dynamics` are used as they are.
+        errors: As in `fit`. Robust errors temper the evidence that movement is learned from, widen the bands, and
+            count an effect as changing only if many actors change alike. `Discount`'s states are never altered.
         executor: A Dask client or a concurrent.futures executor, to fit the batches on.
 
     The other options are those of `fit`.
@@ -310,10 +365,11 @@ def fit_dynamic(
     asked = Drift() if isinstance(dynamics, str) and dynamics == "auto" else dynamics
     if not isinstance(asked, Discount | Discounted | Drift | Learned):
         raise RemtideError(f'dynamics must be "auto", a Drift, a Discount or a fit\'s dynamics, not {dynamics!r}.')
+    check_errors(errors)
     periods = read_periods(period)
     built, schedule, why = schedule_model(events, formula, batch, timing, start, end, risk_set, model)
     return DynamicFit(
-        run_model(settled(built), schedule, asked, periods, executor), (f"Batch length: {why}.",) * bool(why)
+        run_model(settled(built), schedule, asked, periods, executor, errors), (f"Batch length: {why}.",) * bool(why)
     )
 
 

@@ -12,7 +12,7 @@ from remtide.api.common import computing, crossed
 from remtide.dynamics.fitting import Run
 from remtide.engine.program import compile_model
 from remtide.engine.state import State
-from remtide.events.appending import with_attributes, with_newcomers
+from remtide.events.appending import with_attributes, with_intervals, with_newcomers
 from remtide.events.cells import as_names
 from remtide.events.events import Events
 from remtide.forecasting.predictive import Drawing, Origin, Outcomes
@@ -220,13 +220,15 @@ def make_forecast(
     set_coef: dict[str, Any],
     remove: Any,
     sources: dict[str, Any],
+    during: Any,
     executor: Any,
 ) -> Forecast:
     check_choice("feedback", feedback, FEEDBACK)
     model, rng, draws = run.model, generator(seed), check_count("draws", draws, 1, limits.DRAWS)
     if n_events is not None and model.timing == "interval":
         raise RemtideError("With interval timing the model itself says how many events there are. Leave out n_events=.")
-    origin = Origin.after(run, horizon)
+    observation = with_intervals(model.events, model.period.end, during).observation
+    origin = Origin.after(replace(run, schedule=replace(run.schedule, observation=observation)), horizon)
     limits.require_memory(
         24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
     )

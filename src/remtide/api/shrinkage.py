@@ -4,21 +4,23 @@ import numbers
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
 
 from remtide.api.common import computing, crossed
 from remtide.api.static import Constant, actor_effects
-from remtide.effects.model import make_model
+from remtide.effects.model import make_static_model
 from remtide.engine.building import whole_likelihood
 from remtide.estimation.half_life import settled
 from remtide.estimation.penalised import PenalisedPath, fit_path
 from remtide.estimation.posterior import Posterior, libraries, sample_posterior
 from remtide.estimation.priors import Prior, as_prior, shrunk_terms
 from remtide.estimation.random_effects import WithActors
+from remtide.estimation.robust.errors import ErrorsOption, check_errors
 from remtide.events.events import Events
+from remtide.report.choices import errors_in_words
 from remtide.report.text import Summary
 from remtide.support import limits
 from remtide.support.arrays import Array, generator, tail
@@ -49,6 +51,11 @@ class BayesFit(Constant):
     @property
     def cov(self) -> Array:
         return np.atleast_2d(np.cov(self.draws.T))
+
+    @property
+    def errors(self) -> Literal["model", "robust"]:
+        """Whether the posterior is that of the likelihood as it is, or widened to robust errors."""
+        return self._posterior.uncertainty.verdict.used
 
     @property
     def method(self) -> str:
@@ -84,11 +91,17 @@ class BayesFit(Constant):
             }
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
-        """term, estimate and std_error (the mean and sd), lower, upper, median, p_positive, r_hat, ess"""
+        """term, estimate and std_error (the mean and sd), model_error, lower, upper, median, p_positive, r_hat, ess
+
+        Beside robust errors, `model_error` is what the likelihood alone would claim if events were independent.
+        """
+        std_error = self.draws.std(axis=0, ddof=1)
+        model_error = np.sqrt(np.diag(self._posterior.uncertainty.model_cov))
         lower, upper, median = np.quantile(self.draws, [tail(level), 1 - tail(level), 0.5], axis=0)
         columns = {
             "estimate": self.coef,
-            "std_error": self.draws.std(axis=0, ddof=1),
+            "std_error": std_error,
+            "model_error": model_error if self.errors == "robust" else std_error,
             "lower": lower,
             "upper": upper,
             "median": median,
@@ -112,7 +125,8 @@ class BayesFit(Constant):
         chains, draws, _ = self.chains.shape
         sampling = f"{chains} chains of {draws:,} draws, {self.divergences} divergent: {self.method}."
         head = self._described(f"Bayesian relational event model, {self.prior.family} prior", sampling)
-        return Summary.of(self.events.summary(), head, self.table(), self.warning)
+        errors = errors_in_words(self._posterior.uncertainty.verdict, "The likelihood's errors")
+        return Summary.of(self.events.summary(), head, self.table(), errors, self.warning)
 
     def plot(self, level: float = 0.95) -> "Figure":
         from remtide.report import plots
@@ -123,7 +137,7 @@ class BayesFit(Constant):
 @computing
 def fit_bayes(
     events: Events,
-    formula: str,
+    formula: str | None = None,
     prior: str | Prior = "horseshoe",
     seed: int | None = None,
     *,
@@ -133,7 +147,8 @@ def fit_bayes(
     tune: int = 500,
     chains: int = 4,
     exact: bool = False,
-    timing: str = "interval",
+    errors: ErrorsOption = "auto",
+    timing: str | None = None,
     start: Any = None,
     end: Any = None,
     risk_set: Any = "full",
@@ -146,19 +161,21 @@ def fit_bayes(
         exempt: Terms that are not shrunk. The baseline never is.
         draws, tune, chains: Draws kept and discarded in each chain, and the number of chains.
         exact: Run NUTS on the exact likelihood even where weighted draws would do.
+        errors: As in `fit`. Where they are robust, the likelihood is widened to match before it meets the prior.
 
     The other options are those of `fit`.
     """
+    check_errors(errors)
     chosen, rng = as_prior(prior), generator(seed)
     sizes = (
         check_count("draws", draws, 10, limits.DRAWS),
         check_count("tune", tune, 10, limits.DRAWS),
         check_count("chains", chains, 1, 64),
     )
-    built = settled(make_model(events, formula, timing, start, end, risk_set, model))
+    built = settled(make_static_model(events, formula, timing, start, end, risk_set, model))
     shrunk, likelihood = shrunk_terms(built, exempt), whole_likelihood(built)
     actors = WithActors(likelihood, random) if random else None
-    posterior = sample_posterior(likelihood, chosen, shrunk, actors, *sizes, exact, rng)
+    posterior = sample_posterior(likelihood, chosen, shrunk, actors, *sizes, exact, errors, rng)
     mean, sd = posterior.draws.mean(axis=(0, 1)), posterior.draws.std(axis=(0, 1))
     effects = actor_effects(actors, mean, sd, posterior.scales.mean(axis=(0, 1))) if actors else None
     found = BayesFit(built, mean[: likelihood.size], effects, chosen, posterior)
@@ -213,13 +230,13 @@ class LassoFit(Constant):
 @computing
 def fit_lasso(
     events: Events,
-    formula: str,
+    formula: str | None = None,
     mix: float = 1.0,
     holdout: float = 0.25,
     penalties: int = 30,
     *,
     exempt: Any = (),
-    timing: str = "interval",
+    timing: str | None = None,
     start: Any = None,
     end: Any = None,
     risk_set: Any = "full",
@@ -237,6 +254,6 @@ def fit_lasso(
     """
     if not (isinstance(mix, numbers.Real) and 0 <= mix <= 1 and isinstance(holdout, numbers.Real) and 0 < holdout < 1):
         raise RemtideError(f"mix must be from 0 to 1 and holdout between them, not {mix!r} and {holdout!r}.")
-    built = settled(make_model(events, formula, timing, start, end, risk_set, model))
+    built = settled(make_static_model(events, formula, timing, start, end, risk_set, model))
     path = fit_path(built, shrunk_terms(built, exempt), mix, holdout, check_count("penalties", penalties, 2, 1000))
     return LassoFit(built, path.coef, None, mix, path)

@@ -2,24 +2,28 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
 
 from remtide.api.checks import Fitted
-from remtide.api.common import computing, interval_columns
-from remtide.effects.model import Model, make_model
+from remtide.api.common import computing
+from remtide.effects.model import Model, make_static_model
 from remtide.engine.building import whole_likelihood
 from remtide.estimation.clustering import clustered_cov
-from remtide.estimation.half_life import HalfLife, with_half_life
-from remtide.estimation.newton import Problem, invert, maximise
+from remtide.estimation.half_life import HalfLife, Profile
+from remtide.estimation.newton import Problem, maximise
 from remtide.estimation.random_effects import WithActors, fit_mixed
-from remtide.estimation.regression import fit_sampled
+from remtide.estimation.robust.errors import ErrorsOption, Uncertainty, Verdict, check_errors
+from remtide.estimation.robust.estimates import exact_estimate, mixed_estimate
+from remtide.estimation.robust.static import assess
+from remtide.estimation.sampled import fit_sampled
 from remtide.events.events import Events
+from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words, piling_up_in_words
 from remtide.report.sentences import length_in_words, model_in_words
 from remtide.report.text import Summary
-from remtide.support.arrays import Array, two_sided_p
+from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError
 
 if TYPE_CHECKING:
@@ -68,6 +72,7 @@ class Constant(Fitted):
             title,
             model_in_words(self.model, self.n_events),
             *notes,
+            piling_up_in_words(self.model, dynamic=False),
             spread and f"Standard deviation of the random effects: {spread}.",
         )
         return "\n".join(line for line in lines if line)
@@ -87,10 +92,35 @@ def actor_effects(actors: WithActors, coef: Array, std_error: Array, sd: Array) 
 class Fit(Constant):
     """A maximum likelihood fit. `coef` and `cov` are in the order of `terms`."""
 
-    cov: Array
+    _uncertainty: Uncertainty
     _loglik: float | None
     half_life: HalfLife | None = None
-    note: str = ""
+    _controls: int | None = None
+
+    @property
+    def errors(self) -> Literal["model", "robust"]:
+        """Which errors `cov` and the table have."""
+        return self._uncertainty.verdict.used
+
+    @property
+    def cov(self) -> Array:
+        """NaN in the row and column of a term that rests on one actor."""
+        return self._uncertainty.cov
+
+    @property
+    def model_cov(self) -> Array:
+        """The covariance that the model itself gives, which takes every event as independent."""
+        return self._uncertainty.model_cov
+
+    @property
+    def degrees_of_freedom(self) -> Array:
+        """Of the t distribution behind each interval and p-value. The model's own errors have infinitely many."""
+        return self._uncertainty.df
+
+    @property
+    def dispersion(self) -> float:
+        """The median ratio of the variances in `cov` to those in `model_cov`."""
+        return self._uncertainty.dispersion
 
     @property
     def loglik(self) -> float:
@@ -115,23 +145,39 @@ class Fit(Constant):
         return self.deviance + math.log(self.n_events) * self.n_parameters
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
-        """term, estimate, std_error, lower, upper, z, p_value"""
+        """term, estimate, std_error, model_error, lower, upper, z, p_value"""
         std_error = np.sqrt(np.diag(self.cov))
+        reach = half_width(level, self.degrees_of_freedom) * std_error
         z = self.coef / std_error
-        return pl.DataFrame(
-            {"term": self.terms, **interval_columns(self.coef, std_error, level), "z": z, "p_value": two_sided_p(z)}
-        )
+        columns = {
+            "term": self.terms,
+            "estimate": self.coef,
+            "std_error": std_error,
+            "model_error": np.sqrt(np.diag(self.model_cov)),
+            "lower": self.coef - reach,
+            "upper": self.coef + reach,
+            "z": z,
+            "p_value": two_sided_p(z, self.degrees_of_freedom),
+        }
+        return pl.DataFrame(columns).fill_nan(None)
 
     def summary(self) -> Summary:
-        interval = ""
+        notes = []
         if self.half_life:
             lower, upper = (length_in_words(self.model, end) for end in (self.half_life.lower, self.half_life.upper))
-            interval = f"Its 95% interval: {lower} to {upper}."
-        head = self._described("Relational event model", interval, self.note)
-        scores = self._loglik is not None and (
-            f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."
-        )
-        return Summary.of(self.events.summary(), head, self.table(), scores or None)
+            notes.append(f"The half-life's 95% interval: {lower} to {upper}.")
+        if self._controls:
+            notes.append(f"Estimated from about {self._controls:,} sampled controls an event.")
+        errors = [errors_in_words(self._uncertainty.verdict), degrees_of_freedom_in_words(self._uncertainty)]
+        scores = []
+        if self._loglik is not None:
+            scores.append(
+                f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."
+            )
+            if self.errors == "robust":
+                scores.append(criteria_in_words(self.dispersion))
+        head = self._described("Relational event model", *notes)
+        return Summary.of(self.events.summary(), head, self.table(), " ".join(errors).strip(), "\n".join(scores))
 
     def plot(self, level: float = 0.95) -> "Figure":
         from remtide.report import plots
@@ -142,13 +188,14 @@ class Fit(Constant):
 @computing
 def fit(
     events: Events,
-    formula: str,
-    timing: str = "interval",
+    formula: str | None = None,
+    timing: str | None = None,
     start: Any = None,
     end: Any = None,
     risk_set: Any = "full",
     *,
     model: str = "tie",
+    errors: ErrorsOption = "auto",
     cluster: str | None = None,
     random: Any = None,
     controls: int | None = None,
@@ -158,102 +205,62 @@ def fit(
 
     Args:
         events: From `read_events` or `simulate`.
-        formula: Effects joined by +, : and *, such as 'inertia(scaling="std") + send("age")'.
+        formula: Effects joined by +, : and *, such as 'inertia(scaling="std") + send("age")'. By default, inertia,
+            reciprocity and activity within a window that is chosen from the data, after a burn-in of one window.
         timing: "interval" models when events happen; "ordinal" only their order, and has no baseline.
+            The default is "interval" with a formula, and "ordinal" without one.
         start, end: Events in [start, end) are modelled, and earlier ones are history.
         risk_set: "full", "active" (the dyads that ever have an event), or a table or list of dyads.
         model: "tie"; "actor" (who sends, then to whom); or "receiver" (the second step alone).
-        cluster: "time", "sender" or a column, for standard errors that allow for clustered events.
+        errors: "auto" gives the model's own errors where the events are no more dispersed than it allows, and
+            otherwise "robust" ones, which survive messages, bursts and differences between actors. "model" gives
+            those of the R packages. The estimates are the same.
+        cluster: "time", "sender" or a column, for a plain sandwich by those clusters in place of `errors`.
         random: True, "sender" or "receiver", for actor effects with learned variances.
-        controls: Sample this many dyads for each event, where the formula is too dense to be exact.
+        controls: Sample about this many dyads for each event, where the formula is too dense to be exact.
         seed: For the sample of controls.
     """
+    check_errors(errors)
     if sum(bool(option) for option in (cluster, random, controls is not None)) > 1:
         raise RemtideError("cluster, random and controls cannot be combined. Give one of them.")
-    built, half_life, added = make_model(events, formula, timing, start, end, risk_set, model), None, 0.0
-    if built.estimates_half_life:
-        if controls is not None:
-            raise RemtideError(
-                'half_life="estimate" needs the exact likelihood. Give a length, or leave out controls=.'
-            )
-        built, half_life, added = with_half_life(built)  # type: ignore[assignment]
-    likelihood = whole_likelihood(built, sampled=controls is not None)
+    built = make_static_model(events, formula, timing, start, end, risk_set, model)
     if controls is not None:
-        evidence, cov, complete = fit_sampled(likelihood, controls, seed)
-        return Fit(
-            built,
-            evidence.coef,
-            None,
-            cov,
-            evidence.loglik if complete else None,
-            note=f"Estimated from {controls:,} sampled controls an event.",
-        )
+        return _fit_to_controls(built, controls, seed, errors)
+    if not built.estimates_half_life:
+        return _fit_exactly(built, cluster, random, errors)
+    profile = Profile(built)
+    found = _fit_exactly(profile.model, cluster, random, errors)
+    half_life, added = profile.interval()
+    uncertainty = replace(found._uncertainty, model_cov=found.model_cov + added)
+    if found.errors == "robust":
+        half_life, added = profile.interval(profile.dispersion())
+    return replace(found, half_life=half_life, _uncertainty=replace(uncertainty, cov=found.cov + added))
+
+
+def _fit_to_controls(model: Model, controls: int, seed: int | None, errors: ErrorsOption) -> Fit:
+    if model.estimates_half_life:
+        raise RemtideError('half_life="estimate" needs the exact likelihood. Give a length, or leave out controls=.')
+    likelihood = whole_likelihood(model, sampled=True)
+    sampled = fit_sampled(likelihood, controls, seed)
+    loglik = sampled.evidence.loglik if sampled.is_complete else None
+    uncertainty = assess(likelihood, sampled.estimate, errors)
+    return Fit(model, sampled.evidence.coef, None, uncertainty, loglik, _controls=controls)
+
+
+def _fit_exactly(model: Model, cluster: str | None, random: Any, errors: ErrorsOption) -> Fit:
+    likelihood = whole_likelihood(model)
     evidence = maximise(Problem.of(likelihood), likelihood.first_guess())
-    found = Fit(built, evidence.coef, None, invert(evidence.information), evidence.loglik, half_life)
-    if cluster:
-        cov, clusters = clustered_cov(likelihood, found.coef, found.cov, cluster)
-        found = replace(found, cov=cov, note=f"Standard errors are clustered by {cluster} ({clusters:,} clusters).")
     if random:
-        mixed, size = fit_mixed(actors := WithActors(likelihood, random), found.coef), likelihood.size
+        actors = WithActors(likelihood, random)
+        mixed = fit_mixed(actors, evidence.coef)
         effects = actor_effects(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
-        found = Fit(built, mixed.evidence.coef[:size], effects, mixed.cov[:size, :size], mixed.loglik, half_life)
-    return replace(found, cov=found.cov + added)
-
-
-def compare(*fits: Fit) -> pl.DataFrame:
-    """Fits of the same events side by side, each tested against the one before it where one is nested in the other.
-
-    Columns: formula, parameters, loglik, aic, bic, statistic, df, p_value.
-    """
-    from scipy.special import chdtrc
-
-    if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
-        raise RemtideError("compare takes two or more results of fit.")
-    if any(_ground(each) != _ground(fits[0]) for each in fits):
-        raise RemtideError(
-            "These fits differ in their events, period, risk set, timing or types, "
-            "so their likelihoods cannot be compared."
-        )
-    rows = []
-    for before, each in zip((None, *fits), fits, strict=False):
-        test: tuple[float | None, int | None, float | None] = (None, None, None)
-        if before is not None and before.model.kind == each.model.kind and not (before.note or each.note):
-            small, large = sorted((before, each), key=lambda one: one.n_parameters)
-            if _parts(small) < _parts(large) and _offsets(small) == _offsets(large):
-                statistic, df = max(2 * (large.loglik - small.loglik), 0.0), large.n_parameters - small.n_parameters
-                test = statistic, df, float(chdtrc(df, statistic))
-        rows.append((each.formula, each.n_parameters, each.loglik, each.aic, each.bic, *test))
-    schema = {
-        "formula": str,
-        "parameters": int,
-        "loglik": float,
-        "aic": float,
-        "bic": float,
-        "statistic": float,
-        "df": int,
-        "p_value": float,
-    }
-    return pl.DataFrame(rows, schema, orient="row")
-
-
-def _ground(each: Fit) -> tuple[Any, ...]:
-    model, records = each.model, each.events.records
-    modelled = [hash(records[name].tobytes()) for name in ("time", "sender", "receiver")]
-    return (
-        modelled,
-        model.period.start,
-        model.period.end,
-        model.timing,
-        model.kind == "receiver",
-        model.layers,
-        model.risk.size(each.events),
-        each.events.hours,
-    )
-
-
-def _parts(each: Fit) -> set[Any]:
-    return {frozenset(term.factors) for term in each.model.terms if not term.offset} | set(each.random_sd)
-
-
-def _offsets(each: Fit) -> set[Any]:
-    return {frozenset(term.factors) for term in each.model.terms if term.offset}
+        uncertainty = assess(likelihood, mixed_estimate(actors, mixed), errors)
+        return Fit(model, mixed.evidence.coef[: likelihood.size], effects, uncertainty, mixed.loglik)
+    estimate = exact_estimate(likelihood, evidence.coef, evidence.information)
+    if cluster:
+        cov, count = clustered_cov(likelihood, evidence.coef, estimate.model_cov, cluster)
+        verdict = Verdict(errors, "column", count=count, column=cluster)
+        uncertainty = Uncertainty(cov, estimate.model_cov, np.full(len(cov), count - 1.0), verdict)
+    else:
+        uncertainty = assess(likelihood, estimate, errors)
+    return Fit(model, evidence.coef, None, uncertainty, evidence.loglik)

@@ -6,10 +6,12 @@ from typing import Any
 import polars as pl
 
 from remtide.api.common import computing
-from remtide.effects.model import make_model
+from remtide.effects.model import Model, make_model
 from remtide.estimation.half_life import settled
 from remtide.estimation.poisson import plan_export, statistics_table
 from remtide.events.events import Events
+from remtide.report.choices import defaults_in_words, strays_in_words
+from remtide.support.progress import notice
 
 
 @computing
@@ -28,7 +30,7 @@ def statistics(
 @computing
 def poisson_table(
     events: Events,
-    formula: str,
+    formula: str | None,
     timing: str = "interval",
     start: Any = None,
     end: Any = None,
@@ -52,14 +54,14 @@ def poisson_table(
     The other options are those of `fit`.
     """
     return plan_export(
-        settled(make_model(events, formula, timing, start, end, risk_set, model)), compact, controls, seed
+        _tabled_model(events, formula, timing, start, end, risk_set, model), compact, controls, seed
     ).collect()
 
 
 @computing
 def export(
     events: Events,
-    formula: str,
+    formula: str | None,
     path: str | os.PathLike[str],
     timing: str = "interval",
     start: Any = None,
@@ -74,5 +76,17 @@ def export(
 ) -> int:
     """Stream `poisson_table` to a .parquet or .csv file in bounded memory, and return the rows written."""
     return plan_export(
-        settled(make_model(events, formula, timing, start, end, risk_set, model)), compact, controls, seed
+        _tabled_model(events, formula, timing, start, end, risk_set, model), compact, controls, seed
     ).write(path, overwrite)
+
+
+def _tabled_model(
+    events: Events, formula: str | None, timing: str, start: Any, end: Any, risk_set: Any, kind: str
+) -> Model:
+    """A table has no summary, so what was chosen for it is said at once."""
+    model = settled(make_model(events, formula, timing, start, end, risk_set, kind))
+    if model.defaults:
+        notice(f"{defaults_in_words(model)} Formula: {model.formula}")
+    if strays := strays_in_words(model):
+        notice(strays)
+    return model

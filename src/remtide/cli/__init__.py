@@ -28,6 +28,8 @@ _OPTIONS = (
     "model",
     "cluster",
     "dynamics",
+    "during",
+    "errors",
 )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Group, Parameter
 
 import remtide as rt
-from remtide.cli.options import Batching, Flag, Modelling, Output, Source, numbers
+from remtide.cli.options import MODEL, Batching, Flag, Modelling, Output, Source, numbers
 from remtide.cli.output import command_line, dynamic_json, events_json, show, show_json, static_json
 from remtide.support.errors import check_count
 from remtide.support.progress import notice
@@ -44,6 +44,7 @@ def fit(
     feedback: Annotated[Feedback, Parameter(group=_FORECAST)] = "bounded",
     n_events: Annotated[int | None, Parameter(group=_FORECAST)] = None,
     seed: Annotated[int, Parameter(group=_FORECAST)] = 1,
+    errors: Annotated[Literal["auto", "model", "robust"], Parameter(group=MODEL)] = "auto",
     static: Annotated[Flag, Parameter(group=_STATIC)] = False,
     prior: Annotated[str | None, Parameter(group=_STATIC)] = None,
     cluster: Annotated[str | None, Parameter(group=_STATIC)] = None,
@@ -68,6 +69,7 @@ def fit(
         feedback: Bound simulated rates, hold the statistics, or let them run free.
         n_events: With ordinal timing, the events in each future batch.
         seed: For everything random.
+        errors: The model's own, as in R; robust to messages, bursts and differences between actors; or as the data ask.
         static: Fit constant effects only.
         prior: A Bayesian fit: normal, student_t, ridge, lasso or horseshoe.
         cluster: Cluster the standard errors by time, sender or a column.
@@ -86,18 +88,21 @@ def fit(
     if output.out:
         require_free(output.out, output.overwrite)
     events, batching = (source or Source()).read(files), batching or Batching()
-    options = (modelling or Modelling()).options(events)
+    options = (modelling or Modelling()).options()
+    options["errors"] = errors
     if static:
         found = (
             rt.fit_bayes(events, prior=prior, random=random, seed=seed, **options)
             if prior
             else rt.fit(events, cluster=cluster, random=random, controls=controls, seed=seed, **options)
         )
+        _note_default(found)
         _write(found, None, output, seed)
         show_json({"read": events_json(events), **static_json(found)}) if output.json else show(found)
         return
     with batching.executor() as executor:
         dynamic = rt.fit_dynamic(events, **options, **batching.options(), executor=executor)
+        _note_default(dynamic)
         future = (
             None
             if forecast is None
@@ -110,6 +115,11 @@ def fit(
         seed,
         None if batching.batch or (source and source.stream) else _static_beside(events, options),
     )
+
+
+def _note_default(found: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> None:
+    if found._model.defaults:
+        notice(f"no --formula was given, so this is used: {found.formula}")
 
 
 def _static_beside(events: "rt.Events", options: dict[str, Any]) -> "rt.Fit | None":
@@ -141,7 +151,9 @@ def _finish(
             }
         )
     else:
-        beside = static and Summary.of("With constant effects:", *static.summary().blocks[2:])
+        beside = static and Summary.of(
+            f"With constant effects and {static.model.timing} timing:", *static.summary().blocks[2:]
+        )
         show(dynamic, beside, future and Summary.of(*future.summary().blocks[:-1]))
 
 
@@ -220,6 +232,7 @@ def update(
     actors: Path | None = None,
     dyads: Path | None = None,
     context: Path | None = None,
+    during: Path | None = None,
     forecast: int | None = None,
     draws: int = 1000,
     n_events: int | None = None,
@@ -240,6 +253,7 @@ def update(
         actors: More rows for the actors table.
         dyads: More rows for the dyads table.
         context: More rows for the context table.
+        during: More intervals in which the network was observed, as a table of start and end.
         forecast: Forecast this many batches.
         draws: Simulated futures.
         n_events: With ordinal timing, the events in each future batch.
@@ -252,7 +266,7 @@ def update(
         require_free(output.out, output.overwrite)
     if save and not output.overwrite:
         refuse_existing(save)
-    dynamic = rt.load(model).update(files, end, relearn, actors=actors, dyads=dyads, context=context)
+    dynamic = rt.load(model).update(files, end, relearn, actors=actors, dyads=dyads, context=context, during=during)
     _finish(
         dynamic, None if forecast is None else dynamic.forecast(forecast, draws, seed, n_events=n_events), output, seed
     )
@@ -311,8 +325,9 @@ def backtest(
         else:
             events = (source or Source()).read(files)
             dynamic = rt.fit_dynamic(
-                events, **(modelling or Modelling()).options(events), **batching.options(), executor=executor
+                events, **(modelling or Modelling()).options(), **batching.options(), errors="model", executor=executor
             )
+        _note_default(dynamic)
         found = dynamic.backtest(
             first, horizon, step, draws, seed, discounts=grid, feedback=feedback, executor=executor
         )
@@ -425,7 +440,7 @@ def export(
     if not output.overwrite:
         refuse_existing(output.out)
     events = (source or Source()).read(files)
-    options = (modelling or Modelling()).options(events)
+    options = (modelling or Modelling()).options()
     rows = rt.export(
         events, path=output.out, compact=compact, controls=controls, seed=seed, overwrite=output.overwrite, **options
     )

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 import remtide as rt
-from remtide.support.progress import notice
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+MODEL = Group("Model", sort_key=1)
 
 
 @Parameter(name="*", group=Group("Reading", sort_key=2))
@@ -54,26 +54,32 @@ class Source:
     "Keep only the events among this many busiest actors."
     hours: tuple[float, float] | None = None
     "Keep only these hours of each day, such as 9 19."
+    weekdays: str | None = None
+    "Keep only these days of the week, such as Mon-Fri."
+    during: Path | None = None
+    "A table of start and end: the intervals in which the network was observed, and will be in a forecast."
     stream: Flag = False
     "Read sorted files a batch at a time, for those larger than memory."
 
     def read(self, files: list[Path]) -> "rt.Events":
-        own = ("undirected", "between", "top_actors", "hours", "stream")
+        own = ("undirected", "between", "top_actors", "hours", "weekdays", "during", "stream")
         options = {name: value for name, value in asdict(self).items() if name not in own}
         events = (rt.scan_events if self.stream else rt.read_events)(files, directed=not self.undirected, **options)
         events = events.between(*self.between) if self.between else events
         events = events if self.top_actors is None else events.top_actors(self.top_actors)
-        return events.during_hours(*self.hours) if self.hours else events
+        events = events.during_hours(*self.hours) if self.hours else events
+        events = events if self.weekdays is None else events.during_weekdays(self.weekdays)
+        return events if self.during is None else events.during(self.during)
 
 
-@Parameter(name="*", group=Group("Model", sort_key=1))
+@Parameter(name="*", group=MODEL)
 @dataclass(kw_only=True)
 class Modelling:
     formula: str | None = None
     """Effects joined by +, such as 'inertia(scaling="std") + reciprocity()'. By default, log inertia,
-    reciprocity, sender out-degree and receiver in-degree."""
-    timing: Literal["interval", "ordinal"] = "interval"
-    "Model when events happen, or only their order."
+    reciprocity, sender out-degree and receiver in-degree, within a window that is chosen from the data."""
+    timing: Literal["interval", "ordinal"] | None = None
+    "Model when events happen, or only their order. It is interval, but ordinal for a static fit without --formula."
     model: Literal["tie", "actor", "receiver"] = "tie"
     "Dyads compete; or who sends and then to whom; or only to whom."
     start: Text = None
@@ -83,13 +89,9 @@ class Modelling:
     risk_set: str = "full"
     "full, active, or a table of sender and receiver."
 
-    def options(self, events: "rt.Events") -> dict[str, Any]:
-        from remtide.api.describing import default_formula
-
-        if self.formula is None:
-            self.formula = default_formula(events, self.model)
-            notice(f"no --formula was given, so this is used: {self.formula}")
-        return asdict(self)
+    def options(self) -> dict[str, Any]:
+        """Without --timing, each function has its own default."""
+        return {name: value for name, value in asdict(self).items() if name != "timing" or value}
 
 
 @Parameter(name="*", group=Group("Batches", sort_key=1))

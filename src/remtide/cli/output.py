@@ -50,7 +50,13 @@ def events_json(events: "rt.Events") -> dict[str, Any]:
 
 
 def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
-    found: dict[str, Any] = {"formula": fit.formula, "events_modelled": fit.n_events, "estimates": fit.table()}
+    found: dict[str, Any] = {
+        "formula": fit.formula,
+        "timing": fit.model.timing,
+        "errors": fit.errors,
+        "events_modelled": fit.n_events,
+        "estimates": fit.table(),
+    }
     if isinstance(fit, rt.BayesFit):
         found |= {"method": fit.method, "divergences": fit.divergences}
     elif fit._loglik is not None:
@@ -61,6 +67,7 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
 def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[str, Any]:
     found = {
         "formula": fit.formula,
+        "errors": fit.errors,
         "events_modelled": fit.n_events,
         "batch": fit._run.schedule.describe(),
         "periods": fit.periods,

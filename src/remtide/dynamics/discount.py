@@ -120,6 +120,7 @@ class Discounted:
             "predicted": Path(mean[0], cov[0]),
             "filtered": Path(mean[1], cov[1]),
             "smoothed": Path(smooth, smooth_cov),
+            "lasting": Path(smooth, smooth_cov),
         }
         return Estimates(paths, scores)
 

@@ -1,5 +1,6 @@
 """From batches to a filtered run: the evidence, and the dynamics that connect it."""
 
+import math
 import numbers
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,29 +10,31 @@ import numpy as np
 
 from remtide.dynamics.batching import Batches
 from remtide.dynamics.discount import Discount, Discounted
-from remtide.dynamics.drift import Drift, make_prior
-from remtide.dynamics.gathering import at_own_maxima, filter_online, first_evidence, moved_to
-from remtide.dynamics.kernels.kalman import NOISE, Observations
+from remtide.dynamics.drift import Drift
+from remtide.dynamics.gathering import at_own_maxima, filter_online
+from remtide.dynamics.jumps import Jump, probable_jumps
+from remtide.dynamics.kernels.kalman import Observations
 from remtide.dynamics.learned import Learned
-from remtide.dynamics.learning import Learner, draw_settings
-from remtide.dynamics.scheduling import natural_periods
-from remtide.dynamics.series import Estimates, Path, continued, gradients_at
-from remtide.dynamics.smoother import Belief
-from remtide.dynamics.structure import Structure
+from remtide.dynamics.robust.assessment import Assessment, assess_batches
+from remtide.dynamics.robust.influence import widened
+from remtide.dynamics.robust.scales import measure_dispersion
+from remtide.dynamics.robust.tallies import Tallies, gather_tallies, tally_shapes
+from remtide.dynamics.series import Estimates, Path, continued
+from remtide.dynamics.settling import Search, search_dynamics
+from remtide.dynamics.smoother import Belief, Smoother
+from remtide.dynamics.variation import SIGNIFICANT, variation_p_values
 from remtide.effects.model import Model
 from remtide.engine.building import state_at
 from remtide.engine.program import compile_model
 from remtide.engine.state import State
-from remtide.estimation.newton import invert, require_identified
+from remtide.estimation.newton import invert
+from remtide.estimation.robust.errors import ErrorsOption
 from remtide.events.period import Schedule
-from remtide.events.times import moment
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 Dynamics = Discount | Discounted | Drift | Learned
-_ROUNDS = 3
-_FEW_EVENTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +48,57 @@ class Run:
     periods: tuple[float, ...] | None
     belief: Belief | None  # before the last batch, which may still gain events
     state: State | None = None  # likewise; a loaded run has to replay its history first
+    errors: ErrorsOption = "model"  # as asked for
+    tallies: Tallies | None = None  # None under errors="model"
+
+    @property
+    def shared(self) -> Learned | None:
+        """The dynamics of what the actors share, if the errors are robust and those were learned."""
+        return self.dynamics.shared if isinstance(self.dynamics, Learned) and self.errors != "model" else None
+
+    @property
+    def reported(self) -> Learned | Discounted:
+        """The dynamics behind the paths, the bands and the words."""
+        return self.shared or self.dynamics
 
     @cached_property
-    def estimates(self) -> Estimates:
+    def assessment(self) -> Assessment:
+        return assess_batches(self.model, self.seen, self.tallies, self.errors, self.shared is not None)
+
+    @cached_property
+    def tracking(self) -> Estimates:
+        """The coefficients that these very actors had, whether or not others would. Checks and scores use them."""
         return self.dynamics.estimates(self.seen, self.table["phase"])
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        phase = self.table["phase"]
+        paths = (self.shared.estimates(self.seen, phase) if self.shared else self.tracking).paths
+        dynamics = self.reported
+        if isinstance(dynamics, Discounted) or not self.assessment.partitions:
+            return paths
+        smoother = Smoother(dynamics.structure, self.seen, phase, keeps_lasting=True)
+        smoother.filter(dynamics.typical)
+        paths = widened(paths, smoother, self.assessment.partitions)
+        return {kind: path.unknown_in(self.assessment.lone) for kind, path in paths.items()}
+
+    @cached_property
+    def p_values(self) -> Array:
+        """That each coefficient is constant, and then that all are. NaN for one that rests on one actor."""
+        found = variation_p_values(self.seen, self.batches().counts, self.assessment.partitions)
+        found[list(self.assessment.lone)] = np.nan
+        return found
+
+    @cached_property
+    def jumps(self) -> list[Jump]:
+        dynamics = self.reported
+        if isinstance(dynamics, Discounted):
+            return []
+        jumps = probable_jumps(dynamics, self.seen, self.table["phase"])
+        if not self.assessment.partitions:
+            return jumps
+        # Tempering allows for the usual dispersion, and one actor's great week can exceed that.
+        return [jump for jump in jumps if self.p_values[jump.coefficient] <= SIGNIFICANT]
 
     @cached_property
     def last_state(self) -> State:
@@ -73,17 +123,26 @@ class Run:
     def extended(self, model: Model) -> "Run":
         """Filter on through a longer period, beginning again at the last batch."""
         first, state = len(self.table) - 1, self.last_state.under(compile_model(model))
-        added = self.schedule.batches(state.now, model.period.end)
+        schedule = replace(self.schedule, observation=model.events.observation)
+        added = schedule.batches(state.now, model.period.end)
         if first + len(added) > limits.BATCHES:
             raise RemtideError(f"That would make {first + len(added):,} batches; the limit is {limits.BATCHES:,}.")
-        batches, belief = Batches(model, self.schedule, added, state), None
+        batches, belief = Batches(model, schedule, added, state), None
         if isinstance(self.dynamics, Learned):
             seen, belief = filter_online(batches, self.dynamics, self.belief)
         else:
             seen = at_own_maxima(batches, first, forgive_last=added["end"][-1] > model.period.end)
+        tallies = self.tallies and self.tallies.continued(first, gather_tallies(batches, seen))
         table, state = np.concatenate([self.table[:first], added]), batches.state_before(len(added) - 1)
         return replace(
-            self, model=model, table=table, seen=continued(self.seen, first, seen), belief=belief, state=state
+            self,
+            model=model,
+            schedule=schedule,
+            table=table,
+            seen=continued(self.seen, first, seen),
+            belief=belief,
+            state=state,
+            tallies=tallies,
         )
 
 
@@ -99,7 +158,12 @@ def read_periods(period: Any) -> tuple[float, ...] | None:
 
 
 def run_model(
-    model: Model, schedule: Schedule, asked: Dynamics, periods: tuple[float, ...] | None, executor: Any = None
+    model: Model,
+    schedule: Schedule,
+    asked: Dynamics,
+    periods: tuple[float, ...] | None,
+    executor: Any = None,
+    errors: ErrorsOption = "model",
 ) -> Run:
     table = schedule.batches(model.period.start, model.period.end)
     batches = Batches(model, schedule, table, None, executor) if len(table) else None
@@ -107,13 +171,15 @@ def run_model(
         show = model.events.clock.show
         raise RemtideError(f"There are no events to model from {show(model.period.start)} to {show(model.period.end)}.")
     size = len(model.names)
+    tally_cells = 0 if errors == "model" else sum(map(math.prod, tally_shapes(model)))
     limits.require_memory(
-        len(table) * size * (size * 12 + 200) * 16.0,
+        len(table) * (size * (size * 12 + 200) + 2 * tally_cells) * 16.0,
         f"Filtering {len(table):,} batches of {size} terms",
         "Choose longer batches.",
     )
     dynamics: Learned | Discounted
     belief = None
+    search = None
     if isinstance(asked, Discount | Discounted):
         dynamics = asked if isinstance(asked, Discounted) else _discounted(asked, model, periods, len(table))
         _require_size(dynamics.transitions.shape[1], size)
@@ -121,10 +187,20 @@ def run_model(
         if isinstance(asked, Discount) and asked.discount == "learn":
             dynamics = dynamics.best_discount(seen, table["phase"])
     else:
-        dynamics, known = (asked, None) if isinstance(asked, Learned) else _learn(batches, asked, periods)
+        found = asked if isinstance(asked, Learned) else search_dynamics(batches, asked, periods)
+        search = found if isinstance(found, Search) else None
+        dynamics = found.at_mode if isinstance(found, Search) else found
         _require_size(dynamics.structure.size, size)
-        seen, belief = filter_online(batches, dynamics, None, known)
-    return Run(model, schedule, table, seen, dynamics, asked, periods, belief, batches.state_before(len(table) - 1))
+        seen, belief = filter_online(batches, dynamics, None, search.reusable_evidence if search else None)
+    tallies = None if errors == "model" else gather_tallies(batches, seen)
+    if search:
+        partitions = assess_batches(model, seen, tallies, errors).partitions
+        if partitions:
+            dynamics = search.settled_with_shared(seen, measure_dispersion(partitions, model.has_baseline))
+        else:
+            dynamics = search.settled()
+    state = batches.state_before(len(table) - 1)
+    return Run(model, schedule, table, seen, dynamics, asked, periods, belief, state, errors, tallies)
 
 
 def _require_size(given: int, size: int) -> None:
@@ -139,81 +215,3 @@ def _discounted(asked: Discount, model: Model, periods: tuple[float, ...] | None
     return Discounted(
         discount, asked.matrices(model.names, batches), float(asked.prior_variance), int(periods[0]) if periods else 1
     )
-
-
-def _learn(batches: Batches, drift: Drift, periods: tuple[float, ...] | None) -> tuple[Learned, Observations | None]:
-    model, phase = batches.model, batches.table["phase"]
-    wishes, jumps, events = drift.wishes(model), _known_jumps(batches, drift), int(batches.counts.sum())
-    searching = periods is None and bool((wishes[NOISE + 2] < 0).any())
-    periods = natural_periods(batches.schedule, len(batches)) if searching else periods or ()
-    in_use = wishes[
-        [*range(NOISE + 1), *[NOISE + 1] * (drift.finds_changes or bool(len(jumps))), *[NOISE + 2] * bool(periods)]
-    ]
-    if (in_use >= 0).all():
-        # Nothing is learned, so nothing may depend on the data: an update then equals one fit.
-        size = len(model.names)
-        variance = np.where((np.arange(size) == 0) & model.has_baseline, 2500.0, 100.0)
-        structure = Structure(
-            np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.eye(size), variance, 0.0, periods
-        )
-        setting = make_prior(drift, wishes, structure, len(batches), events, len(jumps)).start(jumps)
-        return Learned(structure, setting, [setting], [setting]), None
-    seen, extremes = first_evidence(batches)
-    # Where the user speaks of the baseline itself, it cannot give way to the activity.
-    rotate = model.has_baseline and bool((in_use[:, 0] <= 0).all() and in_use[: NOISE + 1, 0].any())
-    structure = replace(_structure(model, seen, extremes, events, rotate), periods=periods)
-    learner = Learner(drift, wishes, seen, phase, events, batches.slivers)
-    best = learner.candidate(structure, jumps)
-    gains: dict[float, float] = {}
-    for _ in range(_ROUNDS):
-        best.smoother.filter(best.setting)
-        best.smoother.smooth()
-        moved = moved_to(
-            batches, learner.seen, best.smoother.restore(best.smoother.trace.mean[2], best.smoother.trace.cov[2])[0]
-        )
-        if moved is None:
-            break
-        learner = replace(learner, seen=moved)
-        best = learner.candidate(structure, jumps, best.setting, 8)
-    if searching:
-        best, gains = learner.with_supported_seasons(best)
-    if drift.finds_changes:
-        best = learner.with_changes(best)
-    draws, cautious = draw_settings(best, drift.finds_changes)
-    learned = Learned(best.smoother.structure, best.setting, draws, cautious, gains)
-    # On few events the filter may as well find every mode to the last digit.
-    return learned, learner.seen if events > _FEW_EVENTS else None
-
-
-def _known_jumps(batches: Batches, drift: Drift) -> Array:
-    clock, starts = batches.model.events.clock, batches.table["start"]
-    times = np.array([moment(clock, time, "A change") for time in drift.known_changes])
-    if len(
-        outside := times[
-            (times < batches.table["end"][0]) | (times >= max(batches.model.described[1], batches.model.period.end))
-        ]
-    ):
-        raise RemtideError(f"The change at {clock.show(outside[0])} must lie after the first batch and before the end.")
-    return np.unique(np.searchsorted(starts, times[times < batches.model.period.end], "right") - 1).astype(np.int64)
-
-
-def _structure(model: Model, seen: Observations, extremes: Array, events: int, rotate: bool) -> Structure:
-    size, pooled, ranges = len(model.names), seen.information.sum(axis=0), extremes[1] - extremes[0]
-    require_identified(model.names, pooled, events * np.abs(extremes).max(axis=0) ** 2)
-    cov, origin = invert(pooled), np.median(seen.point, axis=0)
-    centre = origin + cov @ gradients_at(seen, origin).sum(axis=0)
-    # A rare effect has a huge standard error, but it does not therefore move by huge amounts.
-    unit = np.minimum(np.sqrt(np.diag(cov) * events), 4 / np.where(ranges > 0, ranges, 1.0))
-    correlation = cov / np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
-    lean, first_lean, variance = np.zeros(size), np.zeros(size), np.full(size, 25.0)
-    if model.has_baseline:
-        unit[0] = 1.0
-        if rotate:
-            lean[1:] = pooled[0, 1:] / pooled[0, 0] * unit[1:]
-            early = np.cumsum(seen.information[:, 0], axis=0)
-            early = early[min(int(np.searchsorted(early[:, 0], 300)), len(early) - 1)]
-            first_lean[1:] = early[1:] / early[0] * unit[1:]
-            correlation[0, 1:] = correlation[1:, 0] = 0.0
-        else:
-            variance[0] *= max(cov[0, 0] * events, 1.0)
-    return Structure(centre, unit, lean, first_lean, correlation, variance, events / len(seen.loglik))

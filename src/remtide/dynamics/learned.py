@@ -23,6 +23,8 @@ class Learned:
     draws: list[Setting]  # from the posterior; estimates average over them
     cautious: list[Setting]  # from that under the cautious prior; bands average over them
     season_gains: dict[float, float] = field(default_factory=dict)  # of those that were tried unasked
+    # Learned from tempered evidence, where the errors are robust: the movement that the actors share.
+    shared: "Learned | None" = None
 
     def __repr__(self) -> str:
         return f"<learned dynamics of {self.structure.size} coefficients>"
@@ -47,6 +49,12 @@ class Learned:
         """Whether it is the overall rate that moves, rather than the baseline itself."""
         return bool(self.structure.lean.any())
 
+    @property
+    def typical(self) -> Setting:
+        """One setting that smooths about as much as the draws do together."""
+        sd = np.sqrt(np.mean([draw.sd**2 for draw in self.draws], axis=0))
+        return Setting(sd, np.mean([draw.shape for draw in self.draws], axis=0), self.mode.jumps)
+
     def static(self) -> "Learned":
         """The same prior, with nothing allowed to move."""
         still = Setting(self.mode.sd * 0, self.mode.shape, self.mode.jumps)
@@ -66,7 +74,7 @@ class Learned:
 
     def estimates(self, seen: Observations, phase: Array) -> Estimates:
         """The mean over the draws, with the mean squared error about it over the cautious ones."""
-        first = Smoother(self.structure, seen, phase)
+        first = Smoother(self.structure, seen, phase, keeps_lasting=True)
 
         def sums(draws: list[Setting]) -> tuple[Array, Array, Array]:
             smoother = first.copy()

@@ -11,7 +11,6 @@ from remtide.dynamics.smoother import Smoother
 from remtide.dynamics.structure import DAMPING, PERSISTENCE, Setting, Structure
 from remtide.support.arrays import Array
 from remtide.support.ascent import ascend
-from remtide.support.parallel import thread_map
 from remtide.support.progress import track
 
 # Budgets are in multiplications, never in seconds, so that every machine learns the same.
@@ -146,33 +145,31 @@ def _optimise(smoother: Smoother, prior: Prior, start: Setting, steps: int) -> C
     return Candidate(smoother, prior, setting_at(x), smoother.filter(setting_at(x)) - float(pull @ pull) / 2)
 
 
-def draw_settings(best: Candidate, jumps_move: bool) -> list[list[Setting]]:
-    """Settings from their posterior, and from that under the cautious prior, by Metropolis steps from the mode."""
-    sites = [("sd", tuple(at)) for at in np.argwhere(best.prior.free)]
-    sites += [("shape", (at,)) for at in range(best.prior.free_shape.sum())]
+def draw_settings(best: Candidate, prior: Prior, jumps_move: bool) -> list[Setting]:
+    """Settings from their posterior under this prior, by Metropolis steps from the mode."""
+    sites = [("sd", tuple(at)) for at in np.argwhere(prior.free)]
+    sites += [("shape", (at,)) for at in range(prior.free_shape.sum())]
     sites += [("jumps", (at,)) for at in range(len(best.setting.jumps) * jumps_move)]
     if not sites:
-        return [[best.setting], [best.setting]]
+        return [best.setting]
     sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 2, _SWEEPS))
-
-    def chain(prior: Prior) -> list[Setting]:
-        rng, smoother, current, draws = np.random.default_rng(0), best.smoother.copy(), best.setting, []
-        value = smoother.filter(current)
-        for sweep in track(range(sweeps), "Learning the dynamics", sweeps):
-            # The first sweep only switches parts off. So where few can be afforded, the mode is among the draws.
-            for field, at in (
-                sites if sweep else [(field, at) for field, at in sites if field == "sd" and prior.off[at]]
-            ):
-                proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
-                threshold = math.log(rng.random()) - log_ratio
-                inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
-                inside &= field != "sd" or proposal.sd[at] <= _LARGEST_SD
-                if inside and (proposed := smoother.filter(proposal)) - value > threshold:
-                    current, value = proposal, proposed
-            draws.append(current)
-        return draws[sweeps // 6 :]
-
-    return thread_map(chain, [best.prior, best.prior.cautious()])
+    rng = np.random.default_rng(0)
+    smoother = best.smoother.copy()
+    current = best.setting
+    value = smoother.filter(current)
+    draws = []
+    for sweep in track(range(sweeps), "Learning the dynamics", sweeps):
+        # The first sweep only switches parts off. So where few can be afforded, the mode is among the draws.
+        for field, at in sites if sweep else [(field, at) for field, at in sites if field == "sd" and prior.off[at]]:
+            proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
+            threshold = math.log(rng.random()) - log_ratio
+            inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
+            inside &= field != "sd" or proposal.sd[at] <= _LARGEST_SD
+            if inside and (proposed := smoother.filter(proposal)) - value > threshold:
+                current = proposal
+                value = proposed
+        draws.append(current)
+    return draws[sweeps // 6 :]
 
 
 def _propose(

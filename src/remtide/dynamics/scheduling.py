@@ -9,7 +9,7 @@ import numpy as np
 from remtide.effects.model import Model, check_options, make_model
 from remtide.events.clock import DAY, WEEK, Length
 from remtide.events.events import Events
-from remtide.events.period import Schedule, coarsened_for_edges, explicit_edges
+from remtide.events.period import Schedule, coarsened_for_edges, explicit_edges, observed_segments
 from remtide.events.times import moment
 from remtide.support.errors import RemtideError
 
@@ -27,8 +27,7 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
         unit = tick or 10.0 ** math.floor(math.log10((end - start) / 1e4))
         lengths = [Length(float(f"{unit * step * 10**power:.12g}")) for power in range(16) for step in (1, 2, 5)]
     lengths = [length for length in lengths if length.size >= tick] or [clock.resolution or lengths[-1]]
-    observed = events.hours[1] / DAY if events.hours else 1.0
-    batches = [max((end - start) / length.size * (observed if length.size < DAY else 1), 1) for length in lengths]
+    batches = [_count_batches(events, start, end, length) for length in lengths]
     wanted = max(10 * terms, 30)
     at = next((k for k, n in enumerate(batches) if n <= _MOST_AUTO_BATCHES and count / n >= wanted), len(lengths) - 1)
     why = (
@@ -43,8 +42,16 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
     return length, f"{clock.show_length(length)} is {why} ({count / batches[at]:,.1f} events a batch on average)"
 
 
+def _count_batches(events: Events, start: float, end: float, length: Length) -> float:
+    """Roughly how many batches of this length hold observed time."""
+    segments = observed_segments(events.clock, events.observation, np.array([start]), np.array([end]))
+    pauses = segments["begin"][1:] - segments["end"][:-1]
+    skipped = pauses[pauses >= length.size].sum()
+    return max((end - start - skipped) / length.size, 1)
+
+
 def schedule_model(
-    events: Events, formula: str, batch: Any, timing: str, start: Any, end: Any, risk_set: Any, kind: str
+    events: Events, formula: str | None, batch: Any, timing: str, start: Any, end: Any, risk_set: Any, kind: str
 ) -> tuple[Model, Schedule, str]:
     """The model, its schedule, and why that length if it was chosen here."""
     check_options(events, timing, kind)
@@ -57,6 +64,8 @@ def schedule_model(
             for edge, given in ((edges[0], start), (edges[-1], end))
         ]
         low = max(bounds[0], edges[0], -math.inf if events.start is None else events.start)
+        if formula is None and start is None:
+            low = max(low, make_model(events, None, timing, None, end, "full", kind).period.start)
         high = min(bounds[1], edges[-1], math.inf if events.end is None else events.end)
         start, end = clock.stamps(np.array([low, high])).to_list()
     model = make_model(events, formula, timing, start, end, risk_set, kind)
@@ -74,7 +83,7 @@ def schedule_model(
         )
     if edges and edges[-2] > events.time_range()[1]:
         why = "as listed; the batches after the last event count as observed, and empty"
-    schedule = Schedule(clock, events.hours, length, model.period.anchor, edges)
+    schedule = Schedule(clock, events.observation, length, model.period.anchor, edges)
     coarse = coarsened_for_edges(events, schedule.batches(model.period.start, model.period.end)["start"])
     if coarse is not events:
         return schedule_model(coarse, formula, batch, timing, start, end, risk_set, kind)
@@ -88,7 +97,8 @@ def natural_periods(schedule: Schedule, batches: int) -> tuple[float, ...]:
     if length.months:
         periods = [12 / length.months]
     elif per_day:
-        periods = [per_day, 7 * per_day, 365.25 * per_day]
+        per_week = schedule.observation.days_a_week * per_day
+        periods = [per_day, per_week, 365.25 * per_week / 7]
     elif schedule.clock.calendar and not schedule.edges and length.size % WEEK == 0:
         periods = [365.25 * DAY / length.size]
-    return tuple(float(period) for period in periods if 2 <= period <= (batches - 1) / 2)
+    return tuple(float(period) for period in dict.fromkeys(periods) if 2 <= period <= (batches - 1) / 2)

@@ -9,7 +9,7 @@ from remtide.dynamics.kernels.kalman import Observations
 from remtide.engine.evidence import Evidence
 from remtide.support.arrays import Array
 
-KINDS = ("predicted", "filtered", "smoothed")
+KINDS = ("predicted", "filtered", "smoothed", "lasting")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,13 @@ class Path:
     @property
     def std_error(self) -> Array:
         return np.sqrt(np.maximum(np.diagonal(self.cov, axis1=1, axis2=2), 0))
+
+    def unknown_in(self, coefficients: Sequence[int]) -> "Path":
+        """With NaN for the covariances of these coefficients."""
+        cov = self.cov.copy()
+        cov[:, list(coefficients)] = np.nan
+        cov[:, :, list(coefficients)] = np.nan
+        return Path(self.mean, cov)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from remtide.dynamics.kernels.kalman import SWING, TREND, Observations, Scores, Trace, run_filter, run_smoother
+from remtide.dynamics.series import KINDS
 from remtide.dynamics.structure import COMPENSATION, CORRELATION, DAMPING, PERSISTENCE, Setting, Structure, squashed
 from remtide.support.arrays import Array
 
@@ -21,27 +22,37 @@ class Belief:
 
 
 class Smoother:
-    """For the batches that follow `before`, or for all from the first."""
+    """For the batches that follow `before`, or for all from the first. The lasting path is made only if asked."""
 
-    def __init__(self, structure: Structure, seen: Observations, phase: Array, before: Belief | None = None) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        seen: Observations,
+        phase: Array,
+        before: Belief | None = None,
+        keeps_lasting: bool = False,
+    ) -> None:
         self.structure, self.before, self.loadings = structure, before, structure.loadings(phase)
         previous, first = (structure.first_lean,) * 2 if before is None else before.leans
         self.leans = np.vstack([previous, structure.leans(seen.information, first)])
         self.shear, self.basis = np.diff(self.leans[:-1], axis=0), structure.basis(self.leans[1:-1])
+        if structure.dispersion:
+            seen = structure.dispersion.tempered(seen)
         point = np.linalg.solve(self.basis, (seen.point - structure.centre)[..., None])[..., 0].copy()
         gradient = (seen.gradient[:, None] @ self.basis)[:, 0]
         information = self.basis.mT @ seen.information @ self.basis
         self.seen = Observations(point, seen.loglik, gradient, information)
         count, size, states = len(phase), structure.size, len(structure.loads_on)
         self.trace = Trace(
-            np.zeros((3, count, size)),
-            np.zeros((3, count, size, size)),
+            np.zeros((len(KINDS), count, size)),
+            np.zeros((len(KINDS), count, size, size)),
             np.zeros(count),
             np.zeros((count, size)),
             np.zeros((count, size, size)),
             np.zeros((count, size, size)),
             np.zeros((count, size, states)),
             np.zeros((2, size, states)),
+            np.zeros((count if keeps_lasting else 0, size, states)),
         )
 
     def copy(self) -> "Smoother":

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -17,10 +18,14 @@ from remtide.dynamics.drift import Drift
 from remtide.dynamics.fitting import Dynamics, Run
 from remtide.dynamics.kernels.kalman import NOISE, Observations
 from remtide.dynamics.learned import Learned
+from remtide.dynamics.robust.tallies import Tallies, tally_shapes
 from remtide.dynamics.structure import PERSISTENCE, Setting, Structure
+from remtide.dynamics.tempering import Dispersion
+from remtide.effects.defaults import Defaults
 from remtide.effects.model import Model
 from remtide.events.clock import Clock, Length
 from remtide.events.events import EVENT, Events, Reading
+from remtide.events.observation import Observation
 from remtide.events.period import BATCH, Period, Schedule
 from remtide.events.risk import PAIR, RiskSet
 from remtide.events.roster import Roster
@@ -29,7 +34,7 @@ from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 from remtide.support.writing import as_path, atomic
 
-FORMAT, VERSION = "remtide", 1
+FORMAT, VERSION = "remtide", 2
 _TABLES = ("actor_table", "dyad_table", "context_table", "extras")
 _STRUCTURE = ("centre", "unit", "lean", "first_lean", "correlation", "prior_variance")
 
@@ -41,6 +46,7 @@ def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> 
         **_columns("batches", run.table),
         **_columns("risk", model.risk.pairs),
         **{f"evidence/{name}": values for name, values in run.seen._asdict().items()},
+        **{f"tallies/{name}": values for name, values in (run.tallies._asdict() if run.tallies else {}).items()},
         **{f"actors/{name}": getattr(roster, name) for name in ("roles", "enter", "leave")},
     }
     description = {
@@ -48,11 +54,13 @@ def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> 
         "version": VERSION,
         "terms": model.names,
         "model": {name: getattr(model, name) for name in ("formula", "timing", "kind", "half_life", "described")},
+        "defaults": model.defaults and asdict(model.defaults),
+        "errors": run.errors,
+        "observation": _describe_observation(events.observation),
         "period": asdict(model.period),
         "risk_set": model.risk.kind,
         "events": {
-            name: getattr(events, name)
-            for name in ("directed", "self_loops", "weighted", "types", "start", "end", "hours")
+            name: getattr(events, name) for name in ("directed", "self_loops", "weighted", "types", "start", "end")
         },
         "actors": events.actors,
         "clock": asdict(events.clock),
@@ -84,6 +92,20 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "M" else str(value)
 
 
+def _describe_observation(observation: Observation) -> dict[str, Any]:
+    """JSON has no infinity, so an open side of an interval is null."""
+    intervals = [[time if math.isfinite(time) else None for time in pair] for pair in observation.intervals or ()]
+    return {"hours": observation.hours, "weekdays": observation.weekdays, "intervals": intervals or None}
+
+
+def _observation(described: dict[str, Any]) -> Observation:
+    intervals = tuple(
+        (-math.inf if start is None else float(start), math.inf if end is None else float(end))
+        for start, end in described["intervals"] or ()
+    )
+    return replace(Observation(**_tuples(described)), intervals=intervals or None)
+
+
 def _describe(dynamics: Dynamics) -> dict[str, Any]:
     if isinstance(dynamics, Learned):
         structure = {name: getattr(dynamics.structure, name) for name in (*_STRUCTURE, "batch_events", "periods")}
@@ -94,6 +116,8 @@ def _describe(dynamics: Dynamics) -> dict[str, Any]:
             "structure": structure,
             "settings": settings,
             "season_gains": list(dynamics.season_gains.items()),
+            "dispersion": dynamics.structure.dispersion and asdict(dynamics.structure.dispersion),
+            "shared": dynamics.shared and _describe(dynamics.shared),
         }
     return {
         "kind": type(dynamics).__name__,
@@ -108,9 +132,11 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
             description = json.loads(archive.read("model.json"))
             if description["format"] != FORMAT:
                 raise ValueError("it is of another format")
+            if description["version"] == 1:
+                description = _from_version_1(description)
             if description["version"] != VERSION:
                 raise RemtideError(
-                    f"{path} has format version {description['version']}, and this remtide reads {VERSION}. "
+                    f"{path} has format version {description['version']}, and this remtide reads up to {VERSION}. "
                     "Upgrade remtide."
                 )
             return _restore(description, archive), tuple(description["notes"])
@@ -128,6 +154,15 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
         pl.exceptions.PolarsError,
     ) as error:
         raise RemtideError(f"{path} is not a saved remtide model, or is damaged ({error}).") from error
+
+
+def _from_version_1(description: dict[str, Any]) -> dict[str, Any]:
+    """Such a fit had the model's own errors, and knew no observation but hours of the day."""
+    observation = {"hours": description["events"].pop("hours"), "weekdays": None, "intervals": None}
+    for dynamics in (description["dynamics"], description["asked"]):
+        if dynamics and dynamics["kind"] == "Learned":
+            dynamics |= {"dispersion": None, "shared": None}
+    return description | {"version": 2, "errors": "model", "defaults": None, "observation": observation}
 
 
 def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
@@ -154,19 +189,33 @@ def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
     }
     reading = Reading(**_tuples(description["reading"]))
     events = Events(
-        records("events", EVENT), roster, clock, **_tuples(description["events"]), **tables, reading=reading
+        records("events", EVENT),
+        roster,
+        clock,
+        **_tuples(description["events"]),
+        **tables,
+        observation=_observation(description["observation"]),
+        reading=reading,
     )
     risk = RiskSet(description["risk_set"], None if description["risk_set"] == "full" else records("risk", PAIR))
-    model = Model(events, period=Period(**description["period"]), risk=risk, **_tuples(description["model"]))
+    model = Model(
+        events,
+        period=Period(**_tuples(description["period"])),
+        risk=risk,
+        defaults=description["defaults"] and Defaults(**description["defaults"]),
+        **_tuples(description["model"]),
+    )
     rule = description["schedule"]
-    schedule = Schedule(clock, events.hours, Length(**rule["length"]), rule["anchor"], tuple(rule["edges"]))
+    schedule = Schedule(clock, events.observation, Length(**rule["length"]), rule["anchor"], tuple(rule["edges"]))
     seen = Observations(*(np.ascontiguousarray(array(f"evidence/{name}"), float) for name in Observations._fields))
     dynamics = _dynamics(description["dynamics"])
     if not isinstance(dynamics, Learned | Discounted):
         raise ValueError("its dynamics are not settled")
     asked = dynamics if description["asked"] is None else _dynamics(description["asked"])
     periods = None if description["periods"] is None else tuple(description["periods"])
-    run = Run(model, schedule, records("batches", BATCH), seen, dynamics, asked, periods, None)
+    errors = description["errors"]
+    tallies = None if errors == "model" else Tallies(*(array(f"tallies/{name}") for name in Tallies._fields))
+    run = Run(model, schedule, records("batches", BATCH), seen, dynamics, asked, periods, None, None, errors, tallies)
     _check(run, description["terms"])
     return (
         replace(run, belief=dynamics.belief_before_last(seen, run.table["phase"]))
@@ -187,14 +236,22 @@ def _dynamics(described: dict[str, Any]) -> Dynamics:
             **{name: np.array(own[name], float) for name in _STRUCTURE},
             batch_events=own["batch_events"],
             periods=tuple(own["periods"]),
+            dispersion=values["dispersion"] and _dispersion(**values["dispersion"]),
         )
         mode, draws, cautious = (
             list(map(_setting, values["settings"][name])) for name in ("mode", "draws", "cautious")
         )
-        return Learned(structure, mode[0], draws, cautious, dict(values["season_gains"]))
+        shared = None if values["shared"] is None else _dynamics(values["shared"])
+        if not isinstance(shared, Learned | None):
+            raise ValueError("its shared dynamics are not learned ones")
+        return Learned(structure, mode[0], draws, cautious, dict(values["season_gains"]), shared)
     if described["kind"] == "Discounted":
         return Discounted(**{**values, "transitions": np.array(values["transitions"], float)})
     return Drift(**values) if described["kind"] == "Drift" else Discount(**values)
+
+
+def _dispersion(white: list[list[float]], ratio: list[list[float]], has_baseline: bool) -> Dispersion:
+    return Dispersion(np.array(white, float), np.array(ratio, float), has_baseline)
 
 
 def _setting(saved: dict[str, Any]) -> Setting:
@@ -213,12 +270,19 @@ def _check(run: Run, terms: list[str]) -> None:
         [roster.roles.shape, roster.enter.shape, roster.leave.shape] == [(2, actors), (actors,), (actors,)],
         [values.shape for values in run.seen] == [(count, size), (count,), (count, size), (count, size, size)],
     ]
-    if isinstance(run.dynamics, Learned):
-        structure, seasons = run.dynamics.structure, len(run.dynamics.structure.periods)
+    if run.tallies:
+        sound.append([values.shape for values in run.tallies] == [(count, *shape) for shape in tally_shapes(run.model)])
+    for dynamics in (run.dynamics, getattr(run.dynamics, "shared", None)):
+        if not isinstance(dynamics, Learned):
+            continue
+        structure = dynamics.structure
+        seasons = len(structure.periods)
+        if structure.dispersion:
+            sound.append(structure.dispersion.white.shape == structure.dispersion.ratio.shape == (size, size))
         sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]
         shapes = [
             (each.sd.shape, each.shape.shape, len(each.jumps))
-            for each in (run.dynamics.mode, *run.dynamics.draws, *run.dynamics.cautious)
+            for each in (dynamics.mode, *dynamics.draws, *dynamics.cautious)
         ]
         sound += [
             (sd, shape) == ((NOISE + 1 + jumps + seasons, size), (PERSISTENCE + size + 2 * seasons,))

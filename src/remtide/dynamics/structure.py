@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from remtide.dynamics.kernels.kalman import NOISE, SWING, TREND, System
+from remtide.dynamics.tempering import Dispersion
 from remtide.support.arrays import Array
 
 PARTS = ("level", "trend", "swing", "noise")
@@ -19,6 +20,7 @@ HARMONIC = np.dtype([("coordinate", "i8"), ("season", "i8"), ("frequency", "f8")
 CORRELATION, COMPENSATION, DAMPING, PERSISTENCE = range(4)
 _MOST_HARMONICS = 36
 _LEAN_EVENTS = 300.0
+_LASTING_PERSISTENCE = 0.8  # a swing that fades more slowly than this, by half in three batches, is lasting
 _EFFECT_STATES = 96  # shared by all effects' seasons
 
 
@@ -51,6 +53,7 @@ class Structure:
     prior_variance: Array  # of the first levels
     batch_events: float
     periods: tuple[float, ...] = ()
+    dispersion: Dispersion | None = None  # by which the evidence is tempered
 
     @property
     def size(self) -> int:
@@ -130,4 +133,7 @@ class Structure:
         for part in (TREND, SWING):
             span = slice(part * size, (part + 1) * size)
             cov[span, span] = blocks[part] / (1 - decay[span, None] * decay[span])
-        return System(self.loads_on, loadings, shear, decay, blocks, steps, setting.jumps), cov
+        lasting = np.zeros(len(decay))
+        lasting[:size] = 1.0
+        lasting[2 * size : 3 * size] = rates[1:] > _LASTING_PERSISTENCE
+        return System(self.loads_on, loadings, shear, decay, blocks, steps, setting.jumps, lasting), cov

@@ -1,73 +1,101 @@
 """Tests of whether coefficients vary at all, against the static model."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from remtide.dynamics.discount import Discounted
-from remtide.dynamics.drift import Drift
-from remtide.dynamics.fitting import Run, run_model
-from remtide.dynamics.gathering import filter_online
 from remtide.dynamics.kernels.kalman import Observations
+from remtide.dynamics.robust.flips import flipped, scores_if_constant
+from remtide.dynamics.robust.partition import Partition
+from remtide.dynamics.series import gradients_at
 from remtide.support.arrays import Array, square_root
 
+SIGNIFICANT = 0.05
 _REPLICATES = 1999
-_MOST_BLOCKS, _LEAST_EVENTS = 800, 25
+_MOST_BLOCKS = 800
+_LEAST_EVENTS = 25
 
 
-def variation_p_values(seen: Observations, counts: Array) -> Array:
-    """One for each coefficient, whatever the others do, and then one for all of them."""
-    rng = np.random.default_rng(0)
-    scale = np.sqrt(np.maximum(np.einsum("tpp->p", seen.information), 1e-300))
-    information = seen.information / np.outer(scale, scale)
-    pull = seen.gradient / scale + np.einsum(
-        "tpq,tq->tp", information, (seen.point - np.median(seen.point, axis=0)) * scale
-    )
+def variation_p_values(evidence: Observations, counts: Array, partitions: Sequence[Partition]) -> Array:
+    """One for each coefficient, whatever the others do, and then one for all of them.
+
+    Without partitions the scores are referred to the model's normal ones. With them, a change has to stand out
+    against the redrawn signs of each partition's clusters.
+    """
+    scores = gradients_at(evidence, np.median(evidence.point, axis=0))
+    if partitions:
+        return np.max([_against_flips(partition, partition.blocks.summed(scores)) for partition in partitions], axis=0)
     # Scores of a few events are far from normal, so thin batches are taken together.
     together = max(math.ceil(_LEAST_EVENTS / counts.mean()), math.ceil(len(counts) / _MOST_BLOCKS))
     starts = np.arange(0, len(counts), min(together, max(len(counts) // 4, 1)))
-    pull, information = np.add.reduceat(pull, starts), np.add.reduceat(information, starts)
-    # With the others free in every block, this much information about each coefficient is left.
-    cov = np.linalg.inv(information + 1e-6 / len(pull) * np.eye(len(scale)))
-    variance = np.einsum("tpp->tp", cov)
-    own_pull, own_information = np.einsum("tpq,tq->tp", cov, pull) / variance, 1 / variance
-    each = [_p_value(own_pull[:, [p]], own_information[:, p, None, None], rng) for p in range(len(scale))]
-    return np.array([*each, _p_value(pull, information, rng)])
+    return _against_normal_scores(np.add.reduceat(scores, starts), np.add.reduceat(evidence.information, starts))
 
 
-def _p_value(pull: Array, information: Array, rng: np.random.Generator) -> float:
+def _against_normal_scores(scores: Array, information: Array) -> Array:
+    rng = np.random.default_rng(0)
+    scale = np.sqrt(np.maximum(np.einsum("tpp->p", information), 1e-300))
+    scores = scores / scale
+    information = information / np.outer(scale, scale)
+    cov = np.linalg.inv(information + 1e-6 / len(scores) * np.eye(len(scale)))
+    found = []
+    for own_scores, own_information in [*_with_others_free(scores, cov), (scores, information)]:
+        roots = (
+            np.array([square_root(block) for block in own_information])
+            if own_scores.shape[1] > 1
+            else np.sqrt(own_information)
+        )
+        redrawn = roots @ rng.standard_normal((*own_scores.shape, _REPLICATES))
+        found.append(_p_value(own_scores, own_information, redrawn))
+    return np.array(found)
+
+
+def _against_flips(partition: Partition, scores: Array) -> Array:
+    blocks = partition.blocks
+    found = []
+    for at, (own_scores, own_information) in enumerate(_with_others_free(scores, blocks.cov)):
+        direction = blocks.cov[:, at]
+        by_cluster = scores_if_constant(
+            partition, direction * _about_constant(own_scores[..., None], own_information)[..., 0]
+        )
+        by_cluster = by_cluster @ direction[:, :, None] * own_information
+        found.append(_p_value(own_scores, own_information, flipped(partition, by_cluster, _REPLICATES)))
+    white = blocks.white
+    scores = scores @ white
+    information = white.T @ blocks.information @ white
+    steps = blocks.cov @ np.linalg.pinv(white).T @ _about_constant(scores[..., None], information)
+    by_cluster = scores_if_constant(partition, steps[..., 0]) @ white
+    return np.array([*found, _p_value(scores, information, flipped(partition, by_cluster, _REPLICATES))])
+
+
+def _with_others_free(scores: Array, cov: Array) -> list[tuple[Array, Array]]:
+    """Each coefficient's scores [block, 1] and information [block, 1, 1], with the others fitted in every block."""
+    information = 1 / np.maximum(np.einsum("tpp->tp", cov), 1e-300)
+    own_scores = np.einsum("tpq,tq->tp", cov, scores) * information
+    return [(own_scores[:, [at]], information[:, at, None, None]) for at in range(scores.shape[1])]
+
+
+def _about_constant(scores: Array, information: Array) -> Array:
+    """Scores [block, coefficient, replicate] at the constant coefficients that fit each replicate best."""
+    return scores - information @ (np.linalg.pinv(information.sum(axis=0), hermitian=True) @ scores.sum(axis=0))
+
+
+def _p_value(scores: Array, information: Array, redrawn: Array) -> float:
     """Slow drift shows in the running sum of the scores (Nyblom), and noise or seasons in their sizes.
 
-    The smaller of the two p-values is referred to its own distribution, simulated under constant coefficients.
+    The smaller of the two p-values is referred to its own distribution among the `redrawn` scores.
     """
-    if len(pull) < 2:
+    if len(scores) < 2:
         return 1.0
-    roots = np.sqrt(information) if pull.shape[1] == 1 else np.array([square_root(block) for block in information])
-    scores = np.concatenate([pull[:, :, None], roots @ rng.standard_normal((*pull.shape, _REPLICATES))], axis=2)
+    scores = _about_constant(np.concatenate([scores[:, :, None], redrawn], axis=2), information)
     pooled = information.sum(axis=0)
-    inverse = np.linalg.pinv(pooled, hermitian=True)
-    scores -= information @ (inverse @ scores.sum(axis=0))
     running = np.cumsum(scores, axis=0)
+    drift = (running * (np.linalg.pinv(pooled, hermitian=True) @ running)).sum(axis=(0, 1))
     # The ridge keeps batches that say little of a coefficient from counting as much as the rest.
-    weights = np.linalg.pinv(information + pooled / len(pull), hermitian=True)
-    statistics = np.array(
-        [(running * (inverse @ running)).sum(axis=(0, 1)), (scores * (weights @ scores)).sum(axis=(0, 1))]
-    )
+    weights = np.linalg.pinv(information + pooled / len(scores), hermitian=True)
+    sizes = (scores * (weights @ scores)).sum(axis=(0, 1))
+    statistics = np.array([drift, sizes])
+    # Few clusters give ties, and rounding must not settle those in favour of change.
+    statistics[:, 0] *= 1 - 1e-9
     ranks = statistics.argsort(axis=1).argsort(axis=1).max(axis=0)
     return float((ranks >= ranks[0]).mean())
-
-
-def predictive_scores(run: Run) -> tuple[float, Array]:
-    """The one-step log-likelihood from the second batch on; and the same with each coefficient, then all, held
-    constant.
-    """
-    phase, dynamics = run.table["phase"], run.dynamics
-    if isinstance(dynamics, Discounted):
-        # A discount cannot hold one coefficient still.
-        still = Drift(False, False, False, False, False, False)
-        each, static = [np.nan] * len(run.model.names), run_model(run.model, run.schedule, still, ()).estimates
-    else:
-        each = [dynamics.holding(at).estimates(run.seen, phase).scores[1:].sum() for at in range(len(run.model.names))]
-        # Evidence holds only near its point, so the static model gets evidence of its own.
-        static = dynamics.static().estimates(filter_online(run.batches(), dynamics.static(), None)[0], phase)
-    return float(run.estimates.scores[1:].sum()), np.array([*each, static.scores[1:].sum()])

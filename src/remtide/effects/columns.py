@@ -114,6 +114,14 @@ class Factor:
         return self.scaling == "std" or bool(self.half_life or self.over) or self.combine == Combine.RECENCY
 
     @property
+    def piles_up(self) -> bool:
+        """Whether it reads counts of past events that never fade."""
+        sources = (self.sender, self.receiver, self.dyad)
+        counting = (Rule.COUNT, Rule.PATHS, Rule.CYCLES)
+        memories = [source.memory for source in sources if isinstance(source, Tracker) and source.rule in counting]
+        return any(memory.leave == math.inf and not memory.half_life for memory in memories)
+
+    @property
     def is_mark(self) -> bool:
         """Only ever 0 or 1."""
         source = self.dyad or self.sender or self.receiver

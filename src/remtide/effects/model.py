@@ -11,6 +11,7 @@ from typing import Any
 from remtide.effects.catalogue import CATALOGUE
 from remtide.effects.columns import Combine, Factor, Stage, Term
 from remtide.effects.declaration import Effect, Use, memory_from
+from remtide.effects.defaults import Defaults, default_formula
 from remtide.effects.parsing import Call, Product, parse_formula
 from remtide.events.events import Events
 from remtide.events.period import Period, modelled_period
@@ -32,6 +33,7 @@ class Model:
     timing: str = "interval"
     kind: str = "tie"  # or "actor", or "receiver" for the actor-oriented model's second step alone
     half_life: float | None = None  # the value that half_life="estimate" stands for
+    defaults: Defaults | None = None  # what was chosen, if no formula was given
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -58,9 +60,17 @@ class Model:
         calls = (call for product in parse_formula(self.formula) for call in product.calls)
         return any(("half_life", ESTIMATE) in call.options for call in calls)
 
+    @property
+    def piling_up(self) -> list[str]:
+        """The terms whose counts never fade, if less of their history lies before the period than in it."""
+        earlier = self.events.before(self.period.start)
+        if 2 * earlier >= self.events.before(self.period.end):
+            return []
+        return [term.name for term in self.terms if any(factor.piles_up for factor in term.factors)]
+
     def until(self, end: float) -> "Model":
         """The same terms, with nothing from `end` on modelled."""
-        return replace(self, period=replace(self.period, end=end, open_ended=False))
+        return replace(self, period=replace(self.period, end=end, open_ended=False, strays=(self.period.strays[0], 0)))
 
     def require_terms_of(self, fitted: "Model", end: float) -> None:
         """Refuse data, or a calendar up to `end`, with categories that the fit has no coefficient for."""
@@ -92,7 +102,7 @@ def check_options(events: Events, timing: str, kind: str) -> None:
 
 def make_model(
     events: Events,
-    formula: str,
+    formula: str | None,
     timing: str = "interval",
     start: Any = None,
     end: Any = None,
@@ -100,9 +110,33 @@ def make_model(
     kind: str = "tie",
     from_first: bool = False,
 ) -> Model:
+    """Without a formula it is the default one, and without a start that gets a burn-in of one window."""
     check_options(events, timing, kind)
     period = modelled_period(events, start, end, from_first)
-    return Model(events, formula, period, make_risk_set(events, risk_set), (period.start, period.end), timing, kind)
+    defaults = None
+    if formula is None:
+        formula, defaults = default_formula(events, period, kind)
+        burnt_in = float(events.clock.next_tick(period.anchor + defaults.window))
+        if start is None and events.before(burnt_in) < events.before(period.end):
+            period = replace(period, start=burnt_in, anchor=burnt_in)
+            defaults = replace(defaults, burn_in=True)
+    risk = make_risk_set(events, risk_set)
+    return Model(events, formula, period, risk, (period.start, period.end), timing, kind, defaults=defaults)
+
+
+def make_static_model(
+    events: Events, formula: str | None, timing: str | None, start: Any, end: Any, risk_set: Any, kind: str
+) -> Model:
+    """A model with constant effects.
+
+    Under a constant baseline, counts of recent events would stand in for trends, nights and weekends. So unless a
+    timing is asked for, the default formula gets the ordinal likelihood, whose baseline is free at every moment.
+    """
+    if formula is not None or timing is not None:
+        return make_model(events, formula, "interval" if timing is None else timing, start, end, risk_set, kind)
+    model = make_model(events, None, "ordinal", start, end, risk_set, kind)
+    assert model.defaults is not None
+    return replace(model, defaults=replace(model.defaults, ordinal=True))
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def likelihood_from(state: State, segments: Array, until: float, batches: int = 
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
     """The model's period as one batch."""
     events, period = model.events, model.period
-    segments = observed_segments(events.clock, events.hours, np.array([period.start]), np.array([period.end]))
+    segments = observed_segments(events.clock, events.observation, np.array([period.start]), np.array([period.end]))
     if len(segments):
         likelihood = likelihood_from(state_at(model, period.start, sampled), segments, period.end)
         if likelihood.counts[0]:

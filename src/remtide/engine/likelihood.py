@@ -12,10 +12,11 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.evidence import Evidence
 from remtide.engine.kernels.layout import View
+from remtide.engine.kernels.ledger import Ledger
 from remtide.engine.kernels.sums import Sums
 from remtide.engine.kernels.walk import integrate, measure_steps, read_rows
 from remtide.engine.state import State
-from remtide.engine.views import make_sums, make_view
+from remtide.engine.views import NO_LEDGER, make_sums, make_view
 from remtide.support.arrays import Array, within_runs
 from remtide.support.parallel import in_threads, thread_map
 from remtide.support.progress import track
@@ -184,14 +185,15 @@ class Likelihood:
             self._plans[batch, draft] = [Piece(chosen[a:b] + span.start, weights[a:b]) for a, b in spans]
         return self._plans[batch, draft]
 
-    def integrate(self, piece: Piece, coef: Array, second: bool = True, trace: Array = _NO_TRACE) -> Array:
+    def integrate(
+        self, piece: Piece, coef: Array, second: bool = True, trace: Array = _NO_TRACE, ledger: Ledger = NO_LEDGER
+    ) -> Array:
         """What a piece subtracts from the log-likelihood, as `kernels.walk.integrate` lays it out."""
         out = np.zeros((len(coef) + 1, len(coef) + 1))
         with self.reader() as reader:
             reader.sums.second[0] = second
-            integrate(
-                reader.view, reader.sums, self.timeline, piece.steps, piece.weights, coef, reader.scratch, out, trace
-            )
+            sums = reader.sums if ledger is NO_LEDGER else reader.sums._replace(ledger=ledger)
+            integrate(reader.view, sums, self.timeline, piece.steps, piece.weights, coef, reader.scratch, out, trace)
         return out
 
     def evaluate(self, coef: Array, batch: int | None = None, draft: bool = False, second: bool = True) -> Evidence:

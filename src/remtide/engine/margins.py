@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from remtide.engine.accounts import Stages
 from remtide.engine.kernels.margins import Margins, add_margins
 from remtide.engine.likelihood import Likelihood, Piece
 from remtide.support.arrays import Array
@@ -20,14 +21,8 @@ class Expected:
     trace: Array  # [step, stage, (integral, its gradient)]
 
 
-def conditional_stages(likelihood: Likelihood) -> Array:
-    """For each stage, whether it only chooses among candidates and says nothing of the rate."""
-    ordinal = likelihood.program.ordinal
-    return np.array({"tie": [ordinal], "actor": [ordinal, True], "receiver": [True]}[likelihood.model.kind])
-
-
 def expected_by_actor(likelihood: Likelihood, coef: Array, draft: bool = False) -> Iterator[Expected]:
-    full, conditional = likelihood.program.full_coef(coef), conditional_stages(likelihood)
+    full, conditional = likelihood.program.full_coef(coef), Stages.of(likelihood.model).conditional
     actors = len(likelihood.model.events.roster)
     layers = likelihood.model.layers
     parts = len(likelihood.program.part_term)

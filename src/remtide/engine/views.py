@@ -4,7 +4,8 @@ import numpy as np
 
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import BLOCK, DYAD, History, View
-from remtide.engine.kernels.sums import Sums
+from remtide.engine.kernels.ledger import Ledger
+from remtide.engine.kernels.sums import ENUMERATED, Sums
 from remtide.engine.program import Program
 from remtide.support.arrays import Array
 
@@ -63,4 +64,15 @@ def make_sums(view: View) -> Sums:
     for row, (of_actors, of_dyads) in zip(rows, choices, strict=True):
         chosen = [0, *of_actors, *of_dyads]
         row[: len(chosen)], row[-2], row[-1] = chosen, len(chosen), 1 + len(of_actors)
-    return Sums(np.zeros((5, parts, parts)), np.zeros_like(view.bias), np.zeros(2), np.zeros(3), rows, np.ones(1, bool))
+    moments = np.zeros((ENUMERATED + 1, parts, parts))
+    return Sums(moments, np.zeros_like(view.bias), np.zeros(2), np.zeros(3), rows, np.ones(1, bool), NO_LEDGER)
+
+
+def make_ledger(actors: int, slots: int, terms: int) -> Ledger:
+    columns = 1 + terms
+    return Ledger(
+        np.zeros((3, actors, columns)), np.zeros((slots, columns)), np.zeros((3, 2, columns)), np.zeros((2, columns))
+    )
+
+
+NO_LEDGER = make_ledger(0, 0, 0)

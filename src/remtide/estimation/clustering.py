@@ -1,12 +1,13 @@
-"""Standard errors that allow for events that come in clusters."""
+"""Sandwich errors for clusters that the user names."""
 
 import numpy as np
 import polars as pl
 
 from remtide.effects.columns import Stage
+from remtide.engine.accounts import Stages, accounts_of
 from remtide.engine.likelihood import Likelihood
-from remtide.engine.margins import conditional_stages, expected_by_actor
 from remtide.estimation.residuals import time_point_scores
+from remtide.estimation.robust.clusters import add_by_cluster, expected_by_role, observed_by_role
 from remtide.estimation.rows import event_steps
 from remtide.events.attributes import find_attribute
 from remtide.support.arrays import Array
@@ -33,19 +34,17 @@ def _summed(groups: Array, values: Array, count: int) -> Array:
 
 
 def _sender_scores(likelihood: Likelihood, coef: Array) -> Array:
-    model, size = likelihood.model, likelihood.size
-    if not model.events.directed:
+    events = likelihood.model.events
+    if not events.directed:
         raise RemtideError('Undirected events have no sender. Use cluster="time" or a column.')
-    steps = event_steps(likelihood)
-    senders, actors = likelihood.events_of(steps)[1]["sender"], len(model.events.roster)
-    scores = _summed(senders, likelihood.event_rows(steps)[1][:size], actors)
-    if model.kind != "receiver":
-        for expected in expected_by_actor(likelihood, coef):
-            scores -= expected.margins.sums[0, :, 1 : size + 1]
-    if model.kind != "tie":
-        walked, trace = likelihood.trace(coef)
-        scores -= _summed(senders, trace[np.searchsorted(walked, steps), -1, 1:].T, actors)
-    return scores[scores.any(axis=1)]
+    stages = Stages.of(likelihood.model)
+    scores = np.zeros((len(events.roster), 1 + likelihood.size))
+    for accounts in accounts_of(likelihood, coef):
+        # Every role but the last, which is the receiver's, is the sender's.
+        for senders, rows in observed_by_role(accounts, stages)[:-1]:
+            add_by_cluster(senders, rows, scores)
+        scores -= expected_by_role(accounts)[:-1].sum(axis=0)
+    return scores[scores.any(axis=1), 1:]
 
 
 def _column_meat(likelihood: Likelihood, coef: Array, name: str) -> tuple[Array, int]:
@@ -64,7 +63,7 @@ def _column_meat(likelihood: Likelihood, coef: Array, name: str) -> tuple[Array,
     step, x = likelihood.event_rows(event_steps(likelihood))
     walked, trace = likelihood.conditional().trace(coef)
     means = trace[np.searchsorted(walked, step), :, 1:].sum(axis=1).T / likelihood.steps["count"][step]
-    choosing = conditional_stages(likelihood)[0] | (likelihood.program.terms["stage"][:size] == Stage.RECEIVER)
+    choosing = Stages.of(likelihood.model).conditional[0] | (likelihood.program.terms["stage"][:size] == Stage.RECEIVER)
     centred = x[:size] - means
     whole = np.where(choosing[:, None], centred, x[:size])
     groups = [

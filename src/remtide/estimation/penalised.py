@@ -34,7 +34,7 @@ def fit_path(model: Model, shrunk: Array, mix: float, holdout: float, count: int
     first, last = events.before(period.start), events.before(period.end)
     split = float(events.records["time"][min(first + int((last - first) * (1 - holdout)), last - 1)])
     segments = observed_segments(
-        events.clock, events.hours, np.array([period.start, split]), np.array([split, period.end])
+        events.clock, events.observation, np.array([period.start, split]), np.array([split, period.end])
     )
     if not shrunk.any() or events.before(split) <= first:
         raise RemtideError("A penalised path needs a term to shrink, and events both before and in the held-out share.")

@@ -2,6 +2,7 @@
 
 NUTS runs on the likelihood's quadratic, which costs microseconds. Importance weights from the exact
 likelihood then confirm or correct the draws; where they can do neither, NUTS runs on the exact likelihood.
+Where the errors are robust, the likelihood is first stretched to match them.
 """
 
 import warnings
@@ -20,6 +21,10 @@ from remtide.estimation.newton import Problem, maximise
 from remtide.estimation.priors import Prior, prior_layout, term_scales
 from remtide.estimation.random_effects import WithActors, fit_mixed
 from remtide.estimation.regression import Regression
+from remtide.estimation.robust.errors import ErrorsOption, Uncertainty
+from remtide.estimation.robust.estimates import exact_estimate, mixed_estimate
+from remtide.estimation.robust.static import assess
+from remtide.estimation.robust.stretching import Stretching
 from remtide.estimation.rows import Rows, all_rows, count_rows
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
@@ -41,6 +46,7 @@ class Posterior:
     term_scales: Array
     method: str
     divergences: int
+    uncertainty: Uncertainty  # of the likelihood, before the prior
 
 
 def libraries() -> tuple[Any, Any]:
@@ -114,6 +120,7 @@ def sample_posterior(
     tune: int,
     chains: int,
     exact_only: bool,
+    errors: ErrorsOption,
     rng: np.random.Generator,
 ) -> Posterior:
     _, arviz = libraries()
@@ -124,6 +131,12 @@ def sample_posterior(
     if actors:
         mixed = fit_mixed(actors, evidence.coef, gentle)
         evidence, groups, problem = mixed.evidence, actors.group_of, actors.problem(mixed.variances, gentle)
+        estimate = mixed_estimate(actors, mixed)
+    else:
+        estimate = exact_estimate(likelihood, evidence.coef, problem.posterior(evidence).information)
+    uncertainty = assess(likelihood, estimate, errors)
+    stretching = Stretching.to(uncertainty, evidence.coef, mixed.cov if actors else estimate.model_cov, scales)
+    evidence = stretching.evidence(evidence)
     # coefficients = basis @ what is sampled. The baseline is sampled as the activity, which is nearly independent of
     # the rest.
     basis = np.diag(1 / np.append(scales, np.ones(len(groups))))
@@ -148,9 +161,9 @@ def sample_posterior(
             return float(step @ (standard.gradient + gradient)) / 2, gradient
 
         coefs, sds, divergences = nuts(quadratic)
-        log_weights, method = _weigh(exact, problem, evidence, coefs.reshape(chains * draws, -1), rng)
+        log_weights, method = _weigh(exact, stretching, problem, evidence, coefs.reshape(chains * draws, -1), rng)
         if log_weights is None:
-            return Posterior(coefs, sds, scales, method, divergences)
+            return Posterior(coefs, sds, scales, method, divergences, uncertainty)
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             tail = float(arviz.psislw(log_weights.copy())[1]) if np.ptp(log_weights) > 1e-6 else 0.0
@@ -170,15 +183,16 @@ def sample_posterior(
                 scales,
                 f"{method} (efficiency {kept:.0%}, Pareto k {tail:.2f})",
                 divergences,
+                uncertainty,
             )
     _announce(exact, chains * (draws + tune), actors)
 
     def exact_slope(coef: Array) -> tuple[float, Array]:
-        loglik, gradient = exact.slope(basis @ coef)
-        return loglik - evidence.loglik, gradient @ basis
+        loglik, gradient = exact.slope(stretching.point(basis @ coef))
+        return loglik - evidence.loglik, stretching.gradient(gradient) @ basis
 
     coefs, sds, divergences = nuts(exact_slope)
-    return Posterior(coefs, sds, scales, "NUTS on the exact likelihood", divergences)
+    return Posterior(coefs, sds, scales, "NUTS on the exact likelihood", divergences, uncertainty)
 
 
 def _announce(exact: Exact, iterations: int, actors: WithActors | None) -> None:
@@ -194,14 +208,14 @@ def _announce(exact: Exact, iterations: int, actors: WithActors | None) -> None:
 
 
 def _weigh(
-    exact: Exact, problem: Problem, evidence: Evidence, coefs: Array, rng: np.random.Generator
+    exact: Exact, stretching: Stretching, problem: Problem, evidence: Evidence, coefs: Array, rng: np.random.Generator
 ) -> tuple[Array | None, str]:
     """Log importance weights, or None if the exact likelihood shows that none are needed; and which it was."""
 
     def beyond(quadratic: Evidence, chosen: Array, draft: bool = False) -> Array:
         steps = chosen - quadratic.coef
         return (
-            exact.logliks(chosen, draft)
+            exact.logliks(stretching.point(chosen), draft)
             - quadratic.loglik
             - steps @ quadratic.gradient
             + ((steps @ quadratic.information) * steps).sum(axis=1) / 2
@@ -218,7 +232,7 @@ def _weigh(
                 f"sd {errors.std():.2f})",
             )
         if problem.draft and exact.table is None:
-            guesses = beyond(problem.draft(evidence.coef), coefs, draft=True)
+            guesses = beyond(stretching.evidence(problem.draft(evidence.coef)), coefs, draft=True)
             if (left := (errors - guesses[some]).std()) < _CONFIRMED:
                 return guesses, (
                     "normal approximation, corrected by importance weights from a subset of time points, "

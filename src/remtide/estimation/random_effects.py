@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from remtide.engine.accounts import Stages
 from remtide.engine.evidence import Evidence
 from remtide.engine.likelihood import Likelihood
-from remtide.engine.margins import conditional_stages, expected_by_actor
+from remtide.engine.margins import expected_by_actor
 from remtide.estimation.newton import NoEstimate, Problem, invert, maximise
 from remtide.estimation.rows import event_steps
 from remtide.support.arrays import Array
@@ -72,7 +73,7 @@ class WithActors:
                 pairs += factors[:, 0].T @ factors[:, 1]
                 pairs[ends[0], ends[1]] += margins.excess[1:]
             # A choice among candidates centres everything on its own mean.
-            for stage in np.flatnonzero(conditional_stages(likelihood)):
+            for stage in np.flatnonzero(Stages.of(likelihood.model).conditional):
                 sides = {"tie": [[1, 1]], "actor": [[1, 0], [0, 1]], "receiver": [[0, 1]]}[likelihood.model.kind][stage]
                 counts = (margins.counts * np.array(sides)[:, None]).reshape(-1, 2 * actors)
                 shares = counts.T / np.where(expected.weights[:, stage] > 0, expected.weights[:, stage], 1)

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from remtide.events.attributes import read_attributes
-from remtide.events.clock import DAY
 from remtide.events.events import Events, in_order, joined
+from remtide.events.observation import Observation, read_intervals
 from remtide.events.period import Period
 from remtide.events.reading import Rows, listed_roster, merged_reading, read_rows, with_rows
 from remtide.events.roster import RECEIVER, SENDER, Roster, respelled
@@ -38,11 +38,21 @@ def with_attributes(events: Events, sources: dict[str, Any], ready: Events | Non
     return replace(events, **tables)
 
 
+def with_intervals(events: Events, since: float, during: Any) -> Events:
+    """The events with more intervals of observation, from `since` on."""
+    if during is None:
+        return events
+    intervals = read_intervals(during, events.clock, events.reading.options.get("time_format"))
+    return replace(events, observation=events.observation.continued(intervals, since))
+
+
 def append_events(
     events: Events, period: Period, more: Any, end: Any, sources: dict[str, Any]
 ) -> tuple[Events, Period, float]:
     """The longer history, its period, and the time from which newcomers are at risk."""
     clock = events.clock
+    if isinstance(more, Events) and more.observation.intervals:
+        events = replace(events, observation=events.observation.continued(more.observation.intervals, period.end))
     rows = _rows_of(events, more) if isinstance(more, Events) else _read_like(events, more)
     stated = moment(clock, end, "end") if end is not None else more.end if isinstance(more, Events) else None
     times, earliest = rows.frame["time"].to_numpy(), events.time_range()[1] if period.open_ended else period.end
@@ -86,7 +96,12 @@ def append_events(
     open_ended = stated is None and (period.open_ended or reached > period.end)
     return (
         grown,
-        replace(period, end=reached if stated is None else float(clock.next_tick(stated)), open_ended=open_ended),
+        replace(
+            period,
+            end=reached if stated is None else float(clock.next_tick(stated)),
+            open_ended=open_ended,
+            strays=(period.strays[0], 0),
+        ),
         since,
     )
 
@@ -141,10 +156,15 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
         )
     times = clock.tick_start(times if clock.timezone else rows.clock.wall(times))
     rows = replace(rows, frame=rows.frame.with_columns(time=times).drop("rest", strict=False))
-    if events.hours:
-        rows = rows.keep(
-            pl.lit(pl.Series((clock.wall(times) - events.hours[0]) % DAY < events.hours[1])), "outside the chosen hours"
+    observation = events.observation
+    if times.max() >= observation.known_until:
+        raise RemtideError(
+            f"The listed intervals of observation end at {clock.show(observation.known_until)}, and the new events run "
+            f"to {clock.show(times.max())}. List the later intervals with during=."
         )
+    if observation:
+        reason = "outside the chosen hours" if observation == Observation(observation.hours) else "not in observed time"
+        rows = rows.keep(pl.lit(pl.Series(observation.includes(clock, times))), reason)
     return rows if events.self_loops or events.roster.two_mode else rows.without_self_loops()
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from remtide.events.attributes import Changes, attribute_names, coded, find_attribute
-from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, month_numbers
+from remtide.events.clock import DAY, HOUR, month_numbers
 from remtide.events.events import Events
+from remtide.events.observation import WEEKDAYS, weekday_numbers
 from remtide.events.period import observed_segments
 from remtide.events.roster import RECEIVER, SENDER, respelled
 from remtide.support.arrays import Array
@@ -13,7 +14,7 @@ from remtide.support.errors import RemtideError, listing, suggestion
 
 CALENDAR_LEVELS = {
     "hour": tuple(f"{hour:02}" for hour in range(24)),
-    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "weekday": WEEKDAYS,
     "weekend": (),
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
 }
@@ -113,7 +114,7 @@ def calendar_levels(events: Events, name: str, start: float, end: float) -> Arra
     series = _calendar(events, name, start, end)
     edges = np.clip(np.append(events.clock.next_tick(series.time), end), start, end)
     held = edges[1:] > edges[:-1]
-    segments = observed_segments(events.clock, events.hours, edges[:-1][held], edges[1:][held])
+    segments = observed_segments(events.clock, events.observation, edges[:-1][held], edges[1:][held])
     return np.unique(series.value[held][segments["batch"]]).astype(int)
 
 
@@ -125,7 +126,7 @@ def _calendar(events: Events, name: str, start: float, end: float) -> Changes:
     low, high = np.floor(clock.wall(np.array([start, end])) / step)
     time = clock.instants(np.arange(low - 1, high + 2) * step)
     wall = clock.wall(time)
-    weekday = (wall - FIRST_MONDAY) // DAY % 7
+    weekday = weekday_numbers(wall)
     series = {
         "hour": wall % DAY // HOUR,
         "weekday": weekday,

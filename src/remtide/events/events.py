@@ -3,6 +3,7 @@
 import bisect
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from remtide.events.clock import DAY, HOUR, Clock
+from remtide.events.observation import Observation, read_intervals, read_weekdays
 from remtide.events.roster import RECEIVER, SENDER, Roster
 from remtide.events.times import moment
 from remtide.support.arrays import Array
@@ -57,7 +59,7 @@ class Events:
     types: tuple[str, ...] = ()
     start: float | None = None
     end: float | None = None
-    hours: tuple[float, float] | None = None
+    observation: Observation = field(default_factory=Observation)
     actor_table: pl.DataFrame | None = None
     dyad_table: pl.DataFrame | None = None
     context_table: pl.DataFrame | None = None
@@ -115,14 +117,43 @@ class Events:
             raise RemtideError("during_hours needs times of day, and these events have none.")
         if not all(isinstance(hour, numbers.Real) and 0 <= hour <= 24 for hour in (start, end)) or start == end:
             raise RemtideError(f"during_hours needs two different hours from 0 to 24, not {start!r} and {end!r}.")
-        if self.hours:
+        if self.observation.hours:
             raise RemtideError("during_hours was already applied to these events. Apply it once.")
-        opens, length = start % 24 * HOUR, ((end - start) % 24 or 24) * HOUR
-        inside = (self.clock.wall(self.records["time"]) - opens) % DAY < length
+        length = ((end - start) % 24 or 24) * HOUR
+        hours = (start % 24 * HOUR, length) if length < DAY else None
+        return self._observed(replace(self.observation, hours=hours), "outside the chosen hours")
+
+    def during_weekdays(self, *days: str | Sequence[str]) -> "Events":
+        """Keep the events of these days of the week; the other days were not observed.
+
+        Args:
+            days: Names or ranges, such as "Mon-Fri", or "Sat", "Sun".
+        """
+        if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size > DAY):
+            raise RemtideError("during_weekdays needs dates that are fine enough to show the day.")
+        if self.observation.weekdays:
+            raise RemtideError("during_weekdays was already applied to these events. Apply it once.")
+        numbers = read_weekdays(days)
+        weekdays = numbers if len(numbers) < 7 else None
+        return self._observed(replace(self.observation, weekdays=weekdays), "outside the chosen weekdays")
+
+    def during(self, intervals: Any) -> "Events":
+        """Keep the events in these intervals; the time between them was not observed.
+
+        Args:
+            intervals: A list of (start, end), where None leaves a side open, or a file or table with the columns
+                start and end. Intervals after the last event are the ones that a forecast simulates.
+        """
+        if self.observation.intervals:
+            raise RemtideError("during was already applied to these events. Apply it once, with all the intervals.")
+        listed = read_intervals(intervals, self.clock, self.reading.options.get("time_format"))
+        return self._observed(replace(self.observation, intervals=listed), "outside the listed intervals")
+
+    def _observed(self, observation: Observation, reason: str) -> "Events":
+        inside = observation.includes(self.clock, self.records["time"])
         if not inside.any():
-            raise RemtideError(f"No events lie between hours {start} and {end}.")
-        kept = self._keep(inside, "outside the chosen hours")
-        return replace(kept, hours=(opens, length) if length < DAY else None)
+            raise RemtideError(f"No events lie in that time: all are {reason}. They run {self.span_in_words()}.")
+        return replace(self._keep(inside, reason), observation=observation)
 
     def top_actors(self, n: int) -> "Events":
         """Keep the n actors who sent and received most, and the events among them."""
@@ -179,9 +210,8 @@ class Events:
             lines.append(f"Read from {', '.join(self.reading.sources)}: {chosen}.")
         if self.clock.resolution:
             lines.append(f"Each time stands for a whole tick of {self.clock.show_length(self.clock.resolution)}.")
-        if self.hours:
-            opens, closes = self.hours[0] / HOUR, sum(self.hours) / HOUR % 24 or 24
-            lines.append(f"Observed from hour {opens:g} to hour {closes:g} of each day.")
+        if self.observation:
+            lines.append(self.observation.in_words())
         return "\n".join([*lines, self.left_out_in_words(), *self.reading.notes])
 
     def left_out_in_words(self) -> str:

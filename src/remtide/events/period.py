@@ -8,6 +8,8 @@ import numpy as np
 
 from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, WEEK, Clock, Length, month_numbers, month_starts
 from remtide.events.events import Events
+from remtide.events.observation import Observation, weekday_numbers
+from remtide.events.strays import count_strays
 from remtide.events.times import moment
 from remtide.support import limits
 from remtide.support.arrays import Array
@@ -15,7 +17,6 @@ from remtide.support.errors import RemtideError
 
 SEGMENT = np.dtype([("begin", "f8"), ("end", "f8"), ("batch", "i8")])
 BATCH = np.dtype([("start", "f8"), ("end", "f8"), ("phase", "f8")])
-Hours = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,28 @@ class Period:
     end: float
     anchor: float
     open_ended: bool  # it closes with the last event, whose time point may still gain events
+    strays: tuple[int, int] = (0, 0)  # the rows before it and after it whose times lie far from all the others
 
 
 def modelled_period(events: Events, start: Any, end: Any, from_first: bool = False) -> Period:
-    """Without a start the first time point is history only, unless `from_first`."""
+    """Without a start the first time point is history only, unless `from_first`.
+
+    A start or an end that is not given leaves out stray rows, and with them the years that nobody observed.
+    """
     if not len(events):
         raise RemtideError("There are no events to model.")
-    clock, (first, last) = events.clock, events.time_range()
+    clock = events.clock
     low = events.start if start is None else moment(clock, start, "start")
     high = events.end if end is None else moment(clock, end, "end")
     if (low is not None and events.start is not None and low < events.start) or (
         high is not None and events.end is not None and high > events.end
     ):
         raise RemtideError("start and end reach outside the period that between() kept, where events were dropped.")
+    times = events.records["time"]
+    leading, trailing = (0, 0) if from_first or None not in (low, high) else count_strays(times)
+    strays = (leading if low is None else 0, trailing if high is None else 0)
+    first = float(times[strays[0]])
+    last = float(times[-1 - strays[1]])
     low = first if low is None and from_first else low
     begins = clock.just_after(first) if low is None else float(clock.next_tick(low))
     ends = clock.just_after(last) if high is None else float(clock.next_tick(high))
@@ -47,22 +57,16 @@ def modelled_period(events: Events, start: Any, end: Any, from_first: bool = Fal
             f"There are no events to model from {clock.show(begins)} to {clock.show(ends)}; they run "
             f"{events.span_in_words()}. Without start=, the first time point is history only."
         )
-    return Period(begins, ends, first if low is None and not clock.resolution else begins, high is None)
+    return Period(
+        begins, ends, first if low is None and not clock.resolution else begins, high is None and not strays[1], strays
+    )
 
 
-def observed_segments(clock: Clock, hours: Hours, starts: Array, ends: Array) -> Array:
+def observed_segments(clock: Clock, observation: Observation, starts: Array, ends: Array) -> Array:
     """The observed stretches of consecutive batches, each with its batch's position."""
-    cuts = np.concatenate([starts, ends])
-    if hours:
-        days = np.floor(clock.wall(np.array([starts[0], ends[-1]])) / DAY)
-        opens = np.arange(days[0] - 1, days[1] + 1) * DAY + hours[0]
-        daily = clock.next_tick(np.concatenate([clock.instants(opens), clock.instants(opens + hours[1])]))
-        cuts = np.concatenate([cuts, daily[(daily > starts[0]) & (daily < ends[-1])]])
-    cuts = np.unique(cuts)
+    cuts = np.unique(np.concatenate([starts, ends, observation.switches(clock, starts[0], ends[-1])]))
     batch = np.searchsorted(starts, cuts[:-1], "right") - 1
-    observed = cuts[:-1] < ends[batch]
-    if hours:
-        observed &= (clock.wall(cuts[:-1]) - hours[0]) % DAY < hours[1]
+    observed = (cuts[:-1] < ends[batch]) & observation.includes(clock, cuts[:-1])
     segments = np.empty(observed.sum(), SEGMENT)
     segments["begin"], segments["end"], segments["batch"] = cuts[:-1][observed], cuts[1:][observed], batch[observed]
     return segments
@@ -73,14 +77,15 @@ class Schedule:
     """The rule that makes batches, past and future: a length, or a list of edges."""
 
     clock: Clock
-    hours: Hours
+    observation: Observation
     length: Length
     anchor: float
     edges: tuple[float, ...] = ()
 
     def batches(self, start: float, end: float) -> Array:
         """The scheduled batches that meet [start, end), whole, with each one's place in the calendar."""
-        if (count := (end - start) / self.length.size) > limits.BATCHES * (DAY / self.hours[1] if self.hours else 1):
+        observed_share = self.observation.share_of_day * self.observation.days_a_week / 7
+        if (count := (end - start) / self.length.size) * observed_share > limits.BATCHES:
             raise RemtideError(
                 f"Batches of {self.describe()} would make {count:,.0f} of them; the limit is "
                 f"{limits.BATCHES:,}. Choose a longer batch."
@@ -92,7 +97,7 @@ class Schedule:
         found = np.empty(len(edges) - 1, BATCH)
         found["start"], found["end"], found["phase"] = edges[:-1], edges[1:], phase[:-1]
         found = found[(found["end"] > start) & (found["start"] < end) & (found["end"] > found["start"])]
-        if self.hours and len(found):
+        if self.observation and len(found):
             found = found[np.unique(self.segments(found, start, end)["batch"])]
         if len(found) > 1 and found["start"][-1] >= math.nextafter(end, -math.inf):
             # The period closes with an event on an edge. A batch of no length could say nothing of its rate.
@@ -104,12 +109,19 @@ class Schedule:
         """The next batches, beginning with the one that holds `start` if any of it is still to be observed."""
         reach = (count + 1) * self.length.size
         while len(found := self.batches(start, start + reach)) <= count:
+            if start + reach > self.observation.known_until + self.length.size:
+                break
             reach *= 1.5
+        if len(found) < count:
+            raise RemtideError(
+                f"The listed intervals of observation end at {self.clock.show(self.observation.known_until)}, which "
+                f"leaves {len(found)} of the {count} batches to forecast. List the later ones with during=."
+            )
         return found[:count]
 
     def segments(self, batches: Array, start: float, end: float) -> Array:
         starts, ends = np.maximum(batches["start"], start), np.minimum(batches["end"], end)
-        return observed_segments(self.clock, self.hours, starts, ends)
+        return observed_segments(self.clock, self.observation, starts, ends)
 
     def describe(self) -> str:
         return "the given edges" if self.edges else self.clock.show_length(self.length)
@@ -123,10 +135,20 @@ class Schedule:
 
     def _scheduled_in_day(self) -> Array:
         starts = np.arange(round(DAY / self.length.size)) * self.length.size
-        if not self.hours:
+        hours = self.observation.hours
+        if not hours:
             return np.ones(len(starts), bool)
-        since_opening = (starts - self.hours[0]) % DAY
-        return (since_opening < self.hours[1]) | (since_opening + self.length.size > DAY)
+        since_opening = (starts - hours[0]) % DAY
+        return (since_opening < hours[1]) | (since_opening + self.length.size > DAY)
+
+    def _scheduled_phase(self, phase: Array, anchor: float) -> Array:
+        """Count only the batches that the hours and weekdays schedule, from the anchor's midnight."""
+        scheduled = self._scheduled_in_day()
+        if weekdays := self.observation.weekdays:
+            days = weekday_numbers(anchor + DAY * np.arange(7))
+            scheduled = np.outer(np.isin(days, weekdays), scheduled).ravel()
+        cycle, slot = np.divmod(phase.astype(np.int64), len(scheduled))
+        return (cycle * scheduled.sum() + np.cumsum(scheduled)[slot] - 1).astype(float)
 
     def _grid(self, start: float, end: float) -> tuple[Array, Array]:
         clock, size = self.clock, self.length.size
@@ -151,10 +173,8 @@ class Schedule:
             # The autumn's repeated hour lengthens a batch; only batches that fit in it come twice.
             new = np.diff(phase, prepend=-np.inf) > 0
             edges, phase = edges[new], phase[new]
-        if self.hours and self.per_day:
-            scheduled = self._scheduled_in_day()
-            day, slot = np.divmod(phase.astype(np.int64), len(scheduled))
-            phase = (day * scheduled.sum() + np.cumsum(scheduled)[slot] - 1).astype(float)
+        if self.per_day:
+            phase = self._scheduled_phase(phase, anchor)
         return edges, phase
 
 

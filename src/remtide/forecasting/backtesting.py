@@ -16,7 +16,7 @@ from remtide.dynamics.series import silent, stacked
 from remtide.engine.building import whole_likelihood
 from remtide.engine.evidence import Evidence
 from remtide.engine.ranking import event_ranks
-from remtide.estimation.half_life import with_half_life
+from remtide.estimation.half_life import Profile
 from remtide.estimation.newton import NoEstimate, Problem, invert, maximise
 from remtide.forecasting.predictive import Drawing, Origin
 from remtide.support.arrays import Array, square_root
@@ -68,10 +68,14 @@ def run_backtest(plan: Plan, executor: Any) -> dict[str, Record]:
             spells.append([])
         spells[-1].append(origin)
     if run.model.estimates_half_life:
-        half_life = with_half_life(run.model.until(run.table["end"][plan.origins[0] - 1]))[0].half_life
+        half_life = Profile(run.model.until(run.table["end"][plan.origins[0] - 1])).model.half_life
         run = replace(run, model=replace(run.model, half_life=half_life))
     bare = replace(
-        run, asked=run.asked_afresh, state=None, model=replace(run.model, events=replace(run.model.events, extras=None))
+        run,
+        asked=run.asked_afresh,
+        state=None,
+        tallies=None,
+        model=replace(run.model, events=replace(run.model.events, extras=None)),
     )
     maxima = _own_maxima(bare, executor) if plan.discounts else None
     tasks = [replace(plan, run=bare, origins=spell) for spell in spells]

@@ -52,7 +52,7 @@ class Origin:
         # A batch's length back from the end, or further if that holds too few events to show short-lived effects.
         few = events.records["time"][max(positions[-1] - _RECENT_EVENTS, 0)]
         since = max(min(events.clock.next_tick(period.end - (seen["end"] - seen["start"])[-1]), few), period.start)
-        stretch = observed_segments(events.clock, events.hours, np.array([since]), np.array([period.end]))
+        stretch = observed_segments(events.clock, events.observation, np.array([since]), np.array([period.end]))
         recent = likelihood_from(
             run.last_state if since == seen["start"][-1] else state_at(model, since), stretch, period.end
         )

@@ -6,15 +6,14 @@ import numpy as np
 
 from remtide.dynamics.discount import Discounted
 from remtide.dynamics.fitting import Run
-from remtide.dynamics.kernels.kalman import NOISE
-from remtide.dynamics.learned import Learned
-from remtide.dynamics.series import Path
+from remtide.dynamics.variation import SIGNIFICANT
 from remtide.effects.columns import Term
 from remtide.effects.model import Model
-from remtide.support.arrays import Array
+from remtide.report.choices import defaults_in_words, period_in_words
 from remtide.support.errors import plural
 
 _PARTS = ("drifts", "follows a trend", "swings and returns", "varies from batch to batch")
+_CLEAR_RANGE = 2.0  # standard errors between a path's lowest and its highest
 
 
 def model_in_words(model: Model, events: int) -> str:
@@ -31,7 +30,9 @@ def model_in_words(model: Model, events: int) -> str:
         lines[-1] += f" Rates are per {clock.unit}."
     if model.half_life is not None:
         lines.append(f"Estimated half-life: {length_in_words(model, model.half_life)}.")
-    return "\n".join(lines)
+    if model.defaults:
+        lines.append(defaults_in_words(model))
+    return "\n".join([*lines, *period_in_words(model)])
 
 
 def length_in_words(model: Model, length: float) -> str:
@@ -47,17 +48,9 @@ def joined(words: list[str]) -> str:
     return ", ".join(words[:-1]) + " and " * (len(words) > 1) + words[-1]
 
 
-def sudden_changes(dynamics: Learned) -> list[tuple[int, Array]]:
-    """Each change's likeliest batch, and the chance that each coefficient jumped."""
-    found = []
-    for at in range(len(dynamics.mode.jumps)):
-        batch = int(np.bincount([draw.jumps[at] for draw in dynamics.draws]).argmax())
-        found.append((batch, np.mean([draw.sd[NOISE + 1 + at] > 0 for draw in dynamics.draws], axis=0)))
-    return sorted(found, key=lambda change: change[0])
-
-
 def dynamics_in_words(run: Run) -> str:
-    dynamics, model = run.dynamics, run.model
+    dynamics = run.reported
+    model = run.model
     if len(run.table) == 1:
         return "One batch cannot show change. Choose shorter batches."
     if isinstance(dynamics, Discounted):
@@ -68,6 +61,7 @@ def dynamics_in_words(run: Run) -> str:
     sds = np.array([draw.sd for draw in dynamics.draws]) * structure.unit
     lines = ["Dynamics, with each part's standard deviation:"]
     for at, name in enumerate(model.names):
+        is_activity = name == "baseline" and dynamics.moves_activity
         rows = [
             *enumerate(_PARTS),
             *(
@@ -81,20 +75,19 @@ def dynamics_in_words(run: Run) -> str:
             if ((sd := sds[:, row, at]) > 0).mean() > 0.8
         ]
         parts += [
-            f"jumps at {model.events.clock.show(run.table['start'][batch])}"
-            for batch, chance in sudden_changes(dynamics)
-            if chance[at] > 0.5
+            f"jumps at {model.events.clock.show(run.table['start'][jump.batch])}"
+            for jump in run.jumps
+            if jump.coefficient == at and not is_activity
         ]
         unsure = (
             "may move, but the data do not say how"
             if (sds[:, :, at] > 0).any(axis=1).mean() > 0.95
             else "shows no clear movement"
         )
-        subject = (
-            "the overall rate (the baseline with what the effects add)"
-            if name == "baseline" and dynamics.moves_activity
-            else name
-        )
+        subject = "the overall rate (the baseline with what the effects add)" if is_activity else name
+        if run.shared and not is_activity and not run.p_values[at] <= SIGNIFICANT:
+            parts = []
+            unsure = "shows no clear movement"
         lines.append(f"  {subject} {joined(parts) if parts else unsure if sds[:, :, at].any() else 'is constant'}.")
     for period, gain in sorted(dynamics.season_gains.items()):
         verdict = "kept" if period in structure.periods else "dropped"
@@ -130,7 +123,9 @@ def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
     return "{} ({} to {})".format(*(f"{each:#.{digits}g}".removesuffix(".") for each in (value, low, high)))
 
 
-def effect_in_words(model: Model, at: int, estimate: float, lower: float, upper: float) -> str:
+def effect_in_words(model: Model, at: int, estimate: float, lower: float | None, upper: float | None) -> str:
+    if lower is None or upper is None or math.isnan(lower):
+        return f"{model.names[at]} rests on one actor, so nothing can be said of actors in general."
     if model.names[at] == "baseline":
         return (
             "With every effect at zero, "
@@ -140,37 +135,45 @@ def effect_in_words(model: Model, at: int, estimate: float, lower: float, upper:
     return f"{change} multiplies the rate by {_ratio(estimate, lower, upper, size)}."
 
 
-def path_in_words(run: Run, path: Path, at: int, p_value: float, z: float) -> str:
-    """Whether an effect changes, and if so between which rate ratios and when."""
-    model, mean, reach = run.model, path.mean[:, at], z * path.std_error[:, at]
-    name, test = model.names[at], f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
-    if len(mean) == 1:
-        return effect_in_words(model, at, mean[0], mean[0] - reach[0], mean[0] + reach[0])
-    if p_value > 0.05:
-        steady = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
-        return f"{name} shows no clear change over time ({test}). {steady}"
+def path_in_words(run: Run, at: int, z: float) -> str:
+    """Whether an effect changes, and if so between which rate ratios its lasting path moves, and when."""
+    model = run.model
+    path = run.paths["lasting"]
+    mean = path.mean[:, at]
+    reach = z * path.std_error[:, at]
+    p_value = run.p_values[at]
+    name = model.names[at]
+    test = f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
+    usual = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
+    if len(mean) == 1 or np.isnan(p_value):
+        return usual
+    if p_value > SIGNIFICANT:
+        return f"{name} shows no clear change over time ({test}). {usual}"
 
     def when(batch: int) -> str:
         return model.events.clock.show(run.table["start"][batch])
 
-    change, size = _contrast(model.terms[at])
-    lead = (
-        f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit} is"
-        if name == "baseline"
-        else f"{change} multiplies the rate by"
-    )
     # The extremes that are surest, not those of the thinnest batches.
-    ends = sorted([(int((mean + reach).argmin()), "lowest"), (int((mean - reach).argmax()), "highest")])
-    spans = " and by ".join(
-        f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
-        f"in the batch from {when(batch)},"
-        for batch, word in ends
-    )
-    sentence = (
-        f"{name} changes over time ({test}). "
-        f"{lead} {spans.replace(' and by ', ' and ') if name == 'baseline' else spans}"
-    )[:-1] + "."
-    for batch, chance in sudden_changes(run.dynamics) if isinstance(run.dynamics, Learned) else ():
-        if chance[at] > 0.5:
-            sentence += f" It jumps {'up' if mean[batch] > mean[batch - 1] else 'down'} at {when(batch)}."
+    lowest = int((mean + reach).argmin())
+    highest = int((mean - reach).argmax())
+    if mean[highest] - mean[lowest] < _CLEAR_RANGE * np.median(path.std_error[:, at]):
+        sentence = f"{name} changes over time ({test}), but its lasting level has no clear highs and lows. {usual}"
+    else:
+        change, size = _contrast(model.terms[at])
+        spans = [
+            f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
+            f"in the batch from {when(batch)}"
+            for batch, word in sorted([(lowest, "lowest"), (highest, "highest")])
+        ]
+        if name == "baseline":
+            rate = f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit}"
+            ranges = f"{rate} is {spans[0]}, and {spans[1]}"
+        else:
+            ranges = f"{change} multiplies the rate by {spans[0]}, and by {spans[1]}"
+        sentence = f"{name} changes over time ({test}). {ranges}."
+    for jump in run.jumps:
+        if jump.coefficient == at:
+            sentence += (
+                f" It jumps {'up' if mean[jump.batch] > mean[jump.batch - 1] else 'down'} at {when(jump.batch)}."
+            )
     return sentence

@@ -54,7 +54,7 @@ def explosion_limit(counts: Array) -> int:
 
 def _simulator(state: State, starts: Array, ends: Array, counts: Array, feedback: str, bias: Array | None) -> Simulator:
     events = state.program.model.events
-    segments = observed_segments(events.clock, events.hours, starts, ends)
+    segments = observed_segments(events.clock, events.observation, starts, ends)
     times = even_times(state, segments, counts) if state.program.ordinal else None
     return Simulator(
         state, segments, int(counts.sum()), explosion_limit(counts), times=times, hold=feedback == "held", bias=bias

@@ -20,13 +20,22 @@ def tail(level: float) -> float:
     return (1 - level) / 2
 
 
-def half_width(level: float) -> float:
-    """Half the width of a normal interval, in standard errors."""
-    return -NormalDist().inv_cdf(tail(level))
+def half_width(level: float, df: Array | float = math.inf) -> Any:
+    """Half the width of an interval in standard errors, from a t distribution or by default the normal one."""
+    if np.isinf(df).all():
+        normal = -NormalDist().inv_cdf(tail(level))
+        return np.full(np.shape(df), normal) if np.ndim(df) else normal
+    from scipy.special import stdtrit
+
+    return -stdtrit(df, tail(level))
 
 
-def two_sided_p(z: Array) -> Array:
-    return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
+def two_sided_p(z: Array, df: Array | float = math.inf) -> Array:
+    if np.isinf(df).all():
+        return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df, -np.abs(z))
 
 
 def within_runs(lengths: Array) -> Array:

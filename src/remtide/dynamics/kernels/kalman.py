@@ -16,6 +16,7 @@ from remtide.support.arrays import Array
 from remtide.support.compiling import helper, kernel, summing
 
 LEVEL, TREND, SWING, NOISE = range(4)
+LASTING = 3  # among the trace's means and covariances
 
 
 class System(NamedTuple):
@@ -26,6 +27,7 @@ class System(NamedTuple):
     blocks: Array  # [LEVEL, TREND, SWING, NOISE, then each jump]: covariances
     seasonal_steps: Array  # the rest of W's diagonal
     jumps: Array  # the batch at which each jump is added to the levels
+    lasting: Array  # [state]: the loadings of the lasting path, which leaves out seasons and what passes quickly
 
 
 class Observations(NamedTuple):
@@ -40,7 +42,7 @@ class Observations(NamedTuple):
 class Trace(NamedTuple):
     """What the filter leaves for the smoother, per batch."""
 
-    mean: Array  # [predicted, filtered or smoothed, batch, coefficient]
+    mean: Array  # [predicted, filtered, smoothed or lasting, batch, coefficient]
     cov: Array
     score: Array  # the log predictive likelihood
     pull: Array  # u = X g, with X = (I + H S)^-1 and S the predicted covariance
@@ -48,6 +50,7 @@ class Trace(NamedTuple):
     precision: Array  # G = X H
     cross: Array  # K = Z P
     work: Array  # [2, coefficient, state]
+    lasting_cross: Array  # L P, with L the lasting path's loadings; empty if that path is not wanted
 
 
 @helper
@@ -199,12 +202,45 @@ def condition(system: System, seen: Observations, t: int, mean: Array, cov: Arra
     _add_product(cross, True, trace.work[1], -1.0, cov)
 
 
+@helper
+def _predict_lasting(system: System, t: int, mean: Array, cov: Array, trace: Trace) -> None:
+    """L a and L P L', from the state before batch t's evidence."""
+    cross = trace.lasting_cross[t]
+    _clear(cross)
+    _clear(trace.cov[LASTING, t])
+    for p in range(len(cross)):
+        trace.mean[LASTING, t, p] = 0.0
+    for i in range(len(mean)):
+        if system.lasting[i]:
+            trace.mean[LASTING, t, system.loads_on[i]] += mean[i]
+            for j in range(len(mean)):
+                cross[system.loads_on[i], j] += cov[i, j]
+    for p in range(len(cross)):
+        for j in range(len(mean)):
+            trace.cov[LASTING, t, p, system.loads_on[j]] += system.lasting[j] * cross[p, j]
+
+
+@helper
+def _smooth_lasting(t: int, r: Array, n: Array, trace: Trace) -> None:
+    """Add L P r to its mean, and take L P N P L' off its covariance."""
+    cross = trace.lasting_cross[t]
+    weighted = trace.work[0]
+    _clear(weighted)
+    _add_product(cross, False, n, 1.0, weighted)
+    for p in range(len(cross)):
+        trace.mean[LASTING, t, p] += _dot(cross[p], r)
+        for q in range(len(cross)):
+            trace.cov[LASTING, t, p, q] -= _dot(weighted[p], cross[q])
+
+
 @kernel
 def run_filter(system: System, seen: Observations, first: int, mean: Array, cov: Array, trace: Trace) -> None:
     """Filter on from the state before batch number `first`, which for batch 0 is the prior."""
     for t in range(len(seen.loglik)):
         if first + t:
             predict(system, t, first + t, mean, cov)
+        if len(trace.lasting_cross):
+            _predict_lasting(system, t, mean, cov, trace)
         condition(system, seen, t, mean, cov, trace)
         # Rounding must not be left to build up between the two halves.
         for i in range(len(cov) if (first + t) % 16 == 0 else 0):
@@ -267,6 +303,8 @@ def run_smoother(system: System, trace: Trace, scores: Scores) -> None:
             r[i] += loading * error[system.loads_on[i]]
             for j in range(len(row)):
                 row[j] -= loading * other[j]
+        if len(trace.lasting_cross):
+            _smooth_lasting(t, r, n, trace)
         for p in range(size):
             later[p] = r[p]
             for q in range(size):

@@ -1,4 +1,4 @@
-"""The expected events and statistics of each actor, for random effects and for errors clustered by sender."""
+"""The expected events and statistics of each actor, step by step, for random effects."""
 
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def _add_actors(v: View, s: Sums, stage: int, scale: float, k: int, layer: int, 
             rescale(point, 0.0)
             add_actor(v, s, side, actor, s.weights[side, actor], point)
             if stage == Stage.TIE:
-                row_moments(v, s, side, actor)
+                row_moments(v, s, side, actor, False)
                 rescale(m.pair, 0.0)
                 add_pairing(point, s.moments[ROW], 1.0, m.pair)
             for i in range(len(v.terms) + 1):

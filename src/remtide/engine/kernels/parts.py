@@ -142,14 +142,32 @@ def refresh_dirty(v: View) -> None:
 
 
 @inline
+def _part_coef(v: View, coef: Array, part: int) -> float:
+    """The part's term's coefficient times its gain."""
+    term = v.terms[v.part_term[part]]
+    # What only the sender contributes drops out of the choice of a receiver.
+    if term.stage == Stage.RECEIVER and part == term.parts[SENDER]:
+        return 0.0
+    return coef[v.part_term[part]] * term.gain
+
+
+@helper
+def is_outdated(v: View, coef: Array) -> bool:
+    """Whether `refresh_stale` or `set_coef` is about to change the weights of whole columns."""
+    outdated = False
+    for term in v.terms:
+        outdated |= term.stale
+    for part in range(1, len(v.coef)):
+        outdated |= _part_coef(v, coef, part) != v.coef[part]
+    return outdated
+
+
+@inline
 def set_coef(v: View, coef: Array) -> bool:
     """Give each part its term's coefficient times its gain. True if any of them changed."""
     changed = False
     for part in range(1, len(v.coef)):
-        term = v.terms[v.part_term[part]]
-        # What only the sender contributes drops out of the choice of a receiver.
-        inert = term.stage == Stage.RECEIVER and part == term.parts[SENDER]
-        value = 0.0 if inert else coef[v.part_term[part]] * term.gain
+        value = _part_coef(v, coef, part)
         changed |= value != v.coef[part]
         v.coef[part] = value
     return changed
@@ -163,6 +181,16 @@ def constant_of(v: View, p: int, focus: int) -> float:
     if term.stage == Stage.RECEIVER and term.parts[SENDER]:
         inner += v.actor_parts[term.parts[SENDER], focus]
     return term.gain * inner + term.shift
+
+
+@helper
+def stage_level(v: View, coef: Array, stage: int, focus: int) -> float:
+    """The log rate that all candidates of a choice share."""
+    level = 0.0 if v.setup[0].directed else -np.log(2.0)  # an undirected pair is listed both ways
+    for p in range(len(v.terms)):
+        if v.terms[p].stage == stage:
+            level += coef[p] * constant_of(v, p, focus)
+    return level
 
 
 @inline

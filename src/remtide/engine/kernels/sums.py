@@ -17,13 +17,22 @@ from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import add_products, dot, exp, fill, gather, rescale
 from remtide.engine.kernels.graph import row_of
 from remtide.engine.kernels.layout import BLOCK, DYAD, EVERY, EXCESS, FULL, LOG_RATE, RECEIVER, SENDER, View
+from remtide.engine.kernels.ledger import (
+    OF_WEIGHT,
+    Ledger,
+    is_kept,
+    post_actor,
+    post_listed,
+    set_entry,
+    set_entry_for_actor,
+)
 from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, dirty_list, read_row, refresh, refresh_dirty
 from remtide.engine.kernels.values import register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
 # Matrices after those of the senders and the receivers, and the columns of `rows`.
-TOTAL, CHANGE, ROW = 2, 3, 4
+TOTAL, CHANGE, ROW, ENUMERATED = 2, 3, 4, 5
 BOTH, ONLY_SENDERS, ONLY_RECEIVERS = 2, 3, 4
 # A sum is trusted while all that went through it is under this multiple of it: a relative error of 1e-9.
 _TRUST = 1e7
@@ -31,12 +40,13 @@ _CALL_COST = 60  # of starting on a row, in dyads
 
 
 class Sums(NamedTuple):
-    moments: Array  # [SENDER, RECEIVER, TOTAL, CHANGE or ROW, part, part]
+    moments: Array  # [SENDER, RECEIVER, TOTAL, CHANGE, ROW or ENUMERATED, part, part]
     weights: Array  # [side, actor], relative to `shift`
     shift: Array  # [side]
     traffic: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
     rows: Array  # which parts take part in a sum, ending in their number and that of the actors' parts
     second: Array  # [whether second moments are wanted]
+    ledger: Ledger
 
 
 @inline
@@ -82,10 +92,13 @@ def load_listed(
 
 
 @helper
-def add_listed(v: View, s: Sums, slots: Array, partners: Array, without: int, sign: float, out: Array) -> float:
+def add_listed(
+    v: View, s: Sums, slots: Array, partners: Array, without: int, sign: float, posting: bool, out: Array
+) -> float:
     """Add the listed dyads' excess over the background, and return their rate.
 
-    With a side left out the slots are one actor's row and `partners` their other ends.
+    With a side left out the slots are one actor's row and `partners` their other ends. With `posting`, the
+    ledger's entry goes to each dyad's account as well.
     """
     gross = 0.0
     for begin in range(0, len(slots), BLOCK):
@@ -100,6 +113,8 @@ def add_listed(v: View, s: Sums, slots: Array, partners: Array, without: int, si
             gather(v.graph.ends[RECEIVER], some, n, receivers)
         gross += load_listed(v, s, some, senders, receivers, without, sign, n)
         _accumulate(v, s, without, n, out)
+        if posting:
+            post_listed(v, s.ledger, some, without, n)
     return gross
 
 
@@ -151,18 +166,20 @@ def rescan(v: View, s: Sums) -> None:
     if setup.first_stage == Stage.TIE:
         add_pairing(s.moments[SENDER], s.moments[RECEIVER], setup.background, total)
         slots = v.dirty[EVERY][: setup.slots]
-        s.traffic[TOTAL] = 10.0 * (total[0, 0] + add_listed(v, s, slots, slots, BOTH, 1.0, total))
+        s.traffic[TOTAL] = 10.0 * (total[0, 0] + add_listed(v, s, slots, slots, BOTH, 1.0, False, total))
 
 
 @helper
-def row_moments(v: View, s: Sums, side: int, actor: int) -> float:
+def row_moments(v: View, s: Sums, side: int, actor: int, posting: bool) -> float:
     """Set ROW to the moments over one actor's partners, and return the size of what was summed."""
     setup, row = v.setup[0], s.moments[ROW]
     for i in range(len(row)):
         for j in range(i + 1):
             row[i, j] = setup.background * s.moments[1 - side, i, j]
     start, stop = row_of(v.graph, side, actor, setup.slots)
-    return row[0, 0] + add_listed(v, s, v.graph.pool[0][start:stop], v.graph.pool[1][start:stop], side, 1.0, row)
+    slots = v.graph.pool[0][start:stop]
+    partners = v.graph.pool[1][start:stop]
+    return row[0, 0] + add_listed(v, s, slots, partners, side, 1.0, posting, row)
 
 
 @inline
@@ -174,16 +191,51 @@ def add_actor(v: View, s: Sums, side: int, actor: int, weight: float, out: Array
             out[rows[i], rows[j]] += weighted * v.actor_parts[rows[j], actor]
 
 
+@helper
+def _post_change(v: View, ledger: Ledger, side: int, actor: int, change: Array) -> None:
+    """Post the change in an actor's weight to its account, and prepare the entry for its listed dyads."""
+    set_entry_for_actor(v, ledger, ledger.accrued[side], side, change, -1.0)
+    for column in range(len(v.terms) + 1):
+        ledger.actors[side, actor, column] += ledger.entry[OF_WEIGHT, column]
+    set_entry_for_actor(v, ledger, ledger.accrued[DYAD], side, change, -1.0)
+
+
+@helper
+def close_books(v: View, s: Sums) -> None:
+    """Post what has accrued at the present weights. This must come before they change, other than by `adjust`."""
+    ledger = s.ledger
+    if not is_kept(ledger):
+        return
+    for kind in range(3):
+        accrued = ledger.accrued[kind]
+        if accrued[OF_WEIGHT, 0] == 0:
+            continue
+        if kind == DYAD:
+            set_entry(ledger, accrued, 1.0)
+            slots = v.dirty[EVERY][: v.setup[0].slots]
+            add_listed(v, s, slots, slots, BOTH, 1.0, True, s.moments[CHANGE])
+        else:
+            for actor in range(v.setup[0].actors):
+                post_actor(v, ledger.actors[kind, actor], accrued, kind, actor, s.weights[kind, actor])
+        for row in range(2):
+            fill(accrued[row], 0.0, accrued.shape[1])
+
+
 @inline
 def adjust(v: View, s: Sums) -> None:
     """Take out what the dirty slots and actors contributed, read them again, and put them back."""
     total, change, whole = s.moments[TOTAL], s.moments[CHANGE], v.setup[0].first_stage == Stage.TIE
     slots = dirty_list(v, DYAD)
+    ledger = s.ledger
+    posting = is_kept(ledger)
+    if posting:
+        set_entry(ledger, ledger.accrued[DYAD], -1.0)
     for again in range(2):
         if again:
             refresh(v, DYAD, slots, False)
         if whole:
-            s.traffic[TOTAL] += total[0, 0] + add_listed(v, s, slots, slots, BOTH, 1.0 if again else -1.0, total)
+            sign = 1.0 if again else -1.0
+            s.traffic[TOTAL] += total[0, 0] + add_listed(v, s, slots, slots, BOTH, sign, posting, total)
     for side in range(2):
         actors = dirty_list(v, side)
         for k in range(len(actors)):
@@ -198,8 +250,10 @@ def adjust(v: View, s: Sums) -> None:
             for i in range(len(change)):
                 for j in range(i + 1):
                     s.moments[side, i, j] += change[i, j]
+            if posting:
+                _post_change(v, ledger, side, actor, change)
             if whole:
-                s.traffic[TOTAL] += total[0, 0] + (old + new) * row_moments(v, s, side, actor)
+                s.traffic[TOTAL] += total[0, 0] + (old + new) * row_moments(v, s, side, actor, posting)
                 add_pairing(change, s.moments[ROW], 1.0, total)
 
 
@@ -221,6 +275,7 @@ def bring_up_to_date(v: View, s: Sums, afresh: bool) -> None:
                 cost += _CALL_COST + (stop - start) * whole
         afresh = cost > setup.slots * whole + setup.actors + _CALL_COST or setup.dirty[DYAD] >= setup.slots - 1
     if afresh:
+        close_books(v, s)
         refresh_dirty(v)
     else:
         adjust(v, s)
@@ -228,13 +283,14 @@ def bring_up_to_date(v: View, s: Sums, afresh: bool) -> None:
             afresh |= not trusted(s.moments[which, 0, 0], s.traffic[which])
     clear_dirty(v)
     if afresh:
+        close_books(v, s)
         rescan(v, s)
 
 
 @helper
 def enumerate_dyads(v: View, s: Sums, focus: int) -> float:
-    """Set ROW to the moments over every dyad, or over those of sender `focus`. Returns their log scale."""
-    actors, out, shift = v.setup[0].actors, s.moments[ROW], -1e300
+    """Set ENUMERATED to the moments over every dyad, or over those of sender `focus`. Returns their log scale."""
+    actors, out, shift = v.setup[0].actors, s.moments[ENUMERATED], -1e300
     rescale(out, 0.0)
     for sender in range(max(focus, 0), actors if focus < 0 else focus + 1):
         own = actor_log_weight(v, v.coef, SENDER, sender) if focus < 0 else 0.0

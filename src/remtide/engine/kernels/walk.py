@@ -6,21 +6,35 @@ import numpy as np
 
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp, rescale
+from remtide.engine.kernels.booking import book_step
 from remtide.engine.kernels.layout import ALLOWED, BLOCK, DYAD, RECEIVER, RECEIVES, SENDER, SENDS, VALUE, View
+from remtide.engine.kernels.ledger import is_kept
 from remtide.engine.kernels.parts import (
     actor_log_weight,
     clear_dirty,
     constant_of,
     dyad_log_weight,
+    is_outdated,
     listed_slot,
     refresh_dirty,
     refresh_stale,
     seek,
     set_coef,
+    stage_level,
 )
 from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.spread import measure_spread
-from remtide.engine.kernels.sums import ROW, TOTAL, Sums, bring_up_to_date, enumerate_dyads, row_moments, trusted
+from remtide.engine.kernels.sums import (
+    ENUMERATED,
+    ROW,
+    TOTAL,
+    Sums,
+    bring_up_to_date,
+    close_books,
+    enumerate_dyads,
+    row_moments,
+    trusted,
+)
 from remtide.engine.kernels.values import read_term, register_of, set_clock, set_layer, set_spread
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, kernel
@@ -48,22 +62,22 @@ def go_to(v: View, timeline: Timeline, at: int) -> int:
 def stage_moments(v: View, s: Sums, coef: Array, stage: int, layer: int, focus: int, afresh: bool) -> tuple[int, float]:
     """Which of the sums' matrices holds the moments of one choice, and its log scale."""
     set_layer(v, layer)
+    if is_kept(s.ledger) and is_outdated(v, coef):
+        close_books(v, s)
+    afresh |= refresh_stale(v)
     afresh |= set_coef(v, coef)
     bring_up_to_date(v, s, afresh)
-    level = 0.0 if v.setup[0].directed else -np.log(2.0)  # an undirected pair is listed both ways
-    for p in range(len(v.terms)):
-        if v.terms[p].stage == stage:
-            level += coef[p] * constant_of(v, p, focus)
+    level = stage_level(v, coef, stage, focus)
     if stage == Stage.SENDER:
         return SENDER, level + s.shift[SENDER]
     if stage == Stage.TIE:
         if trusted(s.moments[TOTAL, 0, 0], s.traffic[TOTAL]):
             return TOTAL, level + s.shift[SENDER] + s.shift[RECEIVER]
     else:
-        traffic = 10.0 * row_moments(v, s, SENDER, focus) + s.traffic[RECEIVER]
+        traffic = 10.0 * row_moments(v, s, SENDER, focus, False) + s.traffic[RECEIVER]
         if trusted(s.moments[ROW, 0, 0], traffic):
             return ROW, level + s.shift[RECEIVER]
-    return ROW, level + enumerate_dyads(v, s, -1 if stage == Stage.TIE else focus)
+    return ENUMERATED, level + enumerate_dyads(v, s, -1 if stage == Stage.TIE else focus)
 
 
 @helper
@@ -108,20 +122,21 @@ def integrate(
     """Add what the log-likelihood subtracts: out[0, 0] its value, out[1:, 0] its gradient, the rest its Hessian.
 
     `weights` holds, for each chosen step, its exposure or for ordinal timing its number of events.
-    `trace`, unless empty, receives each step's share of the first column.
+    `trace`, unless empty, receives each step's share of the first column. So does the sums' ledger, if one is
+    kept, receive each actor's and listed dyad's.
     """
     v, s, line = by_reference(view), by_reference(sums), by_reference(timeline)
     setup, size, second = v.setup[0], len(out), s.second[0]
     point, afresh = scratch[0], True
     for k in range(len(chosen)):
         focus = go_to(v, line, chosen[k])
-        afresh |= refresh_stale(v)
         for stage in range(setup.first_stage, setup.last_stage + 1):
             weight = float(timeline.steps[chosen[k]].count) if stage == Stage.RECEIVER else weights[k]
             if weight == 0:
                 continue
             top = -1e300
-            for layer in range(1 if stage == Stage.SENDER else setup.layers):
+            layers = 1 if stage == Stage.SENDER else setup.layers
+            for layer in range(layers):
                 which, log_scale = stage_moments(v, s, coef, stage, layer, focus, afresh)
                 afresh = False
                 if log_scale > top or layer == 0:
@@ -138,6 +153,16 @@ def integrate(
                 mean = point[i, 0] / point[0, 0] if conditional else 0.0
                 for j in range(1, i + 1 if second else 0):
                     out[i, j] += scale * (point[i, j] - mean * point[j, 0])
+            if is_kept(s.ledger):
+                for layer in range(layers):
+                    # How much a layer counts is known only once all of them have been summed.
+                    if layers > 1:
+                        which, log_scale = stage_moments(v, s, coef, stage, layer, focus, False)
+                    multiplier = scale * exp(log_scale - top)
+                    book_step(
+                        v, s, stage, focus, which, log_scale - stage_level(v, coef, stage, focus), multiplier, point
+                    )
+    close_books(v, s)
 
 
 @kernel

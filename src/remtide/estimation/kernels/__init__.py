@@ -1,1 +1,1 @@
-"""The Numba code of priors and penalties."""
+"""The Numba code of priors, penalties and sums by cluster."""

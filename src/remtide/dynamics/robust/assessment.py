@@ -1,0 +1,98 @@
+"""Whether a dynamic fit's scores are too dispersed for the model's own errors, and which clusters then serve."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from remtide.dynamics.kernels.kalman import Observations
+from remtide.dynamics.robust.partition import Blocks, Partition
+from remtide.dynamics.robust.tallies import EXPECTED, GROUPS, OBSERVED, SQUARES, Tallies
+from remtide.effects.model import Model
+from remtide.engine.accounts import Stages
+from remtide.estimation.robust.clusters import Population, actor_groups
+from remtide.estimation.robust.dispersion import is_dispersed
+from remtide.estimation.robust.errors import ErrorsOption, Verdict
+from remtide.support.arrays import Array
+
+_LEAST_EVENTS = 25  # in a block
+_EVENTS_A_COEFFICIENT = 10
+_MOST_BLOCKS = 400
+_FEWEST_BLOCKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    verdict: Verdict
+    partitions: tuple[Partition, ...] = ()  # none where the model's own errors are used
+    lone: tuple[int, ...] = ()  # the coefficients that rest on one actor
+
+
+def assess_batches(
+    model: Model, evidence: Observations, tallies: Tallies | None, errors: ErrorsOption, tempered: bool = False
+) -> Assessment:
+    """`tempered` says that the dynamics were learned from dispersed scores, which settles the matter."""
+    if tallies is None or not tallies.by_part.any():
+        return Assessment(Verdict(errors))
+    events = model.events
+    stages = Stages.of(model)
+    blocks = _blocks(evidence, tallies.by_part[:, OBSERVED, -1, :, 0].sum(axis=1))
+    stage_information = stages.divided(blocks.information[:, None])
+    population = Population.of(model)
+
+    by_group = blocks.summed(tallies.by_group)
+    group_of = actor_groups(len(events.roster), GROUPS)
+    roles = events.roster.roles[list(stages.side_of)]
+    counted = np.array([np.bincount(group_of, role & ~population.sampled) == 0 for role in roles])
+    role_information = stage_information[:, list(stages.stage_of)]
+    if not events.directed:
+        by_group = by_group.sum(axis=2, keepdims=True)
+        counted = counted[:1]
+        role_information = 2 * stage_information
+    actors = Partition(blocks, by_group, role_information, counted, lasting=True)
+
+    by_part = blocks.summed(tallies.by_part)
+    time = Partition(blocks, by_part, stage_information, np.ones(by_part.shape[2:4], bool), lasting=False)
+    if not tallies.by_part[:, EXPECTED, :, 1:, 0].any():
+        # A batch of one tick has no parts. Messages and bursts still lie within an actor's share of the batch.
+        time = replace(actors, counted=np.ones_like(counted), lasting=False)
+
+    # The actors' own scores cover messages and bursts, unless some actors are taken as given.
+    partitions = [actors] if population.sampled.any() else []
+    if not population.sampled.all():
+        partitions.append(time)
+    dispersed = tempered or is_dispersed([each for partition in partitions for each in partition.comparisons()])
+    if errors == "auto" and not dispersed:
+        return Assessment(Verdict(errors))
+    if not population.sampled.any():
+        return Assessment(Verdict(errors, "time", dispersed, len(blocks.starts) * time.sums.shape[3]), (time,))
+    lone = _resting_on_one(tallies.uncentred.sum(axis=0), np.asarray(counted.all(axis=0)))
+    names = events.roster.names
+    verdict = Verdict(
+        errors,
+        "actors",
+        dispersed,
+        int(population.sampled.sum()),
+        central=tuple(names.gather(population.central)),
+        lone={model.names[term]: " or ".join(names.filter(group_of == group).head(5)) for term, group in lone.items()},
+    )
+    return Assessment(verdict, tuple(partitions), tuple(lone))
+
+
+def _blocks(evidence: Observations, counts: Array) -> Blocks:
+    least = max(_LEAST_EVENTS, _EVENTS_A_COEFFICIENT * evidence.point.shape[1])
+    together = max(math.ceil(least / max(counts.mean(), 1e-9)), math.ceil(len(counts) / _MOST_BLOCKS))
+    starts = np.arange(0, len(counts), min(together, max(len(counts) // _FEWEST_BLOCKS, 1)))
+    return Blocks(starts, np.add.reduceat(evidence.information, starts), len(counts))
+
+
+def _resting_on_one(uncentred: Array, counted: Array) -> dict[int, int]:
+    """The coefficients whose statistic varies among the events of one group alone, each with that group."""
+
+    def scatter(sums: Array) -> Array:
+        return sums[SQUARES, ..., 1:] - sums[OBSERVED, ..., 1:] ** 2 / np.maximum(sums[OBSERVED, ..., :1], 1)
+
+    everyone = uncentred[:, -1:]
+    varying = scatter(everyone) > 1e-9 * everyone[SQUARES, :, 1:]
+    alone = varying & (scatter(everyone - uncentred[:, :-1]) < 1e-7 * scatter(everyone)) & counted[:, None]
+    return {int(term): int(group) for group, term in np.argwhere(alone)}

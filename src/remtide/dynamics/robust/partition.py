@@ -1,0 +1,143 @@
+"""One way to divide the evidence among clusters, in blocks of batches, and the residuals that it leaves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from remtide.dynamics.robust.tallies import EXPECTED, OBSERVED, SQUARES
+from remtide.estimation.robust.dispersion import Comparison
+from remtide.estimation.robust.jackknife import POOLED_EVENTS, cluster_means, matrix_power, whitening
+from remtide.support.arrays import Array
+
+# (I - leverage)^-1 is summed as a series. Cutting it short bounds the factor for a cluster that holds a whole block.
+_SERIES_TERMS = 6
+# This share of the mean block's information keeps a block that says little of a coefficient from running wild in it.
+_RIDGE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Runs of consecutive batches, each with enough events for an estimate of its own."""
+
+    starts: Array
+    information: Array  # [block, coefficient, coefficient]
+    batches: int
+
+    @property
+    def block_of(self) -> Array:
+        """[batch]"""
+        return np.searchsorted(self.starts, np.arange(self.batches), "right") - 1
+
+    def summed(self, by_batch: Array) -> Array:
+        return np.add.reduceat(by_batch, self.starts)
+
+    @cached_property
+    def white(self) -> Array:
+        """Scores times this have the pooled information for their unit."""
+        return whitening(self.information.sum(axis=0))
+
+    @cached_property
+    def cov(self) -> Array:
+        """Of each block's own estimate."""
+        white = self.white
+        ridge = _RIDGE / len(self.starts) * np.eye(len(white))
+        return white @ np.linalg.inv(white.T @ self.information @ white + ridge) @ white.T
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    blocks: Blocks
+    sums: Array  # [block, OBSERVED to EXPECTED, role, cluster, column]
+    role_information: Array  # [block, role, coefficient, coefficient]: what each role divides among the clusters
+    counted: Array  # [role, cluster]: False for actors who are taken as given
+    lasting: bool  # a cluster is one and the same in all blocks, as a group of actors is
+
+    @cached_property
+    def _means(self) -> Array:
+        """[block, role, cluster, coefficient]"""
+        return cluster_means(self.sums[:, EXPECTED])
+
+    @cached_property
+    def _within(self) -> tuple[Array, Array]:
+        """The information within clusters [block, role, ...], and the root of each one's share of it in each term.
+
+        As in `jackknife.cluster_information`, but from the statistics' squares alone.
+        """
+        expected = self.sums[:, EXPECTED]
+        white = self.blocks.white
+        restoring = np.linalg.pinv(white)
+        within = white.T @ (self.role_information - expected[..., 1:].mT @ self._means) @ white
+        events = self.sums[:, OBSERVED, :, :, :1]
+        scatter = _centred_squares(self.sums, self._means)
+        pooled = scatter.sum(axis=2, keepdims=True) / np.maximum(events.sum(axis=2, keepdims=True), 1)
+        shares = (
+            (scatter + POOLED_EVENTS * pooled + 1e-100) / (events + POOLED_EVENTS) * np.maximum(expected[..., :1], 0)
+        )
+        shares /= np.maximum(shares.sum(axis=2, keepdims=True), 1e-300)
+        return restoring.T @ matrix_power(within, 1) @ restoring, np.sqrt(shares)
+
+    def information_times(self, steps: Array) -> Array:
+        """Each cluster's information times steps [block, cluster or 1, coefficient], as [block, role, cluster, ...]."""
+        within, shares = self._within
+        steps = steps[:, None]
+        between = self.sums[:, EXPECTED, :, :, 1:] * (self._means * steps).sum(axis=3, keepdims=True)
+        return between + (steps * shares) @ within * shares
+
+    @cached_property
+    def _residuals_by_role(self) -> Array:
+        """[block, role, cluster, coefficient]: the scores at the block's own estimate."""
+        scores = (self.sums[:, OBSERVED] - self.sums[:, EXPECTED])[..., 1:]
+        # A role divides its stage's events once, or twice if it stands for both ends of undirected ones.
+        copies = np.diagonal(self.role_information.sum(axis=(0, 1))) / np.diagonal(self.blocks.information.sum(axis=0))
+        total = scores.sum(axis=(1, 2)) / copies
+        return scores - self.information_times(total[:, None] @ self.blocks.cov)
+
+    def of_counted(self, by_role: Array) -> Array:
+        """[block, cluster, coefficient], summed over the roles in which a cluster counts."""
+        return (by_role * self.counted[:, :, None]).sum(axis=1)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """[block, cluster, coefficient]"""
+        residuals = self.of_counted(self._residuals_by_role)
+        return residuals if self.lasting else self.without_lasting_part(residuals)
+
+    @cached_property
+    def left_out_residuals(self) -> Array:
+        """The same at the estimate that the block would have without the cluster, which does not bend towards it."""
+        residuals = self.residuals
+        for _ in range(_SERIES_TERMS - 1):
+            residuals = self.residuals + self.of_counted(self.information_times(residuals @ self.blocks.cov))
+        return residuals
+
+    def without_lasting_part(self, scores: Array) -> Array:
+        """Scores [block, cluster, coefficient] less what a constant shift of each cluster's coefficients explains."""
+        white = self.blocks.white
+        return scores - scores.sum(axis=0) @ white @ white.T @ self.blocks.information
+
+    def comparisons(self) -> list[Comparison]:
+        """Of each role's residuals with the squares of their events: within blocks, and if they last, over all."""
+        totals = self.sums[:, EXPECTED].sum(axis=2, keepdims=True)
+        centre = cluster_means(totals)
+        shares = self.sums[:, EXPECTED, :, :, :1] / np.maximum(totals[..., :1], 1e-300)
+        counts = self.sums[:, OBSERVED, :, :, :1]
+        count_residuals = counts - shares * counts.sum(axis=2, keepdims=True)
+        residuals = np.concatenate([count_residuals, self._residuals_by_role - centre * count_residuals], axis=3)
+        # Fitting a block takes up this share of a cluster's variance.
+        residuals /= np.sqrt(1 - np.minimum(shares, 0.5))
+        squares = np.concatenate([counts, _centred_squares(self.sums, centre)], axis=3)
+        # The baseline's statistic, and those of another stage, leave nothing but rounding once they are centred.
+        varying = squares.sum(axis=(0, 2)) > 1e-9 * self.sums[:, SQUARES].sum(axis=(0, 2))
+        residuals, squares = (values.swapaxes(1, 2)[:, :, varying] for values in (residuals, squares))
+        found = [Comparison.of(np.concatenate(residuals), np.concatenate(squares))]
+        if self.lasting:
+            found.append(Comparison.of(residuals.sum(axis=0), squares.sum(axis=0)))
+        return found
+
+
+def _centred_squares(sums: Array, centre: Array) -> Array:
+    """[block, role, cluster, coefficient]: the sums over events of (statistic - centre)^2."""
+    events = sums[:, OBSERVED, :, :, :1]
+    squares = sums[:, SQUARES, :, :, 1:] - 2 * centre * sums[:, OBSERVED, :, :, 1:] + centre**2 * events
+    return np.maximum(squares, 0)

@@ -1,0 +1,96 @@
+"""A ledger of the events and statistics that the model expects of each actor and each listed dyad.
+
+An account holds an integral over time, of a rate times (1, statistics). A rate is a weight, which changes only
+when its actors or its dyad change, times a multiplier that all accounts of a kind share. With M(t) the
+multiplier's integral since the books were last closed, summation by parts gives
+
+    integral of weight(t) dM(t) = weight(now) M(now) - sum over changes of (change in weight) M(time of change).
+
+So an account is touched when its weight changes, and once more when the books are closed, which has to happen
+before every rescan. That is the same work as keeping the total rate.
+
+A statistic is constant + gain * (its parts), so there are two multipliers for each term. Every array of
+multipliers is [OF_WEIGHT or OF_PARTS, column], where column 0 is the count and column p + 1 is term p.
+"""
+
+from typing import NamedTuple
+
+from remtide.engine.kernels.layout import DYAD, EXCESS, FULL, VALUE, View
+from remtide.support.arrays import Array
+from remtide.support.compiling import helper, inline
+
+OF_WEIGHT, OF_PARTS = 0, 1
+# After SENDER and RECEIVER, the third role that an actor can have: a sender while it chooses its receiver.
+CHOOSER = 2
+
+
+class Ledger(NamedTuple):
+    actors: Array  # [role, actor, column]: what the actor's dyads would expect if none of them were listed
+    slots: Array  # [slot, column]: what a listed dyad expects beyond that. It is empty if no ledger is kept.
+    accrued: Array  # [SENDER, RECEIVER or DYAD, multipliers]: M(now)
+    entry: Array  # [multipliers]: those of the posting that is under way
+
+
+@inline
+def is_kept(ledger: Ledger) -> bool:
+    return len(ledger.slots) > 0
+
+
+@helper
+def set_entry(ledger: Ledger, multipliers: Array, sign: float) -> None:
+    for row in range(2):
+        for column in range(multipliers.shape[1]):
+            ledger.entry[row, column] = sign * multipliers[row, column]
+
+
+@helper
+def set_entry_for_actor(v: View, ledger: Ledger, multipliers: Array, side: int, moments: Array, sign: float) -> None:
+    """Fold one actor's weight and parts into the multipliers, which leaves an entry for a weight of 1.
+
+    `moments[0, 0]` is the actor's weight and `moments[part, 0]` its weight times each part, or the changes in those.
+    """
+    weight = sign * moments[0, 0]
+    ledger.entry[OF_WEIGHT, 0] = weight * multipliers[OF_WEIGHT, 0]
+    for p in range(len(v.terms)):
+        part = v.terms[p].parts[side]
+        weighted_part = sign * moments[part, 0] if part else 0.0
+        of_parts = multipliers[OF_PARTS, p + 1]
+        ledger.entry[OF_WEIGHT, p + 1] = weight * multipliers[OF_WEIGHT, p + 1] + weighted_part * of_parts
+        ledger.entry[OF_PARTS, p + 1] = weight * of_parts
+
+
+@helper
+def post_actor(v: View, account: Array, multipliers: Array, side: int, actor: int, weight: float) -> None:
+    """account [column] += weight * (multiplier of the weight + multiplier of the parts * the actor's part)"""
+    account[0] += weight * multipliers[OF_WEIGHT, 0]
+    for p in range(len(v.terms)):
+        part = v.terms[p].parts[side]
+        own = v.actor_parts[part, actor] if part else 0.0
+        account[p + 1] += weight * (multipliers[OF_WEIGHT, p + 1] + multipliers[OF_PARTS, p + 1] * own)
+
+
+@helper
+def post_listed(v: View, ledger: Ledger, slots: Array, without: int, n: int) -> None:
+    """Post the entry to the block of n listed dyads that `sums.load_listed` has just loaded.
+
+    The side `without` was not loaded, and is already folded into the entry.
+    """
+    excess = v.work[EXCESS]
+    full = v.work[FULL]
+    amounts = v.work[VALUE]
+    accounts = ledger.slots
+    for column in range(len(v.terms) + 1):
+        of_weight = ledger.entry[OF_WEIGHT, column]
+        of_parts = ledger.entry[OF_PARTS, column]
+        for i in range(n):
+            amounts[i] = of_weight * excess[i]
+        for kind in range(3):
+            part = v.terms[column - 1].parts[kind] if column else 0
+            if part and (kind == DYAD or kind != without):
+                # An unlisted dyad has no dyad part, so there the whole rate counts, and not only its excess.
+                rates = full if kind == DYAD else excess
+                values = v.z[part]
+                for i in range(n):
+                    amounts[i] += of_parts * rates[i] * values[i]
+        for i in range(n):
+            accounts[slots[i], column] += amounts[i]

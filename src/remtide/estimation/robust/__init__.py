@@ -1,0 +1,1 @@
+"""Standard errors that survive messages, bursts and differences between actors."""

@@ -1,0 +1,151 @@
+"""Fitting to sampled controls, for formulas that are too dense for the exact likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from remtide.engine.accounts import Accounts
+from remtide.engine.evidence import Evidence
+from remtide.engine.likelihood import Likelihood
+from remtide.estimation.controls import ControlSampler, Sample
+from remtide.estimation.newton import Problem, invert, maximise
+from remtide.estimation.regression import Regression
+from remtide.estimation.robust.static import Estimate
+from remtide.estimation.rows import Rows, event_steps, piece_rows
+from remtide.support import limits
+from remtide.support.arrays import Array, generator
+from remtide.support.errors import RemtideError, check_count
+from remtide.support.parallel import in_threads
+from remtide.support.progress import track
+
+
+@dataclass(frozen=True)
+class SampledFit:
+    evidence: Evidence
+    estimate: Estimate
+    is_complete: bool  # the sample was every candidate, so the fit is the exact one
+
+
+def fit_sampled(likelihood: Likelihood, controls: int, seed: int | None) -> SampledFit:
+    model = likelihood.model
+    if model.kind == "actor":
+        raise RemtideError('controls= is for model="tie" and model="receiver".')
+    sampler = ControlSampler(likelihood, check_count("controls", controls))
+    limits.require_memory(
+        len(likelihood.steps) * (sampler.controls + 1) * (48.0 * len(model.terms) + 150),
+        f"{sampler.controls:,} controls an event",
+        "Ask for fewer.",
+    )
+    fitting = _fit_rates if model.has_baseline else _fit_choices
+    evidence, estimate = fitting(likelihood, sampler, generator(seed))
+    return SampledFit(evidence, estimate, sampler.is_complete)
+
+
+def _read(likelihood: Likelihood, steps: Array, sample: Sample, inclusion: Array) -> Rows:
+    """The rows of those that were at risk. Each stands for 1 / inclusion candidates, which is its exposure."""
+    step = steps[sample.choice]
+    values, at_risk = likelihood.rows(step, sample.sender, sample.receiver, sample.layer)
+    counts = np.zeros(len(step), int)
+    return Rows(step, sample.sender, sample.receiver, sample.layer, counts, 1 / inclusion, sample.choice, values).take(
+        at_risk
+    )
+
+
+def _control_rows(
+    likelihood: Likelihood, sampler: ControlSampler, steps: Array, choosers: Array, rng: np.random.Generator
+) -> Rows:
+    """A sample for each choice, whose position is the rows' stratum."""
+    size = max(piece_rows(likelihood) // sampler.controls, 1)
+    firsts = range(0, len(steps), size)
+
+    def draw(job: tuple[int, np.random.Generator]) -> Rows:
+        first, stream = job
+        some = slice(first, first + size)
+        sample = sampler.sample(steps[some], choosers[some], stream)
+        rows = _read(likelihood, steps[some], sample, sampler.inclusion(steps[some], choosers[some], sample))
+        return replace(rows, stratum=rows.stratum + first)
+
+    pieces = in_threads(draw, list(zip(firsts, rng.spawn(len(firsts)), strict=True)))
+    return Rows.join(list(track(pieces, "Sampling controls", len(firsts))))
+
+
+def _event_rows(likelihood: Likelihood, sampler: ControlSampler) -> Rows:
+    steps, events = likelihood.events_of(event_steps(likelihood))
+    layers = events["type"] * (likelihood.model.layers > 1)
+    cases = Sample(np.arange(len(events)), events["sender"], events["receiver"], layers)
+    rows = _read(likelihood, steps, cases, sampler.inclusion(steps, cases.sender, cases))
+    return replace(rows, count=np.ones(len(rows), int))
+
+
+def _fit_choices(
+    likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator
+) -> tuple[Evidence, Estimate]:
+    """The conditional logit of each event and its controls, with minus the log of their inclusion as an offset."""
+    cases = _event_rows(likelihood, sampler)
+    controls = _control_rows(likelihood, sampler, cases.step, cases.sender, rng)
+    differs = np.zeros(len(controls), bool)
+    for name in ("sender", "receiver", "layer"):
+        differs |= getattr(controls, name) != getattr(cases, name)[controls.stratum]
+    regression = Regression(Rows.join([cases, controls.take(differs)]), likelihood.size)
+    problem = Problem.of(likelihood, drafts=False).using(regression.evaluate)
+    evidence = maximise(problem, np.zeros(likelihood.size))
+
+    def accounts() -> Iterator[Accounts]:
+        _, expected = regression.fitted(evidence.coef @ regression.x)
+        means = np.add.reduceat(regression.x * expected, regression.starts, axis=1)
+        centred = regression.x - np.repeat(means, regression.sizes, axis=1)
+        yield _as_accounts(likelihood, regression.rows, regression.counts - expected, centred)
+
+    return evidence, Estimate(accounts(), evidence.information[None], invert(evidence.information))
+
+
+def _fit_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator) -> tuple[Evidence, Estimate]:
+    """The exact likelihood, with its integral estimated from the sample as Horvitz and Thompson would."""
+    size = likelihood.size
+    exposure = likelihood.steps["exposure"]
+    steps = np.flatnonzero(exposure)
+    controls = _control_rows(likelihood, sampler, steps, np.zeros_like(steps), rng)
+    inclusion = 1 / controls.exposure
+    weights = controls.exposure * exposure[controls.step]
+    x = controls.values[:size]
+    offset = controls.values[size:].sum(axis=0)
+    observed = likelihood.statistic_sums(None)
+
+    def expected_at(coef: Array) -> Array:
+        return weights * np.exp(coef @ x + offset)
+
+    def evaluate(coef: Array) -> Evidence:
+        with np.errstate(all="ignore"):
+            expected = expected_at(coef)
+            loglik = observed @ likelihood.program.full_coef(coef) - expected.sum()
+            return Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
+
+    evidence = maximise(Problem.of(likelihood, drafts=False).using(evaluate), likelihood.first_guess())
+    expected = expected_at(evidence.coef)
+    of_sampling = x * ((1 - inclusion) * expected**2) @ x.T
+    cov = invert(evidence.information)
+
+    def accounts() -> Iterator[Accounts]:
+        rows = Rows.join([_event_rows(likelihood, sampler), controls])
+        residuals = np.concatenate([np.ones(len(rows) - len(controls)), -expected])
+        yield _as_accounts(likelihood, rows, residuals, rows.values[:size])
+
+    return evidence, Estimate(accounts(), evidence.information[None], cov + cov @ of_sampling @ cov)
+
+
+def _as_accounts(likelihood: Likelihood, rows: Rows, residuals: Array, values: Array) -> Accounts:
+    """Every row counts as an event, weighted by its residual, since the sample of controls is random too."""
+    columns = 1 + likelihood.size
+    ones = np.ones((1, len(rows)))
+    return Accounts(
+        event_steps=rows.step,
+        event_ends=np.array([rows.sender, rows.receiver]),
+        uncentred=(np.vstack([ones, rows.values[: likelihood.size]]) * rows.count).T,
+        observed=(np.vstack([ones, values]) * residuals).T[None],
+        steps=np.empty(0, int),
+        by_step=np.empty((1, 0, columns)),
+        by_actor=np.zeros((2, len(likelihood.model.events.roster), columns)),
+        listed_ends=np.empty((2, 0), int),
+        by_listed=np.empty((0, columns)),
+    )
