@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from remtide.dynamics.kernels.kalman import Observations
-from remtide.dynamics.robust.flips import flipped, scores_if_constant
+from remtide.dynamics.robust.flips import flipped
 from remtide.dynamics.robust.partition import Partition
 from remtide.dynamics.series import gradients_at
+from remtide.estimation.robust.jackknife import by_side, counted_once
 from remtide.support.arrays import Array, square_root
 
 SIGNIFICANT = 0.05
 _REPLICATES = 1999
+_SCALING_REPLICATES = 400
 _MOST_BLOCKS = 800
 _LEAST_EVENTS = 25
 
@@ -54,18 +56,33 @@ def _against_flips(partition: Partition, scores: Array) -> Array:
     blocks = partition.blocks
     found = []
     for at, (own_scores, own_information) in enumerate(_with_others_free(scores, blocks.cov)):
-        direction = blocks.cov[:, at]
-        by_cluster = scores_if_constant(
-            partition, direction * _about_constant(own_scores[..., None], own_information)[..., 0]
-        )
-        by_cluster = by_cluster @ direction[:, :, None] * own_information
-        found.append(_p_value(own_scores, own_information, flipped(partition, by_cluster, _REPLICATES)))
+        # Along this direction the coefficient moves, and the others follow so as to stay fitted.
+        direction = blocks.cov[:, :, at, None]
+        steps = direction @ _about_constant(own_scores[..., None], own_information)
+        redrawn = _redrawn(partition, steps[..., 0], direction * own_information, own_information)
+        found.append(_p_value(own_scores, own_information, redrawn))
     white = blocks.white
     scores = scores @ white
     information = white.T @ blocks.information @ white
     steps = blocks.cov @ np.linalg.pinv(white).T @ _about_constant(scores[..., None], information)
-    by_cluster = scores_if_constant(partition, steps[..., 0]) @ white
-    return np.array([*found, _p_value(scores, information, flipped(partition, by_cluster, _REPLICATES))])
+    return np.array([*found, _p_value(scores, information, _redrawn(partition, steps[..., 0], white, information))])
+
+
+def _redrawn(partition: Partition, steps: Array, basis: Array, information: Array) -> Array:
+    """Scores in this basis with the clusters' signs drawn again, at coefficients `steps` short of each block's own."""
+    by_role = partition.scores_short_of(steps)
+    redrawn = flipped(partition, by_role.sum(axis=1) @ basis, _REPLICATES)
+    if partition.pairs is None:
+        return redrawn
+
+    def mean_statistics(clusters: Partition, scores: Array) -> Array:
+        return _statistics(flipped(clusters, scores @ basis, _SCALING_REPLICATES), information).mean(axis=1)
+
+    of_actors = mean_statistics(partition, by_role.sum(axis=1))
+    of_pairs = mean_statistics(partition.pairs, partition.pairs.scores_short_of(steps)[:, 0])
+    of_sides = [mean_statistics(partition, scores) for scores in by_side(by_role.swapaxes(0, 1))]
+    # Each statistic gives the share of the variance that is left when nothing counts twice. The larger is the safe one.
+    return redrawn * np.sqrt((counted_once(of_actors, of_pairs, of_sides) / np.maximum(of_actors, 1e-300)).max())
 
 
 def _with_others_free(scores: Array, cov: Array) -> list[tuple[Array, Array]]:
@@ -80,21 +97,22 @@ def _about_constant(scores: Array, information: Array) -> Array:
     return scores - information @ (np.linalg.pinv(information.sum(axis=0), hermitian=True) @ scores.sum(axis=0))
 
 
-def _p_value(scores: Array, information: Array, redrawn: Array) -> float:
-    """Slow drift shows in the running sum of the scores (Nyblom), and noise or seasons in their sizes.
-
-    The smaller of the two p-values is referred to its own distribution among the `redrawn` scores.
-    """
-    if len(scores) < 2:
-        return 1.0
-    scores = _about_constant(np.concatenate([scores[:, :, None], redrawn], axis=2), information)
+def _statistics(scores: Array, information: Array) -> Array:
+    """[statistic, replicate]. Slow drift shows in the running sum of the scores (Nyblom), noise and seasons in their sizes."""
+    scores = _about_constant(scores, information)
     pooled = information.sum(axis=0)
     running = np.cumsum(scores, axis=0)
     drift = (running * (np.linalg.pinv(pooled, hermitian=True) @ running)).sum(axis=(0, 1))
     # The ridge keeps batches that say little of a coefficient from counting as much as the rest.
     weights = np.linalg.pinv(information + pooled / len(scores), hermitian=True)
-    sizes = (scores * (weights @ scores)).sum(axis=(0, 1))
-    statistics = np.array([drift, sizes])
+    return np.array([drift, (scores * (weights @ scores)).sum(axis=(0, 1))])
+
+
+def _p_value(scores: Array, information: Array, redrawn: Array) -> float:
+    """The smaller of the two statistics' p-values, referred to its own distribution among the `redrawn` scores."""
+    if len(scores) < 2:
+        return 1.0
+    statistics = _statistics(np.concatenate([scores[:, :, None], redrawn], axis=2), information)
     # Few clusters give ties, and rounding must not settle those in favour of change.
     statistics[:, 0] *= 1 - 1e-9
     ranks = statistics.argsort(axis=1).argsort(axis=1).max(axis=0)

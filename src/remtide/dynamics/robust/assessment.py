@@ -49,23 +49,28 @@ def assess_batches(
         by_group = by_group.sum(axis=2, keepdims=True)
         counted = counted[:1]
         role_information = 2 * stage_information
-    actors = Partition(blocks, by_group, role_information, counted, lasting=True)
-
-    by_part = blocks.summed(tallies.by_part)
-    time = Partition(blocks, by_part, stage_information, np.ones(by_part.shape[2:4], bool), lasting=False)
-    if not tallies.by_part[:, EXPECTED, :, 1:, 0].any():
-        # A batch of one tick has no parts. Messages and bursts still lie within an actor's share of the batch.
-        time = replace(actors, counted=np.ones_like(counted), lasting=False)
-
-    # The actors' own scores cover messages and bursts, unless some actors are taken as given.
-    partitions = [actors] if population.sampled.any() else []
-    if not population.sampled.all():
-        partitions.append(time)
+    by_cell = blocks.summed(tallies.by_cell)
+    pairs = Partition(blocks, by_cell, stage_information[:, -1:], np.ones(by_cell.shape[2:4], bool), lasting=True)
+    if population.sampled.all():
+        # The actors' own scores cover messages and bursts as well.
+        partitions = [Partition(blocks, by_group, role_information, counted, True, pairs)]
+    elif population.sampled.any():
+        # Most pairs then hold an actor who is taken as given, and so count only once.
+        partitions = [Partition(blocks, by_group, role_information, counted, True)]
+    else:
+        # A handful of actors are clusters only within a block, which still holds a burst together.
+        partitions = [
+            Partition(blocks, by_group, role_information, np.ones_like(counted), False, replace(pairs, lasting=False))
+        ]
+    # A batch of one tick has no parts.
+    if not population.sampled.all() and tallies.by_part[:, EXPECTED, :, 1:, 0].any():
+        by_part = blocks.summed(tallies.by_part)
+        partitions.append(Partition(blocks, by_part, stage_information, np.ones(by_part.shape[2:4], bool), False))
     dispersed = tempered or is_dispersed([each for partition in partitions for each in partition.comparisons()])
     if errors == "auto" and not dispersed:
         return Assessment(Verdict(errors))
     if not population.sampled.any():
-        return Assessment(Verdict(errors, "time", dispersed, len(blocks.starts) * time.sums.shape[3]), (time,))
+        return Assessment(Verdict(errors, "time", dispersed, len(blocks.starts)), tuple(partitions))
     lone = _resting_on_one(tallies.uncentred.sum(axis=0), np.asarray(counted.all(axis=0)))
     names = events.roster.names
     verdict = Verdict(

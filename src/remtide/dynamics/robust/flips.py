@@ -18,8 +18,3 @@ def flipped(partition: Partition, scores: Array, replicates: int) -> Array:
     rng = np.random.default_rng(0)
     shape = (1 if partition.lasting else len(scores), scores.shape[1], replicates)
     return scores.mT @ rng.choice([-1.0, 1.0], shape)
-
-
-def scores_if_constant(partition: Partition, steps: Array) -> Array:
-    """[block, cluster, coefficient] at coefficients that lie `steps` [block, coefficient] short of the block's own."""
-    return partition.residuals + partition.of_counted(partition.information_times(steps[:, None]))

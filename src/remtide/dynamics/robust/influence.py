@@ -4,7 +4,7 @@ The filter and the smoother are linear in the batches' scores. Running them on o
 gives how far the path would move without that cluster, and the squares of those moves add up to a variance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from remtide.dynamics.robust.flips import flipped
 from remtide.dynamics.robust.partition import Partition
 from remtide.dynamics.series import KINDS, Path
 from remtide.dynamics.smoother import Smoother
-from remtide.estimation.robust.jackknife import effective_df
+from remtide.estimation.robust.jackknife import counted_once, effective_df
 from remtide.support.arrays import Array, half_width
 
 _REPLICATES = 64  # of the signs, for clusters that do not last
@@ -32,31 +32,38 @@ def widened(paths: dict[str, Path], smoother: Smoother, partitions: Sequence[Par
     """The paths with their bands at least as wide as each partition calls for. `smoother` has just filtered."""
     found = dict(paths)
     for partition in partitions:
-        moves = block_moves(partition)[partition.blocks.block_of]
-        for kind, influence in zip(KINDS, _path_moves(smoother, moves), strict=True):
+        covs = _robust_cov(partition, lambda moves: _path_moves(smoother, moves))
+        for kind, cov in zip(KINDS, covs, strict=True):
             # About half of a smoother's posterior variance is sampling error, which the moves measure better.
             # The other half is what smoothing hides of the true path, and stays.
-            wanted = paths[kind].cov / 2 + interval_cov(influence)
-            found[kind] = Path(paths[kind].mean, at_least_as_wide(found[kind].cov, wanted))
+            found[kind] = Path(paths[kind].mean, at_least_as_wide(found[kind].cov, paths[kind].cov / 2 + cov))
     return found
 
 
 def own_estimates_widened(own: Path, partitions: Sequence[Partition]) -> Path:
     """Each batch's own estimate, with the robust variance of its block scaled to the batch's share of that."""
+    blocks = partitions[0].blocks
+    block_variances = np.diagonal(blocks.cov, axis1=1, axis2=2)[blocks.block_of]
+    scale = np.sqrt(np.maximum(own.std_error**2 / block_variances, 1))
     cov = own.cov
     for partition in partitions:
-        blocks = partition.blocks
-        block_variances = np.diagonal(blocks.cov, axis1=1, axis2=2)[blocks.block_of]
-        scale = np.sqrt(np.maximum(own.std_error**2 / block_variances, 1))
-        moves = block_moves(partition)[blocks.block_of] * scale[..., None]
-        cov = at_least_as_wide(cov, interval_cov(moves))
+        cov = at_least_as_wide(cov, _robust_cov(partition, lambda moves: moves * scale[..., None]))
     return Path(own.mean, cov)
 
 
-def interval_cov(moves: Array) -> Array:
-    """The covariance of a normal with the 95% intervals that moves [batch, coefficient, cluster] give under a t."""
-    df = effective_df(np.moveaxis(moves, 2, 0))
-    moves = moves * (half_width(0.95, df) / half_width(0.95))[..., None]
+def _robust_cov(partition: Partition, response: Callable[[Array], Array]) -> Array:
+    """[..., batch, coefficient, coefficient] of something that responds linearly to moves of the batches' estimates.
+
+    Few clusters make for a t distribution. This is the covariance of a normal one with the same 95% intervals.
+    """
+    block_of = partition.blocks.block_of
+    moves = response(block_moves(partition)[block_of])
+    variance = (moves**2).sum(axis=-1)
+    wanted = variance
+    if partition.pairs:
+        wanted = counted_once(variance, (response(block_moves(partition.pairs)[block_of]) ** 2).sum(axis=-1))
+    widening = half_width(0.95, effective_df(np.moveaxis(moves, -1, 0))) / half_width(0.95)
+    moves = moves * (widening * np.sqrt(wanted / np.maximum(variance, 1e-300)))[..., None]
     return moves @ moves.mT
 
 

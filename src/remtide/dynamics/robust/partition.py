@@ -14,6 +14,7 @@ from remtide.support.arrays import Array
 _SERIES_TERMS = 6
 # This share of the mean block's information keeps a block that says little of a coefficient from running wild in it.
 _RIDGE = 1e-3
+_MOST_SURPLUS = 0.75  # of a block's events, beyond those that a cluster expects
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,8 @@ class Partition:
     role_information: Array  # [block, role, coefficient, coefficient]: what each role divides among the clusters
     counted: Array  # [role, cluster]: False for actors who are taken as given
     lasting: bool  # a cluster is one and the same in all blocks, as a group of actors is
+    # Groups of actors hold each pair of actors twice. This is the partition by pairs, which tells what that adds.
+    pairs: "Partition | None" = None
 
     @cached_property
     def _means(self) -> Array:
@@ -85,30 +88,42 @@ class Partition:
         return between + (steps * shares) @ within * shares
 
     @cached_property
-    def _residuals_by_role(self) -> Array:
+    def _own_scores(self) -> Array:
         """[block, role, cluster, coefficient]: the scores at the block's own estimate."""
         scores = (self.sums[:, OBSERVED] - self.sums[:, EXPECTED])[..., 1:]
         # A role divides its stage's events once, or twice if it stands for both ends of undirected ones.
         copies = np.diagonal(self.role_information.sum(axis=(0, 1))) / np.diagonal(self.blocks.information.sum(axis=0))
-        total = scores.sum(axis=(1, 2)) / copies
+        total = np.divide(scores.sum(axis=(1, 2)), copies, out=np.zeros_like(scores[:, 0, 0]), where=copies > 0)
         return scores - self.information_times(total[:, None] @ self.blocks.cov)
 
-    def of_counted(self, by_role: Array) -> Array:
-        """[block, cluster, coefficient], summed over the roles in which a cluster counts."""
-        return (by_role * self.counted[:, :, None]).sum(axis=1)
+    @cached_property
+    def _residuals_by_role(self) -> Array:
+        """A block's statistics are centred on the mean over its events, which a cluster drags towards itself by its
+        share of them. The information allows for the share that was expected, and the rest is undone here.
+        """
+        counts = self.sums[:, [OBSERVED, EXPECTED], :, :, :1]
+        observed, expected = (counts / np.maximum(counts.sum(axis=3, keepdims=True), 1e-300)).swapaxes(0, 1)
+        residuals = self._own_scores / (1 - np.clip(observed - expected, 0, _MOST_SURPLUS))
+        if self.lasting:
+            return residuals
+        return np.stack([self.without_lasting_part(role) for role in residuals.swapaxes(0, 1)], axis=1)
+
+    def scores_short_of(self, steps: Array) -> Array:
+        """[block, role, cluster, coefficient], at coefficients `steps` [block, coefficient] short of the block's own."""
+        return (self._residuals_by_role + self.information_times(steps[:, None])) * self.counted[:, :, None]
 
     @cached_property
     def residuals(self) -> Array:
-        """[block, cluster, coefficient]"""
-        residuals = self.of_counted(self._residuals_by_role)
-        return residuals if self.lasting else self.without_lasting_part(residuals)
+        """[block, cluster, coefficient], at the block's own estimate and over all the roles in which a cluster counts."""
+        return (self._residuals_by_role * self.counted[:, :, None]).sum(axis=1)
 
     @cached_property
     def left_out_residuals(self) -> Array:
         """The same at the estimate that the block would have without the cluster, which does not bend towards it."""
         residuals = self.residuals
         for _ in range(_SERIES_TERMS - 1):
-            residuals = self.residuals + self.of_counted(self.information_times(residuals @ self.blocks.cov))
+            returned = self.information_times(residuals @ self.blocks.cov) * self.counted[:, :, None]
+            residuals = self.residuals + returned.sum(axis=1)
         return residuals
 
     def without_lasting_part(self, scores: Array) -> Array:
@@ -123,7 +138,7 @@ class Partition:
         shares = self.sums[:, EXPECTED, :, :, :1] / np.maximum(totals[..., :1], 1e-300)
         counts = self.sums[:, OBSERVED, :, :, :1]
         count_residuals = counts - shares * counts.sum(axis=2, keepdims=True)
-        residuals = np.concatenate([count_residuals, self._residuals_by_role - centre * count_residuals], axis=3)
+        residuals = np.concatenate([count_residuals, self._own_scores - centre * count_residuals], axis=3)
         # Fitting a block takes up this share of a cluster's variance.
         residuals /= np.sqrt(1 - np.minimum(shares, 0.5))
         squares = np.concatenate([counts, _centred_squares(self.sums, centre)], axis=3)

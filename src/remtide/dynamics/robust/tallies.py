@@ -1,4 +1,4 @@
-"""Each batch's evidence, divided among groups of actors and among parts of the batch."""
+"""Each batch's evidence, divided among groups of actors, cells of pairs, and parts of the batch."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,23 @@ import numpy as np
 from remtide.dynamics.batching import Batches
 from remtide.dynamics.kernels.kalman import Observations
 from remtide.effects.model import Model
-from remtide.engine.accounts import Stages, accounts_of
+from remtide.engine.accounts import Accounts, Stages, accounts_of
 from remtide.engine.likelihood import Likelihood
-from remtide.estimation.robust.clusters import actor_groups, add_by_cluster, expected_by_role, observed_by_role
+from remtide.estimation.robust.clusters import (
+    actor_groups,
+    add_by_cluster,
+    expected_by_role,
+    observed_by_role,
+    summed_by_cluster,
+)
+from remtide.estimation.robust.pairs import Background
 from remtide.support.arrays import Array
 
 GROUPS = 64  # of actors, at most
+# A pair of actors lies in the cell that the sum of their codes gives, so pairs that share an actor rarely share a cell.
+CELLS = 64
+# [cell, one actor's code modulo CELLS]: the other's.
+_PARTNERS = np.subtract.outer(np.arange(CELLS), np.arange(CELLS)) % CELLS
 PARTS = 4  # of a batch, equal in observed time
 OBSERVED, SQUARES, EXPECTED = range(3)
 
@@ -21,6 +32,7 @@ class Tallies(NamedTuple):
     """Sums of (1, statistics) at the points of the batches' evidence: observed, their squares, and expected."""
 
     by_group: Array  # [batch, OBSERVED to EXPECTED, role, group, column]
+    by_cell: Array  # [batch, OBSERVED to EXPECTED, 1, cell, column], of the last stage
     by_part: Array  # [batch, OBSERVED to EXPECTED, stage, part, column]
     # [batch, OBSERVED or SQUARES, group and then all, column], of the uncentred statistics of the group's events.
     uncentred: Array
@@ -30,7 +42,7 @@ class Tallies(NamedTuple):
         added = more.by_group.shape[3] - self.by_group.shape[3]
         by_group = np.insert(self.by_group, [self.by_group.shape[3]] * added, 0.0, axis=3) if added else self.by_group
         uncentred = np.insert(self.uncentred, [-1] * added, 0.0, axis=2) if added else self.uncentred
-        pairs = zip((by_group, self.by_part, uncentred), more, strict=True)
+        pairs = zip((by_group, self.by_cell, self.by_part, uncentred), more, strict=True)
         return Tallies(*(np.concatenate([old[:first], new]) for old, new in pairs))
 
 
@@ -41,6 +53,7 @@ def tally_shapes(model: Model) -> list[tuple[int, ...]]:
     columns = 1 + len(model.names)
     return [
         (3, len(stages.stage_of), groups, columns),
+        (3, 1, CELLS, columns),
         (3, len(stages.conditional), PARTS, columns),
         (2, groups + 1, columns),
     ]
@@ -56,9 +69,10 @@ def gather_tallies(batches: Batches, evidence: Observations) -> Tallies:
 
 
 def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> list[Array]:
-    by_group, by_part, uncentred = (np.zeros(shape) for shape in tally_shapes(likelihood.model))
+    tallies = [np.zeros(shape) for shape in tally_shapes(likelihood.model)]
     if point is None:
-        return [by_group, by_part, uncentred]
+        return tallies
+    by_group, by_cell, by_part, uncentred = tallies
     stages = Stages.of(likelihood.model)
     group_of = actor_groups(len(likelihood.model.events.roster), GROUPS)
     first, last = likelihood.bounds[batch : batch + 2]
@@ -75,6 +89,8 @@ def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> lis
             add_events(group_of[actors], rows, by_group[:, role])
         for role, expected in enumerate(expected_by_role(accounts)):
             add_by_cluster(group_of, expected, by_group[EXPECTED, role])
+        add_events(accounts.event_ends.sum(axis=0) % CELLS, accounts.observed[-1], by_cell[:, 0])
+        by_cell[EXPECTED, 0] += _expected_by_cell(accounts)
         for stage, rows in enumerate(accounts.observed):
             add_events(part_of[accounts.event_steps - first], rows, by_part[:, stage])
             add_by_cluster(part_of[accounts.steps - first], accounts.by_step[stage], by_part[EXPECTED, stage])
@@ -82,4 +98,11 @@ def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> lis
         everyone = np.full(len(senders), uncentred.shape[1] - 1)
         for groups in (senders, np.where(receivers == senders, -1, receivers), everyone):
             add_events(groups, accounts.uncentred, uncentred)
-    return [by_group, by_part, uncentred]
+    return tallies
+
+
+def _expected_by_cell(accounts: Accounts) -> Array:
+    residues = actor_groups(accounts.by_actor.shape[1], CELLS)
+    background = Background(np.array([summed_by_cluster(residues, sums, CELLS) for sums in accounts.by_actor[-2:]]))
+    expected = background.shares[_PARTNERS] @ background.senders + background.counts[_PARTNERS] @ background.receivers
+    return expected + summed_by_cluster(accounts.listed_ends.sum(axis=0) % CELLS, accounts.by_listed, CELLS)

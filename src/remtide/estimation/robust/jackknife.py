@@ -5,6 +5,8 @@ sandwich leaves out H_g. That fails on real networks, where the fit bends toward
 how much they differ.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from remtide.support.arrays import Array
@@ -67,6 +69,21 @@ def leave_out_factors(leverage: Array) -> Array:
     """(I - H_g)^-1 for each cluster's information [..., coefficient, coefficient], in units where H = I."""
     values, vectors = np.linalg.eigh(leverage)
     return vectors / (1 - np.clip(values, 0, _MOST_LEVERAGE))[..., None, :] @ vectors.mT
+
+
+def by_side(by_role: Array) -> list[Array]:
+    """Scores [role, ...] as those of senders and those of receivers. Undirected events have one role, and no sides."""
+    return [by_role[:-1].sum(axis=0), by_role[-1]] if len(by_role) > 1 else []
+
+
+def counted_once(of_actors: Array, of_pairs: Array, of_sides: Sequence[Array] = ()) -> Array:
+    """A variance by actors, which holds each pair of actors twice, with one count of the pairs taken off.
+
+    That difference is noisy. Pairs, senders and receivers each count everything once already, so it is not let fall
+    below what any of those gives.
+    """
+    of_pairs = np.clip(of_pairs, 0, of_actors)
+    return np.max([of_actors - of_pairs, of_pairs, *of_sides], axis=0)
 
 
 def effective_df(moves: Array) -> Array:

@@ -13,7 +13,9 @@ from remtide.estimation.robust.dispersion import Comparison, is_dispersed
 from remtide.estimation.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.estimation.robust.jackknife import (
     at_least,
+    by_side,
     cluster_information,
+    counted_once,
     effective_df,
     leave_out_factors,
     whitening,
@@ -145,15 +147,19 @@ def _compared(sums: ClusterSums, directions: Array) -> Comparison:
     return Comparison.of(scores[:, entering], squares[:, entering])
 
 
-def _moves(scores: Array, sums: ClusterSums, information: Array) -> Array:
-    """The jackknife's moves [cluster, whitened parameter], given the information that each role divides."""
+def _leave_out_factors(sums: ClusterSums, information: Array) -> Array:
+    """What turns each cluster's score into the jackknife's move, given the information that each role divides."""
     parts = zip(sums.expected, sums.products, information, strict=True)
-    leverage = sum(cluster_information(*part) for part in parts)
-    return (leave_out_factors(np.asarray(leverage)) @ scores[:, 1:, None])[..., 0]
+    return leave_out_factors(np.sum([cluster_information(*part) for part in parts], axis=0))
+
+
+def _moves(factors: Array, scores: Array) -> Array:
+    """[cluster, whitened parameter], from scores [cluster, column]."""
+    return (factors @ scores[:, 1:, None])[..., 0]
 
 
 def _by_time(by_stretch: ClusterSums, information: Array, restoring: Array) -> _Source:
-    moves = _moves(by_stretch.scores.sum(axis=0), by_stretch, information)
+    moves = _moves(_leave_out_factors(by_stretch, information), by_stretch.scores.sum(axis=0))
     moves *= math.sqrt(1 - 1 / len(moves))
     restored = moves @ restoring.T
     return _Source((restored**2).sum(axis=0), effective_df(restored), moves.T @ moves)
@@ -169,13 +175,15 @@ def _by_actor(
     loops = summed_by_cluster(np.where(senders == receivers, senders, -1), tally.dyad_scores, len(everyone))
     loops -= background.of(everyone, everyone)
     scores = by_group.scores.sum(axis=0) - summed_by_cluster(group_of, loops, len(sampled_groups))
-    moves = _moves(scores, by_group, information)[sampled_groups]
+    factors = _leave_out_factors(by_group, information)
+    moves = _moves(factors, scores)[sampled_groups]
+    sides = [_moves(factors, side)[sampled_groups] @ restoring.T for side in by_side(by_group.scores)]
     by_actor = moves.T @ moves
     by_pair = pair_sandwich(tally.dyad_ends, tally.dyad_scores, background, sampled_groups[group_of])[1:, 1:]
     restored = moves @ restoring.T
-    of_actors = (restored**2).sum(axis=0)
-    of_pairs = np.clip(np.diag(restoring @ by_pair @ restoring.T), 0, of_actors)
-    variance = np.maximum(of_pairs, of_actors - of_pairs)
+    variance = counted_once(
+        (restored**2).sum(axis=0), np.diag(restoring @ by_pair @ restoring.T), [(side**2).sum(axis=0) for side in sides]
+    )
     return _Source(variance, effective_df(restored), at_least(by_actor - by_pair, by_actor / 2))
 
 
