@@ -116,13 +116,14 @@ class Prior:
         return free
 
     def cautious(self) -> "Prior":
-        """The prior behind the bands: every level that may drift does, by an amount whose prior is about flat.
+        """The prior behind the bands: every level that may drift does, with a variance whose prior is about flat.
 
         Weak drift is easily mistaken for none, and a band that trusted that would be too narrow.
         """
         off, log_sd = self.off.copy(), self.log_sd.copy()
         off[LEVEL] = 0.0
-        log_sd[0, LEVEL] = np.minimum(log_sd[0, LEVEL] + log_sd[1, LEVEL] ** 2, 0.0)
+        # This shift multiplies a log-normal density by the square of the standard deviation.
+        log_sd[0, LEVEL] = log_sd[0, LEVEL] + 2 * log_sd[1, LEVEL] ** 2
         return replace(self, off=off, log_sd=log_sd)
 
     def start(self, jumps: Array) -> Setting:

@@ -17,6 +17,7 @@ from remtide.support.errors import RemtideError, plural
 from remtide.support.progress import track
 
 _PILOT_EVENTS = 3.0  # what the pilot fit counts for in a batch's first point
+_WILD_LOG_RATE = 30.0
 
 
 def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
@@ -29,7 +30,7 @@ def _reach(events: int) -> float:
     return float(0.04 * max(events, 1) ** 0.5)
 
 
-def tempered(evidence: Evidence, events: int) -> Evidence:
+def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
     """Add curvature where a quadratic promises far more than so few events could give.
 
     An event where almost none was expected has a steep slope and no curvature, which would reward any
@@ -96,14 +97,12 @@ def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> E
 
 
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
-    sample = likelihood.sample(batch)
-    extremes = np.array([sample.min(axis=0, initial=np.inf), sample.max(axis=0, initial=-np.inf)])
     exact = likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch)
-    return tempered(exact, likelihood.count(batch)), extremes
+    return with_plausible_gain(exact, likelihood.count(batch)), likelihood.sample(batch)
 
 
 def first_evidence(batches: Batches) -> tuple[Observations, Array]:
-    """Evidence near each batch's own estimate, and each statistic's least and greatest value over the events."""
+    """Evidence near each batch's own estimate, and the statistics [event, coefficient] of some events of each."""
     first = int(np.argmax(np.diff(batches.positions[batches.bounds])))
     pilot = batches.group(*batches.bounds[first : first + 2])
     weak = weak_prior(pilot, None, 0.05)
@@ -112,19 +111,30 @@ def first_evidence(batches: Batches) -> tuple[Observations, Array]:
         static.coef, static.information * _PILOT_EVENTS / max(pilot.count(None), 1) + weak.information
     )
     del pilot
-    evidence, extremes = zip(*batches.map(_first_point, [prior] * len(batches), "Fitting batches"), strict=True)
-    return stacked(evidence), np.array([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
+    evidence, samples = zip(*batches.map(_first_point, [prior] * len(batches), "Fitting batches"), strict=True)
+    return stacked(evidence), np.concatenate(samples)
 
 
-def _again(likelihood: Likelihood, batch: int, coef: Array | None) -> Evidence | None:
-    found = None if coef is None else likelihood.evaluate(coef, batch)
-    return tempered(found, likelihood.count(batch)) if found and found.finite else None
+def _is_wild(likelihood: Likelihood, batch: int, step: Array) -> bool:
+    """Whether a step moves some event's log rate so far that the sums would overflow, or have to list every dyad."""
+    return bool(np.abs(likelihood.sample(batch) @ step).max(initial=0) > _WILD_LOG_RATE)
+
+
+def _again(likelihood: Likelihood, batch: int, move: tuple[Array, Array] | None) -> Evidence | None:
+    """The evidence at the second of two points, unless the move there is absurd."""
+    if move is None or _is_wild(likelihood, batch, move[1] - move[0]):
+        return None
+    found = likelihood.evaluate(move[1], batch)
+    return with_plausible_gain(found, likelihood.count(batch)) if found.finite else None
 
 
 def moved_to(batches: Batches, seen: Observations, points: Array) -> Observations | None:
     """Evaluate again wherever the evidence does not hold at the new points. None if it nearly all does."""
     old = [evidence_at(seen, batch) for batch in range(len(batches))]
-    far = [None if holds_at(*each) else each[1] for each in zip(old, points, batches.counts, strict=True)]
+    far = [
+        None if holds_at(own, point, count) else (own.coef, point)
+        for own, point, count in zip(old, points, batches.counts, strict=True)
+    ]
     if sum(point is not None for point in far) <= len(far) // 10:
         return None
     found = batches.map(_again, far, "Evaluating batches")
@@ -166,5 +176,5 @@ def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, first: bool, k
             return known
         problem = problem.using(problem.evaluate)
     # A prediction can be far enough off to overflow, as with raw counts that have grown.
-    wild = np.abs(problem.sample @ (start - neutral)).max(initial=0) > 30
-    return tempered(maximise(problem, neutral if wild else start, tolerance), problem.events)
+    wild = _is_wild(likelihood, batch, start - neutral)
+    return with_plausible_gain(maximise(problem, neutral if wild else start, tolerance), problem.events)

@@ -10,8 +10,10 @@ from remtide.dynamics.smoother import Belief, Smoother
 from remtide.dynamics.structure import Setting, Structure
 from remtide.engine.evidence import Evidence
 from remtide.estimation.newton import invert
-from remtide.support.arrays import Array, square_root
+from remtide.support.arrays import Array, half_width, square_root
 from remtide.support.parallel import thread_map
+
+_MOST_LOG_WIDENING = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +93,8 @@ class Learned:
         (mean, _, scores), (centre, second, _) = thread_map(sums, [self.draws, self.cautious])
         cross = mean[..., :, None] * (centre - mean / 2)[..., None, :]
         mean, cov = first.restore(mean, second - cross - cross.mT)
+        if self.structure.skewness is not None:
+            cov = _widened_for_skewness(cov, self.structure.skewness)
         return Estimates({kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}, scores)
 
     def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
@@ -124,3 +128,14 @@ class Learned:
                 state = state * system.decay + np.hstack([moves[LEVEL], moves[TREND], moves[SWING], seasonal])
                 own[:, step] = (state * loading) @ adding + moves[NOISE]
         return structure.centre + paths @ structure.basis(smoother.leans[-1]).T
+
+
+def _widened_for_skewness(cov: Array, skewness: Array) -> Array:
+    """Allow for information that fades across the band, as it does when few events have a rare statistic.
+
+    Such events bound an effect far better on one side than on the other, which a quadratic cannot show. The error
+    becomes the geometric mean of those at the estimate and at the band's looser edge. With many events that is the same.
+    """
+    reach = half_width(0.95) * np.sqrt(np.maximum(np.diagonal(cov, axis1=-2, axis2=-1), 0))
+    factor = np.exp(np.minimum(skewness * reach / 4, _MOST_LOG_WIDENING))
+    return cov * factor[..., :, None] * factor[..., None, :]

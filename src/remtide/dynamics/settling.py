@@ -91,10 +91,10 @@ def search_dynamics(batches: Batches, drift: Drift, periods: tuple[float, ...] |
         )
         setting = make_prior(drift, wishes, structure, len(batches), events, len(jumps)).start(jumps)
         return Learned(structure, setting, [setting], [setting])
-    seen, extremes = first_evidence(batches)
+    seen, sample = first_evidence(batches)
     # Where the user speaks of the baseline itself, it cannot give way to the activity.
     rotate = model.has_baseline and bool((in_use[:, 0] <= 0).all() and in_use[: NOISE + 1, 0].any())
-    structure = replace(_structure(model, seen, extremes, events, rotate), periods=periods)
+    structure = replace(_structure(model, seen, sample, events, rotate), periods=periods)
     learner = Learner(drift, wishes, seen, phase, events, batches.slivers)
     best = learner.candidate(structure, jumps)
     for _ in range(_ROUNDS):
@@ -131,9 +131,9 @@ def _known_jumps(batches: Batches, drift: Drift) -> Array:
     return np.unique(np.searchsorted(starts, times[times < batches.model.period.end], "right") - 1).astype(np.int64)
 
 
-def _structure(model: Model, seen: Observations, extremes: Array, events: int, rotate: bool) -> Structure:
-    size, pooled, ranges = len(model.names), seen.information.sum(axis=0), extremes[1] - extremes[0]
-    require_identified(model.names, pooled, events * np.abs(extremes).max(axis=0) ** 2)
+def _structure(model: Model, seen: Observations, sample: Array, events: int, rotate: bool) -> Structure:
+    size, pooled, ranges = len(model.names), seen.information.sum(axis=0), np.ptp(sample, axis=0)
+    require_identified(model.names, pooled, events * np.abs(sample).max(axis=0) ** 2)
     cov, origin = invert(pooled), np.median(seen.point, axis=0)
     centre = origin + cov @ gradients_at(seen, origin).sum(axis=0)
     # A rare effect has a huge standard error, but it does not therefore move by huge amounts.
@@ -150,4 +150,8 @@ def _structure(model: Model, seen: Observations, extremes: Array, events: int, r
             correlation[0, 1:] = correlation[1:, 0] = 0.0
         else:
             variance[0] *= max(cov[0, 0] * events, 1.0)
-    return Structure(centre, unit, lean, first_lean, correlation, variance, events / len(seen.loglik))
+    centred = sample - sample.mean(axis=0)
+    skewness = np.abs((centred**3).sum(axis=0)) / np.maximum((centred**2).sum(axis=0), 1e-300)
+    return Structure(
+        centre, unit, lean, first_lean, correlation, variance, events / len(seen.loglik), skewness=skewness
+    )

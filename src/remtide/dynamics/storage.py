@@ -117,6 +117,7 @@ def _describe(dynamics: Dynamics) -> dict[str, Any]:
             "settings": settings,
             "season_gains": list(dynamics.season_gains.items()),
             "dispersion": dynamics.structure.dispersion and asdict(dynamics.structure.dispersion),
+            "skewness": dynamics.structure.skewness,
             "shared": dynamics.shared and _describe(dynamics.shared),
         }
     return {
@@ -161,7 +162,7 @@ def _from_version_1(description: dict[str, Any]) -> dict[str, Any]:
     observation = {"hours": description["events"].pop("hours"), "weekdays": None, "intervals": None}
     for dynamics in (description["dynamics"], description["asked"]):
         if dynamics and dynamics["kind"] == "Learned":
-            dynamics |= {"dispersion": None, "shared": None}
+            dynamics |= {"dispersion": None, "skewness": None, "shared": None}
     return description | {"version": 2, "errors": "model", "defaults": None, "observation": observation}
 
 
@@ -237,6 +238,7 @@ def _dynamics(described: dict[str, Any]) -> Dynamics:
             batch_events=own["batch_events"],
             periods=tuple(own["periods"]),
             dispersion=values["dispersion"] and _dispersion(**values["dispersion"]),
+            skewness=None if values["skewness"] is None else np.array(values["skewness"], float),
         )
         mode, draws, cautious = (
             list(map(_setting, values["settings"][name])) for name in ("mode", "draws", "cautious")
@@ -277,6 +279,7 @@ def _check(run: Run, terms: list[str]) -> None:
             continue
         structure = dynamics.structure
         seasons = len(structure.periods)
+        sound.append(structure.skewness is None or structure.skewness.shape == (size,))
         if structure.dispersion:
             sound.append(structure.dispersion.white.shape == structure.dispersion.ratio.shape == (size, size))
         sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]

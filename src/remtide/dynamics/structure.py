@@ -54,6 +54,8 @@ class Structure:
     batch_events: float
     periods: tuple[float, ...] = ()
     dispersion: Dispersion | None = None  # by which the evidence is tempered
+    # Each statistic's third moment over its second, which is how fast the log of its information changes with it.
+    skewness: Array | None = None
 
     @property
     def size(self) -> int:

@@ -14,13 +14,15 @@ from remtide.engine.likelihood import Likelihood
 from remtide.estimation.candidates import Candidates
 from remtide.support.arrays import Array, pair_ends, pair_keys, within_runs
 
-# How the controls are shared between the pools.
-_ANY_DYAD = 0.2
-_BUSY_ACTORS = 0.2
-_ANY_HISTORY = 0.2
-_EARLIER_EVENTS = 0.4
-# Earlier events are drawn from this many of the latest ones, which suits effects with any length of memory.
-_LATEST = (4, 128, 4096, 2**62)
+# How the controls are shared between the pools, in proportion.
+_ANY_DYAD = 1.0
+_BUSY_ACTORS = 1.0
+_ANY_HISTORY = 1.0
+_EARLIER_EVENTS = 2.0
+_FITTED_EVENTS = 5.0
+_ALL = 2**62
+# Events are drawn from this many of the latest ones, which suits effects with any length of memory.
+_LATEST = (4, 128, 4096, _ALL)
 
 
 class _Pool:
@@ -35,7 +37,7 @@ class _Pool:
         self._distinct, ranks = np.unique(self._items, return_inverse=True)
         self._occurrences = np.sort(ranks * len(items) + np.arange(len(items)))
 
-    def span(self, owners: Array, steps: Array, latest: int = 2**62) -> Array:
+    def span(self, owners: Array, steps: Array, latest: int = _ALL) -> Array:
         """[(first, last), choice]: where the owner's latest items lie at each of these steps."""
         first = np.searchsorted(self._places, owners * self._steps)
         last = np.searchsorted(self._places, owners * self._steps + steps, "right")
@@ -56,6 +58,13 @@ class _Pool:
             first, last = np.searchsorted(self._occurrences, ranks[known] * len(self._items) + bounds)
             row[known] = (last - first) / np.maximum(bounds[1] - bounds[0], 1)
         return chances
+
+
+@dataclass(frozen=True)
+class _DyadPool:
+    pool: _Pool
+    weight: float
+    latest: tuple[int, ...] = (_ALL,)  # its weight is divided between draws from so many of its latest items
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,8 @@ class ControlSampler:
             # An event gives a history to the dyad that could answer it too.
             dyads = np.column_stack([dyads, pair_keys(records["receiver"], records["sender"])]).ravel()
             since = np.repeat(since, 2)
-        self._events = _Pool(dyads, self._owners(dyads), since, len(steps))
+        self._steps = len(steps)
+        self._pools = [_DyadPool(self._pool_of(dyads, since), _EARLIER_EVENTS, _LATEST)]
         if not likelihood.program.lists_all:
             # So do a path that joins a dyad and an attribute that it has, for which the engine lists it.
             senders, receivers = likelihood.final.history.graph.ends[:, 1 : likelihood.final.slots].astype(np.int64)
@@ -102,15 +112,24 @@ class ControlSampler:
             since = np.append(since, np.searchsorted(steps["slots"], possible + 1, "right"))
         order = np.argsort(since, kind="stable")
         dyads, firsts = np.unique(dyads[order], return_index=True)
-        self._histories = _Pool(dyads, self._owners(dyads), since[order][firsts], len(steps))
+        self._pools.append(_DyadPool(self._pool_of(dyads, since[order][firsts]), _ANY_HISTORY))
 
-    def _owners(self, dyads: Array) -> Array:
-        return pair_ends(dyads)[0] * self._of_receiver
+    def _pool_of(self, dyads: Array, since: Array) -> _Pool:
+        return _Pool(dyads, pair_ends(dyads)[0] * self._of_receiver, since, self._steps)
 
-    def _dyad_spans(self, steps: Array, choosers: Array) -> list[Array]:
-        """In the pool of histories, and then in that of events."""
+    def add_fitted_events(self, steps: Array, senders: Array, receivers: Array) -> None:
+        """Also draw from events that a first fit makes likely, each from the step after its own."""
+        self._pools.append(
+            _DyadPool(self._pool_of(pair_keys(senders, receivers), steps + 1), _FITTED_EVENTS, _LATEST[1:])
+        )
+
+    @property
+    def _draws_a_weight(self) -> float:
+        return self.controls / (_ANY_DYAD + _BUSY_ACTORS + sum(each.weight for each in self._pools))
+
+    def _spans(self, dyads: _DyadPool, steps: Array, choosers: Array) -> list[Array]:
         owners = choosers.astype(np.int64) * self._of_receiver
-        return [self._histories.span(owners, steps), *(self._events.span(owners, steps, latest) for latest in _LATEST)]
+        return [dyads.pool.span(owners, steps, latest) for latest in dyads.latest]
 
     def _decoded(self, numbers: Array, choosers: Array) -> tuple[Array, Array, Array]:
         if self._of_receiver:
@@ -123,9 +142,9 @@ class ControlSampler:
             choice = np.repeat(np.arange(len(steps)), sizes)
             return Sample(choice, *self._decoded(within_runs(sizes), choosers[choice]))
 
-        def choices(share: float, span: Array | None = None) -> Array:
+        def choices(weight: float, span: Array | None = None) -> Array:
             possible = True if span is None else span[1] > span[0]
-            return np.repeat(np.arange(len(steps)), rng.poisson(share * self.controls, len(steps)) * possible)
+            return np.repeat(np.arange(len(steps)), rng.poisson(weight * self._draws_a_weight, len(steps)) * possible)
 
         choice = choices(_ANY_DYAD)
         senders, receivers, _ = self._decoded(rng.integers(self.population, size=len(choice)), choosers[choice])
@@ -139,10 +158,10 @@ class ControlSampler:
             senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
         drawn.append((choice, pair_keys(senders, receivers)))
 
-        pools = [self._histories, *[self._events] * len(_LATEST)]
-        for pool, span, share in zip(pools, self._dyad_spans(steps, choosers), _dyad_shares(), strict=True):
-            choice = choices(share, span)
-            drawn.append((choice, pool.draw(span[:, choice], rng)))
+        for each in self._pools:
+            for span in self._spans(each, steps, choosers):
+                choice = choices(each.weight / len(each.latest), span)
+                drawn.append((choice, each.pool.draw(span[:, choice], rng)))
 
         choice, dyads = np.hstack(drawn)
         table = np.array([rng.integers(self._layers, size=len(choice)), dyads, choice])
@@ -155,8 +174,6 @@ class ControlSampler:
         if self.is_complete:
             return np.ones(len(sample.choice))
         dyads = pair_keys(sample.sender, sample.receiver)
-        spans = [span[:, sample.choice] for span in self._dyad_spans(steps, choosers)]
-        chances = np.vstack([self._histories.chances(dyads, spans[:1]), self._events.chances(dyads, spans[1:])])
         earlier = [self._sending.span(np.zeros_like(steps), steps)[:, sample.choice]]
 
         def by_actors(senders: Array, receivers: Array) -> Array:
@@ -166,9 +183,8 @@ class ControlSampler:
         busy = by_actors(sample.sender, sample.receiver)
         if not self._directed:
             busy += by_actors(sample.receiver, sample.sender)
-        share = _ANY_DYAD / self.population + (_BUSY_ACTORS * busy + _dyad_shares() @ chances) / self._layers
-        return -np.expm1(-self.controls * share)
-
-
-def _dyad_shares() -> Array:
-    return np.array([_ANY_HISTORY, *[_EARLIER_EVENTS / len(_LATEST)] * len(_LATEST)])
+        of_dyad = _BUSY_ACTORS * busy
+        for each in self._pools:
+            spans = [span[:, sample.choice] for span in self._spans(each, steps, choosers)]
+            of_dyad += each.weight * each.pool.chances(dyads, spans).mean(axis=0)
+        return -np.expm1(-self._draws_a_weight * (_ANY_DYAD / self.population + of_dyad / self._layers))

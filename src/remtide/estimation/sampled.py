@@ -19,6 +19,8 @@ from remtide.support.errors import RemtideError, check_count
 from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
+_FITTED_AN_EVENT = 2
+
 
 @dataclass(frozen=True)
 class SampledFit:
@@ -78,18 +80,35 @@ def _event_rows(likelihood: Likelihood, sampler: ControlSampler) -> Rows:
     return replace(rows, count=np.ones(len(rows), int))
 
 
-def _fit_choices(
-    likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator
-) -> tuple[Evidence, Estimate]:
-    """The conditional logit of each event and its controls, with minus the log of their inclusion as an offset."""
+def _conditional_logit(
+    likelihood: Likelihood, sampler: ControlSampler, start: Array, rng: np.random.Generator
+) -> tuple[Regression, Evidence]:
+    """Of each event and its controls, with minus the log of their inclusion as an offset."""
     cases = _event_rows(likelihood, sampler)
     controls = _control_rows(likelihood, sampler, cases.step, cases.sender, rng)
     differs = np.zeros(len(controls), bool)
     for name in ("sender", "receiver", "layer"):
         differs |= getattr(controls, name) != getattr(cases, name)[controls.stratum]
     regression = Regression(Rows.join([cases, controls.take(differs)]), likelihood.size)
-    problem = Problem.of(likelihood, drafts=False).using(regression.evaluate)
-    evidence = maximise(problem, np.zeros(likelihood.size))
+    return regression, maximise(Problem.of(likelihood, drafts=False).using(regression.evaluate), start)
+
+
+def _fit_choices(
+    likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator
+) -> tuple[Evidence, Estimate]:
+    """Twice, the second time with many controls from where the first fit puts the rate.
+
+    Any sample gives the right answer if the model is right. If it is not, the exact fit is held back by dyads to
+    which the model gives a high rate and which have few events, so those have to be in the sample.
+    """
+    regression, evidence = _conditional_logit(likelihood, sampler, np.zeros(likelihood.size), rng)
+    if not sampler.is_complete:
+        _, expected = regression.fitted(evidence.coef @ regression.x)
+        likely = np.repeat(np.arange(len(expected)), rng.poisson(_FITTED_AN_EVENT * expected))
+        rows = regression.rows
+        sampler.add_fitted_events(rows.step[likely], rows.sender[likely], rows.receiver[likely])
+        del rows, regression
+        regression, evidence = _conditional_logit(likelihood, sampler, evidence.coef, rng)
 
     def accounts() -> Iterator[Accounts]:
         _, expected = regression.fitted(evidence.coef @ regression.x)

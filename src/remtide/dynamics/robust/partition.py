@@ -88,13 +88,17 @@ class Partition:
         return between + (steps * shares) @ within * shares
 
     @cached_property
-    def _own_scores(self) -> Array:
-        """[block, role, cluster, coefficient]: the scores at the block's own estimate."""
-        scores = (self.sums[:, OBSERVED] - self.sums[:, EXPECTED])[..., 1:]
-        # A role divides its stage's events once, or twice if it stands for both ends of undirected ones.
+    def _own_steps(self) -> Array:
+        """[block, 1, coefficient]: from the points of the evidence to the block's own estimate."""
+        scores = (self.sums[:, OBSERVED] - self.sums[:, EXPECTED])[..., 1:].sum(axis=(1, 2))
+        # The roles divide a stage's events once or twice between them, and pairs leave out the stage of who sends.
         copies = np.diagonal(self.role_information.sum(axis=(0, 1))) / np.diagonal(self.blocks.information.sum(axis=0))
-        total = np.divide(scores.sum(axis=(1, 2)), copies, out=np.zeros_like(scores[:, 0, 0]), where=copies > 0)
-        return scores - self.information_times(total[:, None] @ self.blocks.cov)
+        return np.divide(scores, copies, out=np.zeros_like(scores), where=copies > 0)[:, None] @ self.blocks.cov
+
+    @cached_property
+    def _own_scores(self) -> Array:
+        """[block, role, cluster, coefficient], at the block's own estimate."""
+        return (self.sums[:, OBSERVED] - self.sums[:, EXPECTED])[..., 1:] - self.information_times(self._own_steps)
 
     @cached_property
     def _residuals_by_role(self) -> Array:
@@ -137,7 +141,8 @@ class Partition:
         centre = cluster_means(totals)
         shares = self.sums[:, EXPECTED, :, :, :1] / np.maximum(totals[..., :1], 1e-300)
         counts = self.sums[:, OBSERVED, :, :, :1]
-        count_residuals = counts - shares * counts.sum(axis=2, keepdims=True)
+        expected = self.sums[:, EXPECTED]
+        count_residuals = counts - expected[..., :1] - expected[..., 1:] @ self._own_steps[..., None]
         residuals = np.concatenate([count_residuals, self._own_scores - centre * count_residuals], axis=3)
         # Fitting a block takes up this share of a cluster's variance.
         residuals /= np.sqrt(1 - np.minimum(shares, 0.5))
