@@ -16,21 +16,13 @@ last = months.group_by("month").agg(pl.col("time").max().dt.offset_by("1us")).so
 edges = [months["time"].dt.offset_by("-1m")[0], *last]
 
 
-def monthly_fits():
-    return rt.fit_dynamic(events, ENRON, edges, dynamics=rt.Discount()).states("batch")
+def monthly_fits(errors):
+    return rt.fit_dynamic(events, ENRON, edges, dynamics=rt.Discount(), errors=errors).states("batch")
 
 
-monthly_fits()
-seconds, states = timed(monthly_fits, 9)
-rows = [{"what": "remtide, 24 monthly fits", "seconds": seconds, "peak MB": peak_megabytes()}]
-rt.fit_dynamic(events, ENRON, "1mo").states()
-rows.append(
-    {
-        "what": "remtide, with learned dynamics",
-        "seconds": timed(lambda: rt.fit_dynamic(events, ENRON, "1mo").states(), 5)[0],
-    }
-)
-show(rows)
+monthly_fits("model")
+seconds, states = timed(lambda: monthly_fits("model"), 9)
+show([{"what": 'remtide, 24 monthly fits, errors="model"', "seconds": seconds, "peak MB": peak_megabytes()}])
 peer = run_r("enron_peer.R", ["remstats", "remstimate"], coded(events).with_columns(months["month"]), CORES)
 if peer is not None:
     difference = np.abs(peer[:, :7].to_numpy().ravel() - states["estimate"].to_numpy()).max()

@@ -134,3 +134,22 @@ def drifting():
 @pytest.fixture(scope="session")
 def learned(drifting):
     return rt.fit_dynamic(drifting[0], LOG_PAIR, batch=10)
+
+
+ATTRIBUTES = 'send("x") + receive("x") + same("group")'
+
+
+def office(seed, actors=30, messages=1200, copies=1, spread=0.0, step=0.0, **options):
+    """Messages over 20 units of time, on which the attributes have no effect.
+
+    Each is written `copies` times. Actors' log activities have the sd `spread`. From half-way on, a share `step` of
+    the messages between the groups is dropped.
+    """
+    rng = np.random.default_rng(seed)
+    activity = rng.lognormal(0, spread, (2, actors))
+    senders, receivers = (rng.choice(actors, messages, p=weights / weights.sum()) for weights in activity)
+    times = rng.uniform(0, 20, messages)
+    kept = (times < 10) | (senders % 2 == receivers % 2) | (rng.random(messages) >= step)
+    frame = pl.DataFrame({"time": times, "sender": senders, "receiver": receivers}).filter(kept)
+    table = {"actor": range(actors), "x": rng.normal(size=actors), "group": np.arange(actors) % 2}
+    return rt.read_events(pl.concat([frame] * copies), actors=table, **options).between(0, 20)

@@ -61,7 +61,8 @@ def test_json_is_all_that_is_printed(run):
     code, printed, errors = run("fit", PLAIN, "--json")
     found = json.loads(printed)
     assert code == 0 and "no --formula" in errors
-    expected = rt.fit(rt.read_events(PLAIN), found["formula"])
+    expected = rt.fit(rt.read_events(PLAIN))
+    assert found["formula"] == expected.formula
     assert [row["estimate"] for row in found["static"]["estimates"]] == expected.coef.tolist()
     assert json.loads(run("describe", PLAIN, "--json")[1])["events"] == 600
     assert len(json.loads(run("effects", "--json")[1])) == rt.list_effects().height
@@ -117,10 +118,9 @@ def test_simulate_fit_update_backtest_and_export(run, tmp_path):
     assert len(rt.load(model).events) == table.height
     assert "naive" in run("backtest", model, "--draws", 20, "--out", tmp_path / "bt")[1]
     assert run("simulate", model)[1].startswith("time,sender,receiver\n")
-    assert (
-        json.loads(run("export", tmp_path / "e.csv", "--controls", 2, "--out", tmp_path / "t.csv", "--json")[1])["rows"]
-        == 3 * table.height - 3
-    )
+    export = ["export", tmp_path / "e.csv", "--controls", 2, "--out", tmp_path / "t.csv", "--json", "--overwrite"]
+    assert json.loads(run(*export, "--formula", "inertia()")[1])["rows"] == 3 * table.height - 3
+    assert "burn-in" in run(*export)[2]
 
 
 @pytest.fixture(scope="module")

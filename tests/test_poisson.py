@@ -50,7 +50,7 @@ def test_a_glm_on_the_table_equals_the_fit(case, compact, monkeypatch):
     assert table["log_exposure"].is_finite().all()
     found = glm(table, fit.terms)
     np.testing.assert_allclose(found.params, fit.coef, atol=1e-6)
-    np.testing.assert_allclose(found.bse, fit.table()["std_error"], atol=1e-6)
+    np.testing.assert_allclose(found.bse, fit.table()["model_error"], atol=1e-6)
 
 
 def test_compact_tables_are_smaller(plain):

@@ -32,7 +32,7 @@ def test_every_reference_column(kind, columns, together):
 @pytest.mark.parametrize("case", FITS, ids=lambda case: f"{case['case']}-{case['timing']}-{case['formula'][:40]}")
 def test_every_reference_fit(case):
     events = reference_events(case["case"], case["weighted"], directed=case["directed"])
-    fit = rt.fit(events, case["formula"], case["timing"], start=0)
+    fit = rt.fit(events, case["formula"], case["timing"], start=0, errors="model")
     np.testing.assert_allclose(fit.table()["estimate"], case["coef"], atol=1e-6, rtol=0)
     np.testing.assert_allclose(fit.table()["std_error"], case["std_error"], atol=1e-6, rtol=0)
     assert fit.loglik == pytest.approx(case["loglik"], abs=1e-6)

@@ -94,11 +94,12 @@ def test_shrinkage_ignores_units_and_spares_the_exempt(plain):
             'send("age") + receive("age")',
             rt.Prior("normal", 0.02),
             exempt="receive_age",
+            errors="model",
             **QUICK,
         )
         for unit in (1, 1000)
     ]
-    free = rt.fit(plain, 'send("age") + receive("age")').table()
+    free = rt.fit(plain, 'send("age") + receive("age")', errors="model").table()
     np.testing.assert_allclose(fits[0].coef[1:], fits[1].coef[1:] * 1000, atol=0.008)
     assert fits[0].coef[1] < 0.4 * free["estimate"][1]
     assert abs(fits[0].coef[2] - rt.fit(plain, 'receive("age")').coef[1]) < 0.2 * free["std_error"][2]
@@ -170,7 +171,7 @@ def differing_actors(seed, actors=25, count=1200):
 def test_actor_differences_do_not_pass_for_inertia():
     samples = [differing_actors(seed)[0] for seed in range(30)]
     naive, mixed = (
-        [rt.fit(events, 'inertia(scaling="log")', random=random).table()["z"][1] for events in samples]
+        [rt.fit(events, 'inertia(scaling="log")', random=random, errors="model").table()["z"][1] for events in samples]
         for random in (None, True)
     )
     assert min(naive) > 5

@@ -172,7 +172,8 @@ class Fit(Constant):
         scores = []
         if self._loglik is not None:
             scores.append(
-                f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, AIC {self.aic:.3f}, BIC {self.bic:.3f}."
+                f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, "
+                f"AIC {self.aic:.3f}, BIC {self.bic:.3f}."
             )
             if self.errors == "robust":
                 scores.append(criteria_in_words(self.dispersion))

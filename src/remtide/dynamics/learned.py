@@ -134,7 +134,7 @@ def _widened_for_skewness(cov: Array, skewness: Array) -> Array:
     """Allow for information that fades across the band, as it does when few events have a rare statistic.
 
     Such events bound an effect far better on one side than on the other, which a quadratic cannot show. The error
-    becomes the geometric mean of those at the estimate and at the band's looser edge. With many events that is the same.
+    becomes the geometric mean of those at the estimate and at the band's looser edge. With many events they agree.
     """
     reach = half_width(0.95) * np.sqrt(np.maximum(np.diagonal(cov, axis1=-2, axis2=-1), 0))
     factor = np.exp(np.minimum(skewness * reach / 4, _MOST_LOG_WIDENING))

@@ -98,7 +98,10 @@ def _about_constant(scores: Array, information: Array) -> Array:
 
 
 def _statistics(scores: Array, information: Array) -> Array:
-    """[statistic, replicate]. Slow drift shows in the running sum of the scores (Nyblom), noise and seasons in their sizes."""
+    """[statistic, replicate]
+
+    Slow drift shows in the running sum of the scores (Nyblom), and noise or seasons in their sizes.
+    """
     scores = _about_constant(scores, information)
     pooled = information.sum(axis=0)
     running = np.cumsum(scores, axis=0)

@@ -16,6 +16,7 @@ from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count, thread_map
 from remtide.support.progress import track
 
+_JOINED = 4
 _LEDGER_ROWS = {"tie": [SENDER, RECEIVER], "actor": [SENDER, CHOOSER, RECEIVER], "receiver": [CHOOSER, RECEIVER]}
 
 
@@ -78,7 +79,7 @@ class Accounts:
 def accounts_of(likelihood: Likelihood, coef: Array, batch: int | None = None) -> Iterator[Accounts]:
     """Exact accounts of one batch, or of all, a piece of the timeline at a time and in order."""
     stages = Stages.of(likelihood.model)
-    pieces = likelihood.plan(batch)
+    pieces = _joined(likelihood.plan(batch))
     first, last = likelihood.bounds[[0, -1] if batch is None else [batch, batch + 1]]
     # An event at the very start of a stretch has no exposure, so its step may lie between two pieces.
     cuts = [first, *(piece.steps[0] for piece in pieces[1:]), last]
@@ -92,6 +93,15 @@ def accounts_of(likelihood: Likelihood, coef: Array, batch: int | None = None) -
     rounds = range(0, len(jobs), ahead)
     for begin in track(rounds, "Dividing the score among the actors", len(rounds)):
         yield from thread_map(account, jobs[begin : begin + ahead])
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """Each piece gets a ledger, which costs more to open and to add up than an evaluation's piece does to start."""
+    runs = [pieces[first : first + _JOINED] for first in range(0, len(pieces), _JOINED)]
+    return [
+        Piece(np.concatenate([piece.steps for piece in run]), np.concatenate([piece.weights for piece in run]))
+        for run in runs
+    ]
 
 
 def _accounts_of_piece(likelihood: Likelihood, stages: Stages, coef: Array, piece: Piece, span: Array) -> Accounts:
@@ -122,7 +132,7 @@ def _accounts_of_piece(likelihood: Likelihood, stages: Stages, coef: Array, piec
         observed,
         piece.steps,
         by_step,
-        ledger.actors[_LEDGER_ROWS[model.kind], :, :columns],
+        np.ascontiguousarray(ledger.actors[_LEDGER_ROWS[model.kind], :columns].mT),
         likelihood.final.history.graph.ends[:, 1:slots].astype(np.int64),
-        ledger.slots[1:, :columns],
+        ledger.slots[1:, :columns] + ledger.closed[:columns, 1:].T,
     )

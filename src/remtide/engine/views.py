@@ -71,7 +71,11 @@ def make_sums(view: View) -> Sums:
 def make_ledger(actors: int, slots: int, terms: int) -> Ledger:
     columns = 1 + terms
     return Ledger(
-        np.zeros((3, actors, columns)), np.zeros((slots, columns)), np.zeros((3, 2, columns)), np.zeros((2, columns))
+        np.zeros((3, columns, actors)),
+        np.zeros((slots, columns)),
+        np.zeros((columns, slots)),
+        np.zeros((3, 2, columns)),
+        np.zeros((2, columns)),
     )
 
 

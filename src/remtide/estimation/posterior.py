@@ -135,7 +135,7 @@ def sample_posterior(
     else:
         estimate = exact_estimate(likelihood, evidence.coef, problem.posterior(evidence).information)
     uncertainty = assess(likelihood, estimate, errors)
-    stretching = Stretching.to(uncertainty, evidence.coef, mixed.cov if actors else estimate.model_cov, scales)
+    stretching = Stretching.to(uncertainty, evidence.coef, scales)
     evidence = stretching.evidence(evidence)
     # coefficients = basis @ what is sampled. The baseline is sampled as the activity, which is nearly independent of
     # the rest.

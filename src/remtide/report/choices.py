@@ -24,7 +24,8 @@ def errors_in_words(verdict: Verdict, subject: str = "Standard errors") -> str:
     if verdict.clusters == "time":
         return (
             f"{subject} are robust, because {why}. With only a handful of actors they come from stretches of time, so "
-            "they cover messages and bursts, but not lasting differences between actors: they describe these actors only."
+            "they cover messages and bursts, but not lasting differences between actors: "
+            "they describe these actors only."
         )
     sentences = [
         f"{subject} are robust, because {why}: they come from how the {verdict.count:,} actors differ, and cover "
@@ -52,8 +53,8 @@ def criteria_in_words(dispersion: float) -> str:
     """What AIC and BIC are worth beside robust errors."""
     return (
         "AIC and BIC count every event as independent, so they favour larger models. The estimates vary about "
-        f"{dispersion:,.{int(dispersion < 10)}f} times as much as that implies: divide a difference in deviance by this, "
-        "or use the Wald test of compare."
+        f"{dispersion:,.{int(dispersion < 10)}f} times as much as that implies: "
+        "divide a difference in deviance by this, or use the Wald test of compare."
     )
 
 

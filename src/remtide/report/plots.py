@@ -46,7 +46,7 @@ def effect_paths(
                 time.edges[batch], color=INK, linewidth=0.8, linestyle="--", label=None if number else "sudden change"
             )
         # The first predictions come from the prior, and would flatten all the rest.
-        usual = upper - lower <= 8 * np.nanmedian(upper - lower) if np.isfinite(estimate).any() else np.zeros(1, bool)
+        usual = upper - lower <= 8 * np.nanmedian(upper - lower) if np.isfinite(lower).any() else np.zeros(1, bool)
         if usual.any() and not usual.all():
             low, high = lower[usual].min(), upper[usual].max()
             axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)

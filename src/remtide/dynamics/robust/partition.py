@@ -113,12 +113,12 @@ class Partition:
         return np.stack([self.without_lasting_part(role) for role in residuals.swapaxes(0, 1)], axis=1)
 
     def scores_short_of(self, steps: Array) -> Array:
-        """[block, role, cluster, coefficient], at coefficients `steps` [block, coefficient] short of the block's own."""
+        """[block, role, cluster, coefficient], at `steps` [block, coefficient] short of the block's own estimate."""
         return (self._residuals_by_role + self.information_times(steps[:, None])) * self.counted[:, :, None]
 
     @cached_property
     def residuals(self) -> Array:
-        """[block, cluster, coefficient], at the block's own estimate and over all the roles in which a cluster counts."""
+        """[block, cluster, coefficient], at the block's own estimate and over the roles in which a cluster counts."""
         return (self._residuals_by_role * self.counted[:, :, None]).sum(axis=1)
 
     @cached_property

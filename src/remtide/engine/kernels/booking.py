@@ -45,7 +45,7 @@ def book_step(
     else:
         # Only one sender chooses, so its account and those of its listed dyads are posted at once.
         _accrue(entry, setup.background, ledger.accrued[RECEIVER])
-        account = ledger.actors[CHOOSER, focus]
+        account = ledger.actors[CHOOSER, :, focus]
         for column in range(len(account)):
             account[column] += setup.background * s.moments[RECEIVER, 0, 0] * entry[OF_WEIGHT, column]
         _add_partners_parts(v, s, RECEIVER, account)
@@ -90,5 +90,5 @@ def _book_one_by_one(v: View, s: Sums, stage: int, focus: int, shift: float) -> 
                     if slot:
                         ledger.slots[slot, column] += amount
                     else:
-                        ledger.actors[SENDER if is_tie else CHOOSER, sender, column] += amount
-                        ledger.actors[RECEIVER, begin + i, column] += amount
+                        ledger.actors[SENDER if is_tie else CHOOSER, column, sender] += amount
+                        ledger.actors[RECEIVER, column, begin + i] += amount

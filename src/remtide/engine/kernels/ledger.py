@@ -15,6 +15,7 @@ multipliers is [OF_WEIGHT or OF_PARTS, column], where column 0 is the count and 
 
 from typing import NamedTuple
 
+from remtide.engine.kernels.arithmetic import fill
 from remtide.engine.kernels.layout import DYAD, EXCESS, FULL, VALUE, View
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
@@ -25,8 +26,9 @@ CHOOSER = 2
 
 
 class Ledger(NamedTuple):
-    actors: Array  # [role, actor, column]: what the actor's dyads would expect if none of them were listed
+    actors: Array  # [role, column, actor]: what the actor's dyads would expect if none of them were listed
     slots: Array  # [slot, column]: what a listed dyad expects beyond that. It is empty if no ledger is kept.
+    closed: Array  # [column, slot]: more of the same. Closing posts to all slots, which vectorises this way round.
     accrued: Array  # [SENDER, RECEIVER or DYAD, multipliers]: M(now)
     entry: Array  # [multipliers]: those of the posting that is under way
 
@@ -60,37 +62,55 @@ def set_entry_for_actor(v: View, ledger: Ledger, multipliers: Array, side: int, 
 
 
 @helper
-def post_actor(v: View, account: Array, multipliers: Array, side: int, actor: int, weight: float) -> None:
-    """account [column] += weight * (multiplier of the weight + multiplier of the parts * the actor's part)"""
-    account[0] += weight * multipliers[OF_WEIGHT, 0]
-    for p in range(len(v.terms)):
-        part = v.terms[p].parts[side]
-        own = v.actor_parts[part, actor] if part else 0.0
-        account[p + 1] += weight * (multipliers[OF_WEIGHT, p + 1] + multipliers[OF_PARTS, p + 1] * own)
+def post_actors(v: View, accounts: Array, multipliers: Array, side: int, weights: Array) -> None:
+    """accounts [column, actor] += weight * (multiplier of the weight + multiplier of the parts * the actor's part)"""
+    for column in range(len(v.terms) + 1):
+        part = v.terms[column - 1].parts[side] if column else 0
+        of_weight = multipliers[OF_WEIGHT, column]
+        of_parts = multipliers[OF_PARTS, column] if part else 0.0
+        values = v.actor_parts[part]
+        account = accounts[column]
+        for actor in range(len(account)):
+            account[actor] += weights[actor] * (of_weight + of_parts * values[actor])
 
 
-@helper
-def post_listed(v: View, ledger: Ledger, slots: Array, without: int, n: int) -> None:
-    """Post the entry to the block of n listed dyads that `sums.load_listed` has just loaded.
+@inline
+def _add_amounts(v: View, ledger: Ledger, column: int, without: int, n: int, amounts: Array) -> None:
+    """amounts [dyad] += one column of the entry, for the n listed dyads that `sums.load_listed` has just loaded.
 
     The side `without` was not loaded, and is already folded into the entry.
     """
     excess = v.work[EXCESS]
-    full = v.work[FULL]
+    of_weight = ledger.entry[OF_WEIGHT, column]
+    of_parts = ledger.entry[OF_PARTS, column]
+    for kind in range(3):
+        part = v.terms[column - 1].parts[kind] if column else 0
+        if part and (kind == DYAD or kind != without):
+            # An unlisted dyad has no dyad part, so there the whole rate counts, and not only its excess.
+            rates = v.work[FULL] if kind == DYAD else excess
+            values = v.z[part]
+            for i in range(n):
+                amounts[i] += of_weight * excess[i] + of_parts * rates[i] * values[i]
+            of_weight = 0.0  # it has gone in with the first part, which saves a sweep
+    if of_weight:
+        for i in range(n):
+            amounts[i] += of_weight * excess[i]
+
+
+@helper
+def post_listed(v: View, ledger: Ledger, slots: Array, without: int, n: int) -> None:
+    """Post the entry to the loaded block, whose dyads have these slots."""
     amounts = v.work[VALUE]
     accounts = ledger.slots
     for column in range(len(v.terms) + 1):
-        of_weight = ledger.entry[OF_WEIGHT, column]
-        of_parts = ledger.entry[OF_PARTS, column]
-        for i in range(n):
-            amounts[i] = of_weight * excess[i]
-        for kind in range(3):
-            part = v.terms[column - 1].parts[kind] if column else 0
-            if part and (kind == DYAD or kind != without):
-                # An unlisted dyad has no dyad part, so there the whole rate counts, and not only its excess.
-                rates = full if kind == DYAD else excess
-                values = v.z[part]
-                for i in range(n):
-                    amounts[i] += of_parts * rates[i] * values[i]
+        fill(amounts, 0.0, n)
+        _add_amounts(v, ledger, column, without, n, amounts)
         for i in range(n):
             accounts[slots[i], column] += amounts[i]
+
+
+@helper
+def post_run(v: View, ledger: Ledger, first: int, n: int) -> None:
+    """Post the entry to the loaded block, whose dyads have the slots from `first` on."""
+    for column in range(len(v.terms) + 1):
+        _add_amounts(v, ledger, column, DYAD, n, ledger.closed[column][first:])

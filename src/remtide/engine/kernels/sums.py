@@ -21,8 +21,9 @@ from remtide.engine.kernels.ledger import (
     OF_WEIGHT,
     Ledger,
     is_kept,
-    post_actor,
+    post_actors,
     post_listed,
+    post_run,
     set_entry,
     set_entry_for_actor,
 )
@@ -196,7 +197,7 @@ def _post_change(v: View, ledger: Ledger, side: int, actor: int, change: Array) 
     """Post the change in an actor's weight to its account, and prepare the entry for its listed dyads."""
     set_entry_for_actor(v, ledger, ledger.accrued[side], side, change, -1.0)
     for column in range(len(v.terms) + 1):
-        ledger.actors[side, actor, column] += ledger.entry[OF_WEIGHT, column]
+        ledger.actors[side, column, actor] += ledger.entry[OF_WEIGHT, column]
     set_entry_for_actor(v, ledger, ledger.accrued[DYAD], side, change, -1.0)
 
 
@@ -212,11 +213,13 @@ def close_books(v: View, s: Sums) -> None:
             continue
         if kind == DYAD:
             set_entry(ledger, accrued, 1.0)
-            slots = v.dirty[EVERY][: v.setup[0].slots]
-            add_listed(v, s, slots, slots, BOTH, 1.0, True, s.moments[CHANGE])
+            ends = v.graph.ends
+            for begin in range(0, v.setup[0].slots, BLOCK):
+                n = min(BLOCK, v.setup[0].slots - begin)
+                load_listed(v, s, v.dirty[EVERY][begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], BOTH, 1.0, n)
+                post_run(v, ledger, begin, n)
         else:
-            for actor in range(v.setup[0].actors):
-                post_actor(v, ledger.actors[kind, actor], accrued, kind, actor, s.weights[kind, actor])
+            post_actors(v, ledger.actors[kind], accrued, kind, s.weights[kind])
         for row in range(2):
             fill(accrued[row], 0.0, accrued.shape[1])
 

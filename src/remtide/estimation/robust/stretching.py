@@ -20,36 +20,34 @@ _UNKNOWN = 10.0
 @dataclass(frozen=True, eq=False)
 class Stretching:
     centre: Array
-    directions: Array  # [parameter, coefficient]
-    contraction: Array  # [coefficient, coefficient]: S = I - directions @ contraction, on the coefficients' columns
+    matrix: (
+        Array  # S, for the coefficients. Random effects follow those among the parameters, and are left as they are.
+    )
 
     @staticmethod
-    def to(uncertainty: Uncertainty, centre: Array, model_cov: Array, term_scales: Array) -> "Stretching":
-        """`centre` and `model_cov` may go on to random effects, which follow the coefficients along their regression."""
-        size = len(term_scales)
+    def to(uncertainty: Uncertainty, centre: Array, term_scales: Array) -> "Stretching":
         own_cov = uncertainty.model_cov
-        directions = np.linalg.solve(own_cov, model_cov[:size]).T
         if uncertainty.verdict.used == "model":
-            return Stretching(centre, directions, np.zeros((size, size)))
+            return Stretching(centre, np.eye(len(own_cov)))
         # Few clusters make for a t distribution. A normal one with the same 95% interval stands in for it.
         widening = half_width(0.95, uncertainty.df) / half_width(0.95)
         cov = uncertainty.cov * np.outer(widening, widening)
         unknown = np.isnan(np.diag(cov))
         cov = np.nan_to_num(cov) + np.diag(unknown * np.maximum((_UNKNOWN / term_scales) ** 2, np.diag(own_cov)))
         white = whitening(own_cov)
-        shrinking = own_cov @ white @ matrix_power(white.T @ cov @ white, -0.5) @ white.T
-        return Stretching(centre, directions, np.eye(size) - shrinking)
+        return Stretching(centre, own_cov @ white @ matrix_power(white.T @ cov @ white, -0.5) @ white.T)
 
     def point(self, parameters: Array) -> Array:
         """Where the likelihood is read for these parameters [..., parameter]."""
-        steps = (parameters - self.centre)[..., : len(self.contraction)]
-        return parameters - steps @ self.contraction.T @ self.directions.T
+        size = len(self.matrix)
+        steps = parameters - self.centre
+        steps[..., :size] = steps[..., :size] @ self.matrix.T
+        return self.centre + steps
 
     def gradient(self, gradient: Array) -> Array:
         """S' gradient, for gradients [..., parameter] of the likelihood at `point`."""
-        pulled_back = gradient.copy()
-        pulled_back[..., : len(self.contraction)] -= gradient @ self.directions @ self.contraction
-        return pulled_back
+        size = len(self.matrix)
+        return np.concatenate([gradient[..., :size] @ self.matrix, gradient[..., size:]], axis=-1)
 
     def evidence(self, at_centre: Evidence) -> Evidence:
         information = self.gradient(self.gradient(at_centre.information).T)
