@@ -24,7 +24,7 @@ def beside_pymc():
         formula, [-6, 0.4, 0.2, 1, 0, 0.2, -0.2, *[0] * 14], attributes(20, 16, rng), seed=1, n_events=2000
     )
     rt.fit_bayes(events, "psABBA()", draws=100, tune=100)
-    seconds, ours = timed(lambda: rt.fit_bayes(events, formula, seed=1))
+    seconds, ours = timed(lambda: rt.fit_bayes(events, formula, seed=1, errors="model"))
     print(ours.method)
     rows = [{"sampler": "remtide", "seconds": seconds, "least ESS": ours.table()["ess"].min()}]
     if not importlib.util.find_spec("pymc"):
@@ -101,8 +101,10 @@ def enron_terms():
 def spurious_inertia(seed, actors):
     table = attributes(actors, 2, np.random.default_rng(seed))
     events = rt.simulate(attribute_terms(2), [-7, 0.8, 0.5], table, seed=seed, n_events=40 * actors)
-    seconds, mixed = timed(lambda: rt.fit(events, 'inertia(scaling="log")', random=True))
-    return [each.table()["p_value"][1] < 0.05 for each in (rt.fit(events, 'inertia(scaling="log")'), mixed)] + [seconds]
+    seconds, mixed = timed(lambda: rt.fit(events, 'inertia(scaling="log")', random=True, errors="model"))
+    return [
+        each.table()["p_value"][1] < 0.05 for each in (rt.fit(events, 'inertia(scaling="log")', errors="model"), mixed)
+    ] + [seconds]
 
 
 if __name__ == "__main__":
@@ -123,7 +125,9 @@ if __name__ == "__main__":
         )
     if path := data("enron.csv.gz"):
         seconds, found = timed(
-            lambda: rt.fit_bayes(rt.read_events(path, actors=data("enron_actors.csv")), enron_terms(), seed=1)
+            lambda: rt.fit_bayes(
+                rt.read_events(path, actors=data("enron_actors.csv")), enron_terms(), seed=1, errors="model"
+            )
         )
         print(found.method)
         show([{"Enron, terms": len(found.terms) - 1, "seconds": seconds, "least ESS": found.table()["ess"].min()}])

@@ -20,10 +20,12 @@ def one_step(fit):
 
 
 def learning_cost(name, events, formula, batch):
-    seconds, fit = timed(lambda: rt.fit_dynamic(events, formula, batch))
+    seconds, fit = timed(lambda: rt.fit_dynamic(events, formula, batch, errors="model"))
     seconds += timed(fit.states)[0]
     filtering = timed(
-        lambda: rt.fit_dynamic(events, formula, batch, dynamics=rt.Drift(0.01, 0, 0, 0, 0, False)).states()
+        lambda: rt.fit_dynamic(
+            events, formula, batch, dynamics=rt.Drift(0.01, 0, 0, 0, 0, False), errors="model"
+        ).states()
     )[0]
     counts = fit.batches()["events"]
     sizes = {"batches": len(counts), "empty": (counts == 0).sum(), "seasons": str(fit.periods)}
@@ -37,7 +39,7 @@ if path := data("enron.csv.gz"):
     choices = {"auto": "auto", **{f"Discount({d})": rt.Discount(d) for d in (0.99, 0.5, 0.1, 0.05, 0.03, 0.02, 0.01)}}
     show(
         [
-            {"dynamics": name, **one_step(rt.fit_dynamic(events, ENRON, "1mo", dynamics=each))}
+            {"dynamics": name, **one_step(rt.fit_dynamic(events, ENRON, "1mo", dynamics=each, errors="model"))}
             for name, each in choices.items()
         ]
     )

@@ -42,7 +42,7 @@ def simulate(coefs, seed):
 
 
 def batch_error():
-    fit = rt.fit(simulate(truth("constant", 50, 0, None), 0), FORMULA)
+    fit = rt.fit(simulate(truth("constant", 50, 0, None), 0), FORMULA, errors="model")
     return np.sqrt(np.diag(fit.cov) * fit.n_events / 50)
 
 
@@ -65,15 +65,16 @@ def replicate(kind, size, seed, error):
         "coverage": (
             (states["lower"] <= pl.Series(coefs.ravel())) & (states["upper"] >= pl.Series(coefs.ravel()))
         ).mean(),
-        "static": squared_error(rt.fit(events, FORMULA).coef),
-        "rejects": dyn.variation()["p_value"][-1] <= 0.05,
+        "static": squared_error(rt.fit(events, FORMULA, errors="model").coef),
+        "rejects": bool(dyn._run.p_values[-1] <= 0.05),  # `variation` would also refit the static model
+        "model errors": dyn.errors == "model",
         "dated": bool((np.abs(dyn.changes()["start"].to_numpy() - STEP_AT) <= 1).any()),
-        "changes": dyn.changes().height / 4,
+        "changes": dyn.changes()["start"].n_unique(),
     }
     if size >= 50 and kind == "sinusoid":
         row["batch"] = squared_error(dyn.states("batch")["estimate"].to_numpy())
         try:
-            paper = rt.fit_dynamic(events, FORMULA, 1, dynamics=rt.Discount(0.99))
+            paper = rt.fit_dynamic(events, FORMULA, 1, dynamics=rt.Discount(0.99), errors="model")
             row["discount"] = min(squared_error(paper.states(which)["estimate"]) for which in ("filtered", "smoothed"))
         except rt.RemtideError:
             pass  # a batch without an estimate of its own
@@ -86,7 +87,7 @@ def study(replicates, sizes=SIZES, truths=TRUTHS, mapper=map):
     rows = pl.DataFrame(list(mapper(replicate, *zip(*cells, strict=True))), infer_schema_length=None)
     errors = [name for name in ("auto", "static", "batch", "discount") if name in rows.columns]
     return rows.group_by("truth", "size", maintain_order=True).agg(
-        pl.col("events", "coverage", "rejects", "dated", "changes").mean(),
+        pl.col("events", "coverage", "model errors", "rejects", "dated", "changes").mean(),
         pl.col(errors).mean().sqrt().name.prefix("rmse_"),
     )
 

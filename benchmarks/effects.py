@@ -41,9 +41,13 @@ def network(actors):
 small, large, rows = network(50), network(500), []
 for name, (formula, memory, value, likelihood) in CASES.items():
     options = {"actor": {"model": "actor"}, "ordinal": {"timing": "ordinal"}}.get(likelihood, {})
-    rt.fit(small, formula, **options)
-    seconds, fit = timed(lambda: rt.fit(small, formula, **options), 5)  # noqa: B023
-    row = {"case": name, "50 actors s": seconds, "500 actors s": timed(lambda: rt.fit(large, formula, **options))[0]}  # noqa: B023
+    rt.fit(small, formula, errors="model", **options)
+    seconds, fit = timed(lambda: rt.fit(small, formula, errors="model", **options), 5)  # noqa: B023
+    row = {
+        "case": name,
+        "50 actors s": seconds,
+        "500 actors s": timed(lambda: rt.fit(large, formula, errors="model", **options))[0],
+    }
     in_r = re.sub(r"window=(\(.*?\)|\d+)|half_life=\d+", "", formula)
     in_r = re.sub(r'\(("age"|"team")', r"(\1, attr_actors = info", in_r)
     sender, rest = in_r.split(" + ", 1) if likelihood == "actor" else ("1", in_r)

@@ -1,5 +1,6 @@
 """Every feature, through the API and as a whole command, on a small and a large input."""
 
+import functools
 import subprocess
 import sys
 import tempfile
@@ -25,30 +26,30 @@ def measure(events_count, actors, folder):
     table[:cut].write_csv(path)
     table[cut:].write_csv(more)
     events = rt.read_events(path)
-    dyn = rt.fit_dynamic(events, LOG_TERMS, "1w")
+    dyn = rt.fit_dynamic(events, LOG_TERMS, "1w", errors="model")
     dyn.save(model)
-    weekly, out = ["fit", path, "--batch", "1w"], ["--overwrite", "--out"]
+    fit = functools.partial(rt.fit, errors="model")
+    fitting = ["fit", path, "--errors", "model"]
+    usual = [*fitting, "--formula", LOG_TERMS]
+    weekly, out = [*usual, "--batch", "1w"], ["--overwrite", "--out"]
     features = {
         "reading": (lambda: rt.read_events(path), ["describe", path]),
-        "interval": (lambda: rt.fit(events, LOG_TERMS), ["fit", path, "--static"]),
-        "ordinal": (lambda: rt.fit(events, LOG_TERMS, "ordinal"), ["fit", path, "--static", "--timing", "ordinal"]),
-        "actor-oriented": (
-            lambda: rt.fit(events, LOG_TERMS, model="actor"),
-            ["fit", path, "--static", "--model", "actor"],
-        ),
+        "interval": (lambda: fit(events, LOG_TERMS), [*usual, "--static"]),
+        "ordinal": (lambda: fit(events, LOG_TERMS, "ordinal"), [*usual, "--static", "--timing", "ordinal"]),
+        "actor-oriented": (lambda: fit(events, LOG_TERMS, model="actor"), [*usual, "--static", "--model", "actor"]),
         **{
-            name: (lambda formula=formula: rt.fit(events, formula), ["fit", path, "--static", "--formula", formula])
+            name: (lambda formula=formula: fit(events, formula), [*fitting, "--static", "--formula", formula])
             for name, formula in FORMULAS.items()
         },
-        "learning": (lambda: rt.fit_dynamic(events, LOG_TERMS, "1w").states(), weekly),
+        "learning": (lambda: rt.fit_dynamic(events, LOG_TERMS, "1w", errors="model").states(), weekly),
         "update": (lambda: dyn.update(more), ["update", model, more, "--overwrite", "--save", folder / "n.remtide"]),
         "forecast": (lambda: dyn.forecast(1, 1000), [*weekly, "--forecast", 1]),
         "backtest": (lambda: dyn.backtest(25, draws=100), ["backtest", model, "--first", 25, "--draws", 100]),
         "export": (
             lambda: rt.export(events, LOG_TERMS, folder / "t.parquet", controls=20, overwrite=True),
-            ["export", path, "--controls", 20, *out, folder / "t.parquet"],
+            ["export", path, "--formula", LOG_TERMS, "--controls", 20, *out, folder / "t.parquet"],
         ),
-        "Bayes": (lambda: rt.fit_bayes(events, LOG_TERMS), ["fit", path, "--prior", "horseshoe"]),
+        "Bayes": (lambda: rt.fit_bayes(events, LOG_TERMS, errors="model"), [*usual, "--prior", "horseshoe"]),
         "report": (lambda: rt.write_report(dyn, folder / "report", overwrite=True), [*weekly, *out, folder / "report"]),
     }
     for name, (call, arguments) in features.items():

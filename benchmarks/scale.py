@@ -19,7 +19,7 @@ import remtide as rt
 def measure(name, path, repeats):
     rt.fit_dynamic(rt.example_events(), LOG_TERMS, "1mo").states()
     events = rt.read_events(path)
-    static, fit = timed(lambda: rt.fit(events, LOG_TERMS), repeats)
+    static, fit = timed(lambda: rt.fit(events, LOG_TERMS, errors="model"), repeats)
     row = {
         "data": name,
         "events": len(events),
@@ -29,13 +29,17 @@ def measure(name, path, repeats):
     }
     first, last = events.time_range()
     if len(events) > 10_000:
-        dynamic = timed(lambda: rt.fit_dynamic(events, LOG_TERMS, (last - first) / 99.99).states(), min(repeats, 3))[0]
+        dynamic = timed(
+            lambda: rt.fit_dynamic(events, LOG_TERMS, (last - first) / 99.99, errors="model").states(), min(repeats, 3)
+        )[0]
         row |= {"100 batches s": dynamic, "ratio": dynamic / static}
     return row, fit.coef
 
 
 def streamed(path, batch):
-    seconds = timed(lambda: rt.fit_dynamic(rt.scan_events(path), LOG_TERMS, batch, dynamics=rt.Discount()))[0]
+    seconds = timed(
+        lambda: rt.fit_dynamic(rt.scan_events(path), LOG_TERMS, batch, dynamics=rt.Discount(), errors="model")
+    )[0]
     return {"data": f"{Path(path).stem}, scanned, in 100 batches", "seconds": seconds, "peak MB": peak_megabytes()}
 
 
