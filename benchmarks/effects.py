@@ -1,5 +1,6 @@
 """Each effect family, memory and likelihood: 5,000 events among 50 actors beside R, and among 500."""
 
+import functools
 import re
 
 import numpy as np
@@ -41,13 +42,10 @@ def network(actors):
 small, large, rows = network(50), network(500), []
 for name, (formula, memory, value, likelihood) in CASES.items():
     options = {"actor": {"model": "actor"}, "ordinal": {"timing": "ordinal"}}.get(likelihood, {})
-    rt.fit(small, formula, errors="model", **options)
-    seconds, fit = timed(lambda: rt.fit(small, formula, errors="model", **options), 5)  # noqa: B023
-    row = {
-        "case": name,
-        "50 actors s": seconds,
-        "500 actors s": timed(lambda: rt.fit(large, formula, errors="model", **options))[0],
-    }
+    fitting = functools.partial(rt.fit, formula=formula, errors="model", **options)
+    fitting(small)
+    seconds, fit = timed(functools.partial(fitting, small), 5)
+    row = {"case": name, "50 actors s": seconds, "500 actors s": timed(functools.partial(fitting, large))[0]}
     in_r = re.sub(r"window=(\(.*?\)|\d+)|half_life=\d+", "", formula)
     in_r = re.sub(r'\(("age"|"team")', r"(\1, attr_actors = info", in_r)
     sender, rest = in_r.split(" + ", 1) if likelihood == "actor" else ("1", in_r)

@@ -30,6 +30,7 @@ def test_what_the_user_gives_is_kept():
 def test_listed_edges_get_the_burn_in_too():
     fit = rt.fit_dynamic(office(1), batch=list(range(0, 21, 5)))
     assert "window=2)" in fit.formula
+    assert "burn-in (start=2)" in fit.summary()
     assert fit.n_events == fit.events.table().filter(pl.col("time") >= 2).height
 
 
@@ -77,3 +78,9 @@ def test_counts_that_pile_up_are_pointed_out():
     assert "'inertia' pile up" in rt.fit(events, "inertia() + psABAY()").summary()
     for formula, start in (("inertia(window=2)", None), ("inertia(half_life=2)", None), ("inertia()", 12)):
         assert "pile up" not in rt.fit(events, formula, start=start).summary()
+
+
+def test_terms_without_an_estimate_are_left_out():
+    assert rt.fit(office(1, actors=2)).terms == ["inertia"]
+    star = office(1).table().with_columns(sender=pl.lit("hub"))
+    assert rt.fit(rt.read_events(star, directed=False)).terms == ["inertia"]

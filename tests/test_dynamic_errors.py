@@ -184,3 +184,13 @@ def test_enrons_messages_at_uniform_times_do_not_change():
         assert fit.changes().is_empty()
         tables.append(fit.table())
     assert (pl.concat(tables)["p_constant"] <= 0.05).mean() <= 0.1
+
+
+def test_one_batch_of_a_team_has_robust_bands_too():
+    once, copied = (rt.fit_dynamic(office(1, actors=6, copies=copies), ATTRIBUTES, 20) for copies in (1, 6))
+    assert 0.7 < (copied.states()["std_error"] / once.states()["std_error"]).median() < 2
+
+
+def test_idle_actors_do_not_make_a_team_more_than_a_handful():
+    events = rt.read_events(office(1, actors=5, copies=4).table(), actors={"actor": range(50)})
+    assert "only a handful of actors" in rt.fit_dynamic(events, "1", 2, risk_set="active").summary()

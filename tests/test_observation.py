@@ -158,3 +158,30 @@ def test_the_command_line_takes_weekdays_and_intervals(tmp_path, capsys):
 def test_bad_observation_is_refused(narrow, message):
     with pytest.raises(rt.RemtideError, match=message):
         narrow(school(1))
+
+
+def test_an_update_leaves_late_strays_out():
+    rows = rt.example_events().table()
+    typo = rows[:1].with_columns(time=dt.datetime(2099, 1, 1))
+    fit = rt.fit_dynamic(rt.read_events(pl.concat([rows[:3000], typo])), FORMULA, "1w", dynamics=STILL)
+    assert fit.update(rows.head(0)).batches().equals(fit.batches())
+    updated = fit.update(pl.concat([rows[3000:], typo]))
+    assert (updated.batches().height, updated.n_events) == (26, rows.height - 1)
+    assert updated.left_out == {"stray rows, far after the rest": 1}
+    assert "at 2099-01-01" in updated.summary()
+
+
+def test_a_stray_row_does_not_set_the_default_window():
+    events = with_rows_at(dt.datetime(1970, 1, 1))
+    assert rt.fit(events, start="2024-02-01").formula == rt.fit(rt.example_events()).formula
+
+
+def test_sessions_a_year_apart():
+    rng = np.random.default_rng(0)
+    times = 1704103200 + 365 * 86400 * rng.integers(2, size=6000) + rng.uniform(0, 7200, 6000)
+    events = rt.read_events({"time": times, "from": rng.integers(6, size=6000), "to": rng.integers(6, size=6000)})
+    events = events.during([("2024-01-01 10:00", "2024-01-01 12:00"), ("2024-12-31 10:00", "2024-12-31 12:00")])
+    fit = rt.fit_dynamic(events, dynamics=STILL)
+    assert fit.n_events >= 0.74 * len(events)
+    assert 30 < fit.batches().height <= 240
+    assert "counts as observed" not in fit.summary()

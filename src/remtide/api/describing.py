@@ -48,7 +48,10 @@ class Description(Shown):
             if (names := attribute_names(table, kind))
         ]
         lines += [f"Types: {listing(events.types)}."] * bool(events.types)
-        advice = f"Suggested batch: {self.why}.\nA formula to start with: {self.formula}"
+        advice = (
+            f"Suggested batch: {self.why}.\nThe default formula: {self.formula}\n"
+            'Give no formula to get it with its burn-in and, in a static fit, with timing="ordinal".'
+        )
         return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
 
 

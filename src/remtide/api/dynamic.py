@@ -281,7 +281,7 @@ class DynamicFit(Fitted):
             set_coef: Terms to hold at a value, or at one for each batch.
             remove: Actors who leave at the end of the data.
             actors, dyads, context: Future attributes, as rows with times.
-            during: Future intervals of observation, as `Events.during` takes them. Only those are simulated.
+            during: More intervals in which the network will be observed, as `Events.during` takes them.
             executor: A Dask client or a concurrent.futures executor.
         """
         sources = {"actors": actors, "dyads": dyads, "context": context}

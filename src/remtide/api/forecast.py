@@ -15,6 +15,7 @@ from remtide.engine.state import State
 from remtide.events.appending import with_attributes, with_intervals, with_newcomers
 from remtide.events.cells import as_names
 from remtide.events.events import Events
+from remtide.events.observation import Observation
 from remtide.forecasting.predictive import Drawing, Origin, Outcomes
 from remtide.forecasting.scores import sparse_summary, summarise
 from remtide.report.text import Shown, Summary
@@ -228,7 +229,7 @@ def make_forecast(
     if n_events is not None and model.timing == "interval":
         raise RemtideError("With interval timing the model itself says how many events there are. Leave out n_events=.")
     observation = with_intervals(model.events, model.period.end, during).observation
-    origin = Origin.after(replace(run, schedule=replace(run.schedule, observation=observation)), horizon)
+    origin = Origin.after(run, horizon, observation)
     limits.require_memory(
         24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
     )
@@ -241,7 +242,13 @@ def make_forecast(
             raise RemtideError(f"set_coef must give {name!r} one number, or one for each of the {horizon} batches.")
         held[model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
     drawing = Drawing.of(
-        origin, paths, rng, feedback, given, _scenario(origin.state, origin.batches["end"][-1], remove, sources), held
+        origin,
+        paths,
+        rng,
+        feedback,
+        given,
+        _scenario(origin.state, origin.batches["end"][-1], observation, remove, sources),
+        held,
     )
     found = Forecast(run, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
@@ -249,9 +256,9 @@ def make_forecast(
     return found
 
 
-def _scenario(state: State, end: float, remove: Any, sources: dict[str, Any]) -> State:
+def _scenario(state: State, end: float, observation: Observation, remove: Any, sources: dict[str, Any]) -> State:
     model = state.program.model
-    events = with_attributes(model.events, sources)
+    events = with_attributes(replace(model.events, observation=observation), sources)
     names = [remove] if isinstance(remove, str | numbers.Number) else list(remove)
     nobody = events.roster.names.head(0)
     events = replace(events, roster=with_newcomers(events, model.period.end, nobody, nobody))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from remtide.effects.model import Model, check_options, make_model
+from remtide.effects.model import Model, check_options, make_model, with_burn_in
 from remtide.events.clock import DAY, WEEK, Length
 from remtide.events.events import Events
-from remtide.events.period import Schedule, coarsened_for_edges, explicit_edges, observed_segments
+from remtide.events.period import Schedule, coarsened_for_edges, count_batches, explicit_edges, modelled_period
 from remtide.events.times import moment
 from remtide.support.errors import RemtideError
 
@@ -27,7 +27,7 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
         unit = tick or 10.0 ** math.floor(math.log10((end - start) / 1e4))
         lengths = [Length(float(f"{unit * step * 10**power:.12g}")) for power in range(16) for step in (1, 2, 5)]
     lengths = [length for length in lengths if length.size >= tick] or [clock.resolution or lengths[-1]]
-    batches = [_count_batches(events, start, end, length) for length in lengths]
+    batches = [max(count_batches(clock, events.observation, start, end, length), 1) for length in lengths]
     wanted = max(10 * terms, 30)
     at = next((k for k, n in enumerate(batches) if n <= _MOST_AUTO_BATCHES and count / n >= wanted), len(lengths) - 1)
     why = (
@@ -40,14 +40,6 @@ def suggest_batch(events: Events, start: float, end: float, terms: int) -> tuple
         why = "the shortest length that the clock allows"
     length = lengths[at]
     return length, f"{clock.show_length(length)} is {why} ({count / batches[at]:,.1f} events a batch on average)"
-
-
-def _count_batches(events: Events, start: float, end: float, length: Length) -> float:
-    """Roughly how many batches of this length hold observed time."""
-    segments = observed_segments(events.clock, events.observation, np.array([start]), np.array([end]))
-    pauses = segments["begin"][1:] - segments["end"][:-1]
-    skipped = pauses[pauses >= length.size].sum()
-    return max((end - start - skipped) / length.size, 1)
 
 
 def schedule_model(
@@ -64,11 +56,13 @@ def schedule_model(
             for edge, given in ((edges[0], start), (edges[-1], end))
         ]
         low = max(bounds[0], edges[0], -math.inf if events.start is None else events.start)
-        if formula is None and start is None:
-            low = max(low, make_model(events, None, timing, None, end, "full", kind).period.start)
         high = min(bounds[1], edges[-1], math.inf if events.end is None else events.end)
-        start, end = clock.stamps(np.array([low, high])).to_list()
-    model = make_model(events, formula, timing, start, end, risk_set, kind)
+        first, last = clock.stamps(np.array([low, high])).to_list()
+        model = make_model(events, formula, timing, first, last, risk_set, kind)
+        if start is None:
+            model = with_burn_in(model, modelled_period(events, None, last).anchor)
+    else:
+        model = make_model(events, formula, timing, start, end, risk_set, kind)
     if edges:
         length = Length(float(np.median(np.diff(edges))))
     elif isinstance(batch, str) and batch == "auto":

@@ -1,13 +1,12 @@
 """Tests of whether coefficients vary at all, against the static model."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from remtide.dynamics.kernels.kalman import Observations
 from remtide.dynamics.robust.flips import flipped
-from remtide.dynamics.robust.partition import Partition
+from remtide.dynamics.robust.partition import Partition, block_starts
 from remtide.dynamics.series import gradients_at
 from remtide.estimation.robust.jackknife import by_side, counted_once
 from remtide.support.arrays import Array, square_root
@@ -29,8 +28,7 @@ def variation_p_values(evidence: Observations, counts: Array, partitions: Sequen
     if partitions:
         return np.max([_against_flips(partition, partition.blocks.summed(scores)) for partition in partitions], axis=0)
     # Scores of a few events are far from normal, so thin batches are taken together.
-    together = max(math.ceil(_LEAST_EVENTS / counts.mean()), math.ceil(len(counts) / _MOST_BLOCKS))
-    starts = np.arange(0, len(counts), min(together, max(len(counts) // 4, 1)))
+    starts = block_starts(counts, _LEAST_EVENTS, _MOST_BLOCKS)
     return _against_normal_scores(np.add.reduceat(scores, starts), np.add.reduceat(evidence.information, starts))
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from remtide.events.clock import DAY, WEEK, Length
 from remtide.events.events import Events
 from remtide.events.period import Period
-from remtide.support.arrays import pair_keys
+from remtide.support.arrays import Array, pair_keys
 
 # From a day on they are whole days and weeks, so that a window always holds the same share of nights and weekends.
 _CALENDAR_WINDOWS = (
@@ -37,10 +37,13 @@ _CALENDAR_WINDOWS = (
     "260w",
 )
 _MONTHS = (1, 3, 6, 12, 24, 60, 120)
-REPEATS_HELD = 0.9  # the share of a dyad's waits for its next event that the window should span
-_LONGEST_SHARE = 1 / 8  # of the period, which bounds what the burn-in costs
+_REPEATS_HELD = 0.9  # the share of a dyad's waits for its next event that the window should span
+# The burn-in may take this share of the period, and this share of the events.
+_LONGEST_SHARE = 1 / 8
+_MOST_BURNT = 1 / 4
 _FEWEST_EVENTS = 50  # in a window, on average
-_SAMPLE = 500_000  # of the events
+_SAMPLE = 500_000  # of the latest events
+_TRIANGLE_SAMPLE = 5_000
 
 
 @dataclass(frozen=True)
@@ -55,29 +58,41 @@ class Defaults:
 
 def default_formula(events: Events, period: Period, kind: str) -> tuple[str, Defaults]:
     """Repetition, reply and activity, as far as the network has them. Logs keep busy actors from dominating."""
-    repeats, replies = _waits(events, period)
-    window = _window(events, period, repeats)
-    names = ["inertia"] if (repeats <= window.size).any() else []
-    if not events.directed:
-        names.append("sp")
+    regular = events.records[events.strays[0] : events.before(period.end)]
+    if not len(regular):
+        regular = events.records[: events.before(period.end)]
+    repeats, replies = _waits(regular[-_SAMPLE:])
+    window = _window(events, regular["time"], period.end, repeats)
+    # A term that no event shows, or that only repeats another, would have no estimate.
+    has_partners = len(events.roster) > 2 and events.roster.roles.sum(axis=1).min() > 1
+    usable = {"inertia": (repeats <= window.size).any()}
+    if events.directed:
+        usable["reciprocity"] = len(events.roster) > 2 and (replies <= window.size).any()
+        usable["outdegreeSender"] = has_partners and kind != "receiver"
+        usable["indegreeReceiver"] = has_partners
     else:
-        if (replies <= window.size).any():
-            names.append("reciprocity")
-        if kind != "receiver":
-            names.append("outdegreeSender")
-        names.append("indegreeReceiver")
+        usable["sp"] = _has_triangle(regular[-_TRIANGLE_SAMPLE:], window.size)
+    names = [name for name, shown in usable.items() if shown] or ["inertia"]
     clock = events.clock
     written = f'"{clock.show_length(window)}"' if clock.calendar else f"{window.size:.12g}"
     formula = " + ".join(f'{name}(scaling="log", window={written})' for name in names)
     return formula, Defaults(window.size, float((repeats <= window.size).mean()) if len(repeats) else 0.0)
 
 
-def _waits(events: Events, period: Period) -> tuple[np.ndarray, np.ndarray]:
+def _has_triangle(records: Array, window: float) -> bool:
+    """Whether three actors all met each other within one window. Undirected pairs have the lower code first."""
+    columns = {
+        "slab": (records["time"] - records["time"][0]) // window,
+        "low": records["sender"],
+        "high": records["receiver"],
+    }
+    pairs = pl.DataFrame({name: np.array(values) for name, values in columns.items()}).unique()
+    paths = pairs.join(pairs.rename({"low": "high", "high": "highest"}), on=["slab", "high"])
+    return paths.join(pairs.rename({"high": "highest"}), on=["slab", "low", "highest"], how="semi").height > 0
+
+
+def _waits(records: Array) -> tuple[Array, Array]:
     """For the events that repeat a dyad, and for those that answer one, the time since it last had an event."""
-    records = events.records[period.strays[0] : events.before(period.end)]
-    if len(records) > _SAMPLE:
-        # Whole pairs are sampled, so that their waits stay as they are.
-        records = records[(records["sender"] + records["receiver"]) % (1 + len(records) // _SAMPLE) == 0]
     frame = pl.DataFrame(
         {
             "time": records["time"].copy(),
@@ -87,7 +102,7 @@ def _waits(events: Events, period: Period) -> tuple[np.ndarray, np.ndarray]:
     ).unique(maintain_order=True)
     earlier = frame.select("time", earlier_dyad="dyad", earlier_time="time")
 
-    def since_last(key: str) -> np.ndarray:
+    def since_last(key: str) -> Array:
         joined = frame.join_asof(
             earlier, on="time", by_left=key, by_right="earlier_dyad", allow_exact_matches=False, check_sortedness=False
         )
@@ -96,13 +111,12 @@ def _waits(events: Events, period: Period) -> tuple[np.ndarray, np.ndarray]:
     return since_last("dyad"), since_last("reverse")
 
 
-def _window(events: Events, period: Period, repeats: np.ndarray) -> Length:
-    """The shortest usual length that spans most repeats, unless that is too large a part of the period."""
-    first = float(events.records["time"][period.strays[0]])
-    span = max(period.end - first, 1e-9)
-    longest = _LONGEST_SHARE * span
-    wanted = float(np.quantile(repeats, REPEATS_HELD)) if len(repeats) else longest
-    wanted = max(wanted, _FEWEST_EVENTS * span / max(events.before(period.end), 1))
+def _window(events: Events, times: Array, end: float, repeats: Array) -> Length:
+    """The shortest usual length that spans most repeats, unless its burn-in would take too much of the data."""
+    span = max(end - times[0], 1e-9)
+    longest = min(_LONGEST_SHARE * span, times[int(_MOST_BURNT * len(times))] - times[0])
+    wanted = float(np.quantile(repeats, _REPEATS_HELD)) if len(repeats) else longest
+    wanted = max(wanted, _FEWEST_EVENTS * span / len(times))
     clock = events.clock
     tick = clock.resolution
     if tick and tick.months:

@@ -116,12 +116,25 @@ def make_model(
     defaults = None
     if formula is None:
         formula, defaults = default_formula(events, period, kind)
-        burnt_in = float(events.clock.next_tick(period.anchor + defaults.window))
-        if start is None and events.before(burnt_in) < events.before(period.end):
-            period = replace(period, start=burnt_in, anchor=burnt_in)
-            defaults = replace(defaults, burn_in=True)
     risk = make_risk_set(events, risk_set)
-    return Model(events, formula, period, risk, (period.start, period.end), timing, kind, defaults=defaults)
+    model = Model(events, formula, period, risk, (period.start, period.end), timing, kind, defaults=defaults)
+    return with_burn_in(model, period.anchor) if start is None else model
+
+
+def with_burn_in(model: Model, history_start: float) -> Model:
+    """The default model from when its first window is full, unless no events would be left. Others stay as they are."""
+    if model.defaults is None:
+        return model
+    events = model.events
+    start = float(events.clock.next_tick(history_start + model.defaults.window))
+    if start <= model.period.start or events.before(start) >= events.before(model.period.end):
+        return model
+    return replace(
+        model,
+        period=replace(model.period, start=start, anchor=start),
+        described=(start, model.period.end),
+        defaults=replace(model.defaults, burn_in=True),
+    )
 
 
 def make_static_model(

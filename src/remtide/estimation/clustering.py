@@ -7,7 +7,7 @@ from remtide.effects.columns import Stage
 from remtide.engine.accounts import Stages, accounts_of
 from remtide.engine.likelihood import Likelihood
 from remtide.estimation.residuals import time_point_scores
-from remtide.estimation.robust.clusters import add_by_cluster, expected_by_role, observed_by_role
+from remtide.estimation.robust.clusters import add_by_cluster, expected_by_role, observed_by_role, summed_by_cluster
 from remtide.estimation.rows import event_steps
 from remtide.events.attributes import find_attribute
 from remtide.support.arrays import Array
@@ -26,11 +26,6 @@ def clustered_cov(likelihood: Likelihood, coef: Array, cov: Array, cluster: str)
             f"cluster={cluster!r} makes {clusters} clusters, too few for {likelihood.size} coefficients."
         )
     return cov @ meat @ cov * clusters / (clusters - 1), clusters
-
-
-def _summed(groups: Array, values: Array, count: int) -> Array:
-    """[group, term] from [term, row]."""
-    return np.column_stack([np.bincount(groups, row, count) for row in values])
 
 
 def _sender_scores(likelihood: Likelihood, coef: Array) -> Array:
@@ -70,7 +65,7 @@ def _column_meat(likelihood: Likelihood, coef: Array, name: str) -> tuple[Array,
         table.select(pl.struct(*keys).rank("dense")).to_series().to_numpy() - 1
         for keys in ([column], dict.fromkeys([column, "time"]))
     ]
-    by_cluster = _summed(groups[0], centred, 0)
-    by_moment = _summed(groups[1], centred, 0)
-    uncentred = _summed(groups[1], whole, 0)
+    by_cluster = summed_by_cluster(groups[0], centred.T, groups[0].max() + 1)
+    by_moment = summed_by_cluster(groups[1], centred.T, groups[1].max() + 1)
+    uncentred = summed_by_cluster(groups[1], whole.T, groups[1].max() + 1)
     return by_cluster.T @ by_cluster - by_moment.T @ by_moment + uncentred.T @ uncentred, len(by_cluster)

@@ -47,7 +47,7 @@ class Profile:
         span = model.period.end - events.time_range()[0]
         tick = events.clock.resolution.size if events.clock.resolution else None
         # A stray first row must not make the usual wait look long.
-        usual_wait = (model.period.end - events.records["time"][model.period.strays[0]]) / max(
+        usual_wait = (model.period.end - events.records["time"][events.strays[0]]) / max(
             events.before(model.period.end), 4
         )
         self._grid = np.linspace(math.log((tick or usual_wait) / 4), math.log(30 * span), _GRID_POINTS).tolist()

@@ -51,6 +51,10 @@ def append_events(
 ) -> tuple[Events, Period, float]:
     """The longer history, its period, and the time from which newcomers are at risk."""
     clock = events.clock
+    if period.strays[1]:
+        # They lie beyond the new events, and would take the period with them.
+        reading = events.reading.without(period.strays[1], "stray rows, far after the rest")
+        events = replace(events, records=events.records[: -period.strays[1]], reading=reading)
     if isinstance(more, Events) and more.observation.intervals:
         events = replace(events, observation=events.observation.continued(more.observation.intervals, period.end))
     rows = _rows_of(events, more) if isinstance(more, Events) else _read_like(events, more)
@@ -94,13 +98,20 @@ def append_events(
         reading=merged_reading([events.reading, rows.reading]),
     )
     open_ended = stated is None and (period.open_ended or reached > period.end)
+    # New rows that all come after a long pause are what the user means to add. A few among others are strays.
+    strays = grown.strays[1] if stated is None and len(times) > 1 else 0
+    if 0 < strays < len(times):
+        reached = clock.just_after(float(grown.records["time"][-strays - 1]))
+        open_ended = False
+    else:
+        strays = 0
     return (
         grown,
         replace(
             period,
             end=reached if stated is None else float(clock.next_tick(stated)),
             open_ended=open_ended,
-            strays=(period.strays[0], 0),
+            strays=(period.strays[0], strays),
         ),
         since,
     )

@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import polars as pl
 from remtide.events.clock import DAY, HOUR, Clock
 from remtide.events.observation import Observation, read_intervals, read_weekdays
 from remtide.events.roster import RECEIVER, SENDER, Roster
+from remtide.events.strays import count_strays
 from remtide.events.times import moment
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, plural
@@ -188,6 +190,11 @@ class Events:
     def time_range(self) -> tuple[float, float]:
         times = self.records["time"]
         return (float(times[0]), float(times[-1])) if len(times) else (math.nan, math.nan)
+
+    @cached_property
+    def strays(self) -> tuple[int, int]:
+        """How many rows at the beginning and at the end have times far from all the others."""
+        return count_strays(self.records["time"])
 
     def before(self, time: float) -> int:
         """How many events came before this time."""

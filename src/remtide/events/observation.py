@@ -36,10 +36,6 @@ class Observation:
         return any(condition is not None for condition in (self.hours, self.weekdays, self.intervals))
 
     @property
-    def share_of_day(self) -> float:
-        return self.hours[1] / DAY if self.hours else 1.0
-
-    @property
     def days_a_week(self) -> int:
         return len(self.weekdays) if self.weekdays else 7
 

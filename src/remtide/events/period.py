@@ -9,7 +9,6 @@ import numpy as np
 from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, WEEK, Clock, Length, month_numbers, month_starts
 from remtide.events.events import Events
 from remtide.events.observation import Observation, weekday_numbers
-from remtide.events.strays import count_strays
 from remtide.events.times import moment
 from remtide.support import limits
 from remtide.support.arrays import Array
@@ -45,7 +44,7 @@ def modelled_period(events: Events, start: Any, end: Any, from_first: bool = Fal
     ):
         raise RemtideError("start and end reach outside the period that between() kept, where events were dropped.")
     times = events.records["time"]
-    leading, trailing = (0, 0) if from_first or None not in (low, high) else count_strays(times)
+    leading, trailing = (0, 0) if from_first or None not in (low, high) else events.strays
     strays = (leading if low is None else 0, trailing if high is None else 0)
     first = float(times[strays[0]])
     last = float(times[-1 - strays[1]])
@@ -72,6 +71,15 @@ def observed_segments(clock: Clock, observation: Observation, starts: Array, end
     return segments
 
 
+def count_batches(clock: Clock, observation: Observation, start: float, end: float, length: Length) -> float:
+    """Roughly how many batches of this length hold observed time."""
+    if not observation or end <= start:
+        return (end - start) / length.size
+    segments = observed_segments(clock, observation, np.array([start]), np.array([end]))
+    pauses = np.append(segments["begin"], end) - np.append(start, segments["end"])
+    return float(end - start - pauses[pauses >= length.size].sum()) / length.size
+
+
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """The rule that makes batches, past and future: a length, or a list of edges."""
@@ -84,8 +92,13 @@ class Schedule:
 
     def batches(self, start: float, end: float) -> Array:
         """The scheduled batches that meet [start, end), whole, with each one's place in the calendar."""
-        observed_share = self.observation.share_of_day * self.observation.days_a_week / 7
-        if (count := (end - start) / self.length.size) * observed_share > limits.BATCHES:
+        count = count_batches(self.clock, self.observation, start, end, self.length)
+        if count <= limits.BATCHES and (end - start) / self.length.size > limits.CUTS:
+            raise RemtideError(
+                f"Batches of {self.describe()} would cut the period, with its pauses, more than {limits.CUTS:,} times. "
+                "Choose a longer batch."
+            )
+        if count > limits.BATCHES:
             raise RemtideError(
                 f"Batches of {self.describe()} would make {count:,.0f} of them; the limit is "
                 f"{limits.BATCHES:,}. Choose a longer batch."

@@ -7,7 +7,7 @@ import numpy as np
 
 from remtide.events.clock import DAY, HOUR, WEEK, Clock
 from remtide.events.events import Events
-from remtide.events.observation import WEEKDAYS, weekday_numbers
+from remtide.events.observation import WEEKDAYS, Observation, weekday_numbers
 from remtide.events.period import Period, observed_segments
 from remtide.support.arrays import Array
 from remtide.support.errors import plural
@@ -86,9 +86,22 @@ def find_silences(events: Events, period: Period) -> Silences:
             busy = counts > _QUIET * counts.mean()
             weekdays = [] if busy.all() else np.flatnonzero(busy).tolist()
             kept &= busy[weekday_numbers(wall)]
+    if observation.intervals and (hours or weekdays):
+        opening = None if hours is None else (hours[0] * HOUR, (hours[1] - hours[0]) % 24 * HOUR)
+        narrowed = Observation(
+            observation.hours or opening, observation.weekdays or tuple(weekdays) or None, observation.intervals
+        )
+        before, after = (_observed_time(events, each, period) for each in (observation, narrowed))
+        if after > (1 - _WORTH_MENTIONING) * before:
+            return Silences()  # the listed intervals leave that time out already
     shortest = _LONG_WEEKEND if hours or weekdays else 0.0
     intervals = () if observation.intervals else _between_long_silences(events, period, points, shortest)
     return Silences(hours, tuple(WEEKDAYS[day] for day in weekdays), int((~kept).sum()) * stride, intervals)
+
+
+def _observed_time(events: Events, observation: Observation, period: Period) -> float:
+    segments = observed_segments(events.clock, observation, np.array([period.start]), np.array([period.end]))
+    return float((segments["end"] - segments["begin"]).sum())
 
 
 def _busy_hours(wall: Array) -> tuple[int, int] | None:

@@ -17,6 +17,7 @@ from remtide.engine.building import likelihood_from, state_at
 from remtide.engine.likelihood import Likelihood
 from remtide.engine.state import State
 from remtide.events.events import EVENT
+from remtide.events.observation import Observation
 from remtide.events.period import SEGMENT, observed_segments
 from remtide.simulation.bounds import Bound
 from remtide.simulation.replicas import explosion_limit, overshoot
@@ -43,8 +44,10 @@ class Origin:
     counts: Array  # of the batches seen
 
     @staticmethod
-    def after(run: Run, horizon: int) -> "Origin":
-        model, schedule, seen = run.model, run.schedule, run.table
+    def after(run: Run, horizon: int, observation: Observation | None = None) -> "Origin":
+        """`observation` is that of the future, if more is known of it than the run's own."""
+        model, seen = run.model, run.table
+        schedule = replace(run.schedule, observation=observation or run.schedule.observation)
         events, period = model.events, model.period
         horizon = check_count("horizon", horizon, 1, limits.BATCHES)
         batches = np.concatenate([seen[-1:], schedule.following(seen["end"][-1], horizon)])

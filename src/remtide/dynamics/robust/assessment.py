@@ -1,12 +1,11 @@
 """Whether a dynamic fit's scores are too dispersed for the model's own errors, and which clusters then serve."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from remtide.dynamics.kernels.kalman import Observations
-from remtide.dynamics.robust.partition import Blocks, Partition
+from remtide.dynamics.robust.partition import Blocks, Partition, block_starts
 from remtide.dynamics.robust.tallies import EXPECTED, GROUPS, OBSERVED, SQUARES, Tallies
 from remtide.effects.model import Model
 from remtide.engine.accounts import Stages
@@ -18,7 +17,6 @@ from remtide.support.arrays import Array
 _LEAST_EVENTS = 25  # in a block
 _EVENTS_A_COEFFICIENT = 10
 _MOST_BLOCKS = 400
-_FEWEST_BLOCKS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,7 @@ def assess_batches(
         counted = counted[:1]
         role_information = 2 * stage_information
     by_cell = blocks.summed(tallies.by_cell)
-    pairs = Partition(blocks, by_cell, stage_information[:, -1:], np.ones(by_cell.shape[2:4], bool), lasting=True)
+    pairs = Partition(blocks, by_cell, stage_information[:, -1:], np.ones(by_cell.shape[2:4], bool), persistent=True)
     if population.sampled.all():
         # The actors' own scores cover messages and bursts as well.
         partitions = [Partition(blocks, by_group, role_information, counted, True, pairs)]
@@ -60,7 +58,9 @@ def assess_batches(
     else:
         # A handful of actors are clusters only within a block, which still holds a burst together.
         partitions = [
-            Partition(blocks, by_group, role_information, np.ones_like(counted), False, replace(pairs, lasting=False))
+            Partition(
+                blocks, by_group, role_information, np.ones_like(counted), False, replace(pairs, persistent=False)
+            )
         ]
     # A batch of one tick has no parts.
     if not population.sampled.all() and tallies.by_part[:, EXPECTED, :, 1:, 0].any():
@@ -77,7 +77,7 @@ def assess_batches(
         errors,
         "actors",
         dispersed,
-        int(population.sampled.sum()),
+        population.active,
         central=tuple(names.gather(population.central)),
         lone={model.names[term]: " or ".join(names.filter(group_of == group).head(5)) for term, group in lone.items()},
     )
@@ -86,8 +86,7 @@ def assess_batches(
 
 def _blocks(evidence: Observations, counts: Array) -> Blocks:
     least = max(_LEAST_EVENTS, _EVENTS_A_COEFFICIENT * evidence.point.shape[1])
-    together = max(math.ceil(least / max(counts.mean(), 1e-9)), math.ceil(len(counts) / _MOST_BLOCKS))
-    starts = np.arange(0, len(counts), min(together, max(len(counts) // _FEWEST_BLOCKS, 1)))
+    starts = block_starts(counts, least, _MOST_BLOCKS)
     return Blocks(starts, np.add.reduceat(evidence.information, starts), len(counts))
 
 

@@ -16,5 +16,5 @@ def flipped(partition: Partition, scores: Array, replicates: int) -> Array:
     A cluster that lasts keeps its sign through all blocks.
     """
     rng = np.random.default_rng(0)
-    shape = (1 if partition.lasting else len(scores), scores.shape[1], replicates)
+    shape = (1 if partition.persistent else len(scores), scores.shape[1], replicates)
     return scores.mT @ rng.choice([-1.0, 1.0], shape)

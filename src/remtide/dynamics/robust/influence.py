@@ -21,7 +21,7 @@ _REPLICATES = 64  # of the signs, for clusters that do not last
 def block_moves(partition: Partition) -> Array:
     """[block, coefficient, direction]: moves of each block's estimate whose outer products add up to its variance."""
     moves = partition.left_out_residuals @ partition.blocks.cov
-    if partition.lasting:
+    if partition.persistent:
         return moves.mT
     # Leaving out one of only a few parts overstates the variance by as much as keeping it in understates it.
     moves = (moves + partition.residuals @ partition.blocks.cov) / 2

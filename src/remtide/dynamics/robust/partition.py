@@ -1,5 +1,6 @@
 """One way to divide the evidence among clusters, in blocks of batches, and the residuals that it leaves."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,14 @@ from remtide.support.arrays import Array
 _SERIES_TERMS = 6
 # This share of the mean block's information keeps a block that says little of a coefficient from running wild in it.
 _RIDGE = 1e-3
+_FEWEST_BLOCKS = 4
 _MOST_SURPLUS = 0.75  # of a block's events, beyond those that a cluster expects
+
+
+def block_starts(counts: Array, least_events: int, most: int) -> Array:
+    """The first batch of each block. There are at least four blocks, if there are that many batches."""
+    together = max(math.ceil(least_events / max(counts.mean(), 1e-9)), math.ceil(len(counts) / most))
+    return np.arange(0, len(counts), min(together, max(len(counts) // _FEWEST_BLOCKS, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +60,7 @@ class Partition:
     sums: Array  # [block, OBSERVED to EXPECTED, role, cluster, column]
     role_information: Array  # [block, role, coefficient, coefficient]: what each role divides among the clusters
     counted: Array  # [role, cluster]: False for actors who are taken as given
-    lasting: bool  # a cluster is one and the same in all blocks, as a group of actors is
+    persistent: bool  # a cluster is one and the same in all blocks, as a group of actors is
     # Groups of actors hold each pair of actors twice. This is the partition by pairs, which tells what that adds.
     pairs: "Partition | None" = None
 
@@ -108,9 +116,13 @@ class Partition:
         counts = self.sums[:, [OBSERVED, EXPECTED], :, :, :1]
         observed, expected = (counts / np.maximum(counts.sum(axis=3, keepdims=True), 1e-300)).swapaxes(0, 1)
         residuals = self._own_scores / (1 - np.clip(observed - expected, 0, _MOST_SURPLUS))
-        if self.lasting:
+        count = len(residuals)
+        if self.persistent or count == 1:
             return residuals
-        return np.stack([self.without_lasting_part(role) for role in residuals.swapaxes(0, 1)], axis=1)
+        # What a cluster has in every block is no noise. Taking it out costs one block's worth of the variance.
+        return np.sqrt(count / (count - 1)) * np.stack(
+            [self.without_constant_part(role) for role in residuals.swapaxes(0, 1)], axis=1
+        )
 
     def scores_short_of(self, steps: Array) -> Array:
         """[block, role, cluster, coefficient], at `steps` [block, coefficient] short of the block's own estimate."""
@@ -130,7 +142,7 @@ class Partition:
             residuals = self.residuals + returned.sum(axis=1)
         return residuals
 
-    def without_lasting_part(self, scores: Array) -> Array:
+    def without_constant_part(self, scores: Array) -> Array:
         """Scores [block, cluster, coefficient] less what a constant shift of each cluster's coefficients explains."""
         white = self.blocks.white
         return scores - scores.sum(axis=0) @ white @ white.T @ self.blocks.information
@@ -151,7 +163,7 @@ class Partition:
         varying = squares.sum(axis=(0, 2)) > 1e-9 * self.sums[:, SQUARES].sum(axis=(0, 2))
         residuals, squares = (values.swapaxes(1, 2)[:, :, varying] for values in (residuals, squares))
         found = [Comparison.of(np.concatenate(residuals), np.concatenate(squares))]
-        if self.lasting:
+        if self.persistent:
             found.append(Comparison.of(residuals.sum(axis=0), squares.sum(axis=0)))
         return found
 

@@ -21,11 +21,13 @@ def measure_dispersion(partitions: Sequence[Partition], has_baseline: bool) -> D
     ratio = np.eye(len(white))
     for partition in partitions:
         residuals = (partition.residuals + partition.left_out_residuals) / 2
-        deviations = partition.without_lasting_part(residuals) @ basis @ white
-        for spans in (*(_SPANS if partition.lasting else ()), count):
+        deviations = partition.without_constant_part(residuals) @ basis @ white
+        for spans in (*(_SPANS if partition.persistent else ()), count):
             if 1 < spans <= count:
                 sums = np.concatenate(np.add.reduceat(deviations, np.arange(spans) * count // spans))
-                ratio = at_least(sums.T @ sums * spans / (spans - 1), ratio)
+                # Residuals that do not persist have already been scaled for the loss of their constant part.
+                correction = spans / (spans - 1) if partition.persistent else 1.0
+                ratio = at_least(sums.T @ sums * correction, ratio)
     if has_baseline:
         # Left in, these would turn a surprise in the number of events into a move of the effects.
         ratio[0, 1:] = 0.0

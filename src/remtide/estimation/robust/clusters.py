@@ -7,12 +7,14 @@ import numpy as np
 from remtide.effects.model import Model
 from remtide.engine.accounts import Accounts, Stages
 from remtide.estimation.kernels.scatter import scatter
+from remtide.events.scanning import release
 from remtide.support.arrays import Array
 
 # With fewer actors than this, the spread among them is too uncertain to base an interval on.
 FEWEST_ACTORS = 10
 # An actor who takes part in more of the events than this is the setting of the study, as the owner of a mailbox is.
 _CENTRAL_SHARE = 2 / 3
+_EVENTS_AT_ONCE = 250_000  # so that a scanned file is never in memory whole
 _NO_PRODUCTS = np.empty((0, 0, 0))
 
 
@@ -58,17 +60,22 @@ class Population:
 
     sampled: Array  # [actor]
     central: Array  # the codes of those who are left out because they take part in most events
+    active: int  # how many of the sampled ones take part in any
 
     @staticmethod
     def of(model: Model) -> "Population":
         events = model.events
         roster = events.roster
         modelled = events.records[events.before(model.period.start) : events.before(model.period.end)]
-        receivers = modelled["receiver"][modelled["receiver"] != modelled["sender"]]
-        taken_part = np.bincount(modelled["sender"], minlength=len(roster))
-        taken_part += np.bincount(receivers, minlength=len(roster))
+        taken_part = np.zeros(len(roster), np.int64)
+        for first in range(0, len(modelled), _EVENTS_AT_ONCE):
+            some = modelled[first : first + _EVENTS_AT_ONCE]
+            taken_part += np.bincount(some["sender"], minlength=len(roster))
+            taken_part += np.bincount(some["receiver"][some["receiver"] != some["sender"]], minlength=len(roster))
+            release(events)
         # In a two-mode network each mode has to hold more than a handful for itself.
-        sampled = (roster.roles & (roster.roles.sum(axis=1, keepdims=True) >= FEWEST_ACTORS)).any(axis=0)
+        in_mode = (roster.roles & (taken_part > 0)).sum(axis=1, keepdims=True)
+        sampled = (roster.roles & (in_mode >= FEWEST_ACTORS)).any(axis=0)
         central = np.flatnonzero(sampled & (taken_part > _CENTRAL_SHARE * len(modelled)))
         sampled[central] = False
-        return Population(sampled, central)
+        return Population(sampled, central, int(np.count_nonzero(taken_part[sampled])))

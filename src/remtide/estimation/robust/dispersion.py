@@ -28,14 +28,11 @@ class Comparison:
     df: Array
 
     @staticmethod
-    def of(scores: Array, squares: Array, least: Array | float = 0.0) -> "Comparison":
-        """From each cluster's score and the sum of its events' squares, both [cluster, direction].
-
-        `least` is the model's variance, which stands in for the squares where too few events showed it.
-        """
+    def of(scores: Array, squares: Array) -> "Comparison":
+        """From each cluster's score and the sum of its events' squares, both [cluster, direction]."""
         total = squares.sum(axis=0)
         informative = total > 0
-        ratio = (scores**2).sum(axis=0)[informative] / np.maximum(total, least)[informative]
+        ratio = (scores**2).sum(axis=0)[informative] / total[informative]
         shares = squares[:, informative] / total[informative]
         return Comparison(ratio, 1 / (shares**2).sum(axis=0))
 

@@ -21,7 +21,7 @@ from remtide.estimation.robust.jackknife import (
     whitening,
 )
 from remtide.estimation.robust.pairs import Background, pair_sandwich
-from remtide.estimation.robust.tally import ClusterSums, Tally, add_up
+from remtide.estimation.robust.sums import ClusterSums, ScoreSums, add_up
 from remtide.support.arrays import Array, half_width
 
 # Each cluster has a matrix of information, so with hundreds of terms there are fewer clusters.
@@ -72,15 +72,15 @@ def assess(likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> 
     short_stretches = max(min(points // _POINTS_IN_SHORT_STRETCH, most), long_stretches)
     group_of = actor_groups(len(events.roster), most)
     pieces = (accounts.in_basis(stages, basis) for accounts in estimate.accounts)
-    tally = add_up(pieces, stages, group_of, time_stretches(counts, short_stretches))
-    by_group = tally.by_group if events.directed else tally.by_group.with_ends_alike()
-    by_stretch = tally.by_stretch.merged(long_stretches)
+    totals = add_up(pieces, stages, group_of, time_stretches(counts, short_stretches))
+    by_group = totals.by_group if events.directed else totals.by_group.with_ends_alike()
+    by_stretch = totals.by_stretch.merged(long_stretches)
 
     # The number of events is compared, and each cluster's influence on each estimate.
     directions = np.zeros((1 + len(restoring.T), 1 + size))
     directions[0, 0] = 1.0
     directions[1:, 1:] = restoring.T
-    dispersed = is_dispersed([_compared(sums, directions) for sums in (by_group, by_stretch, tally.by_stretch)])
+    dispersed = is_dispersed([_compared(sums, directions) for sums in (by_group, by_stretch, totals.by_stretch)])
     if errors == "auto" and not dispersed:
         return Uncertainty.of_model(estimate.model_cov, Verdict(errors))
 
@@ -96,14 +96,14 @@ def assess(likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> 
         sampled_groups = np.bincount(group_of, ~population.sampled) == 0
         if not sampled_groups.any():
             sampled_groups = np.bincount(group_of, population.sampled) > 0
-        sources.append(_by_actor(tally, by_group, by_role, restoring, group_of, sampled_groups))
-        lone = _resting_on_one(tally, group_of, sampled_groups)
+        sources.append(_by_actor(totals, by_group, by_role, restoring, group_of, sampled_groups))
+        lone = _resting_on_one(totals, group_of, sampled_groups)
         names = events.roster.names
         verdict = Verdict(
             errors,
             "actors",
             dispersed,
-            int(population.sampled.sum()),
+            population.active,
             central=tuple(names.gather(population.central)),
             lone={model.names[term]: names[actor] for term, actor in lone.items()},
         )
@@ -166,20 +166,25 @@ def _by_time(by_stretch: ClusterSums, information: Array, restoring: Array) -> _
 
 
 def _by_actor(
-    tally: Tally, by_group: ClusterSums, information: Array, restoring: Array, group_of: Array, sampled_groups: Array
+    totals: ScoreSums,
+    by_group: ClusterSums,
+    information: Array,
+    restoring: Array,
+    group_of: Array,
+    sampled_groups: Array,
 ) -> _Source:
     """Leaving out all dyads that hold an actor counts each pair of actors twice, so one count is taken off again."""
-    background = Background(tally.background)
+    background = Background(totals.background)
     everyone = np.arange(len(group_of))
-    senders, receivers = tally.dyad_ends
-    loops = summed_by_cluster(np.where(senders == receivers, senders, -1), tally.dyad_scores, len(everyone))
+    senders, receivers = totals.dyad_ends
+    loops = summed_by_cluster(np.where(senders == receivers, senders, -1), totals.dyad_scores, len(everyone))
     loops -= background.of(everyone, everyone)
     scores = by_group.scores.sum(axis=0) - summed_by_cluster(group_of, loops, len(sampled_groups))
     factors = _leave_out_factors(by_group, information)
     moves = _moves(factors, scores)[sampled_groups]
     sides = [_moves(factors, side)[sampled_groups] @ restoring.T for side in by_side(by_group.scores)]
     by_actor = moves.T @ moves
-    by_pair = pair_sandwich(tally.dyad_ends, tally.dyad_scores, background, sampled_groups[group_of])[1:, 1:]
+    by_pair = pair_sandwich(totals.dyad_ends, totals.dyad_scores, background, sampled_groups[group_of])[1:, 1:]
     restored = moves @ restoring.T
     variance = counted_once(
         (restored**2).sum(axis=0), np.diag(restoring @ by_pair @ restoring.T), [(side**2).sum(axis=0) for side in sides]
@@ -205,17 +210,17 @@ def _widest(sources: list[_Source], restoring: Array, estimate: Estimate) -> Unc
     return Uncertainty(cov * np.outer(scale, scale), estimate.model_cov, np.array(dfs)[chosen], Verdict())
 
 
-def _resting_on_one(tally: Tally, group_of: Array, sampled_groups: Array) -> dict[int, int]:
+def _resting_on_one(totals: ScoreSums, group_of: Array, sampled_groups: Array) -> dict[int, int]:
     """The coefficients that would have no estimate without the events of one actor, each with that actor."""
-    white = whitening(tally.event_products)
-    shares = white.T @ tally.group_products @ white
-    spread = np.sqrt(np.diag(tally.event_products))
+    white = whitening(totals.event_products)
+    shares = white.T @ totals.group_products @ white
+    spread = np.sqrt(np.diag(totals.event_products))
     lone: dict[int, int] = {}
     for group in np.flatnonzero(sampled_groups & (np.trace(shares, axis1=1, axis2=2) > _ALL_OF_IT)):
         values, vectors = np.linalg.eigh(shares[group])
         members = np.flatnonzero(group_of == group)
         for direction in (white @ vectors[:, values > _ALL_OF_IT]).T:
-            actor = members[np.abs(tally.actor_sums[members] @ direction).argmax()]
+            actor = members[np.abs(totals.actor_sums[members] @ direction).argmax()]
             involved = np.abs(direction * spread)[1:] > 1e-4
             lone |= dict.fromkeys(np.flatnonzero(involved).tolist(), int(actor))
     return lone

@@ -40,7 +40,7 @@ class ClusterSums:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ScoreSums:
     by_group: ClusterSums  # by role
     by_stretch: ClusterSums  # by stage
     background: Array  # [side, actor, column]: the last stage's `Accounts.by_actor`
@@ -52,16 +52,16 @@ class Tally:
     actor_sums: Array
 
 
-def add_up(pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_of: Array) -> Tally:
+def add_up(pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_of: Array) -> ScoreSums:
     """`group_of` gives each actor's group, and `stretch_of` each step's stretch."""
-    tally = None
+    totals = None
     ends = []
     scores = []
     listed_ends = np.empty((2, 0), np.int64)
     listed = np.empty((0, 0))
     for accounts in pieces:
-        tally = tally or _empty(accounts, int(group_of.max()) + 1, int(stretch_of.max()) + 1)
-        _add(tally, accounts, stages, group_of, stretch_of)
+        totals = totals or _empty(accounts, int(group_of.max()) + 1, int(stretch_of.max()) + 1)
+        _add(totals, accounts, stages, group_of, stretch_of)
         ends.append(accounts.event_ends)
         scores.append(accounts.observed[-1])
         # Dyads are listed in the same order throughout, so a later piece only has more of them.
@@ -69,23 +69,23 @@ def add_up(pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_
         listed_ends = accounts.listed_ends
         listed = -accounts.by_listed
         listed[: len(earlier), : earlier.shape[1]] += earlier
-    assert tally is not None
-    return Tally(
-        tally.by_group,
-        tally.by_stretch,
-        tally.background,
+    assert totals is not None
+    return ScoreSums(
+        totals.by_group,
+        totals.by_stretch,
+        totals.background,
         np.hstack([*ends, listed_ends]),
         np.vstack([*scores, listed]),
-        tally.event_products,
-        tally.group_products,
-        tally.actor_sums,
+        totals.event_products,
+        totals.group_products,
+        totals.actor_sums,
     )
 
 
-def _empty(accounts: Accounts, groups: int, stretches: int) -> Tally:
+def _empty(accounts: Accounts, groups: int, stretches: int) -> ScoreSums:
     roles, actors, columns = accounts.by_actor.shape
     width = accounts.uncentred.shape[1]
-    return Tally(
+    return ScoreSums(
         ClusterSums.zeros(roles, groups, columns),
         ClusterSums.zeros(len(accounts.by_step), stretches, columns),
         np.zeros((2, actors, columns)),
@@ -97,23 +97,23 @@ def _empty(accounts: Accounts, groups: int, stretches: int) -> Tally:
     )
 
 
-def _add(tally: Tally, accounts: Accounts, stages: Stages, group_of: Array, stretch_of: Array) -> None:
-    by_group = tally.by_group
+def _add(totals: ScoreSums, accounts: Accounts, stages: Stages, group_of: Array, stretch_of: Array) -> None:
+    by_group = totals.by_group
     for role, (actors, rows) in enumerate(observed_by_role(accounts, stages)):
         add_by_cluster(group_of[actors], rows, by_group.observed[role], by_group.products[role])
     for role, expected in enumerate(expected_by_role(accounts)):
         add_by_cluster(group_of, expected, by_group.expected[role])
-    by_stretch = tally.by_stretch
+    by_stretch = totals.by_stretch
     for stage, rows in enumerate(accounts.observed):
         add_by_cluster(stretch_of[accounts.event_steps], rows, by_stretch.observed[stage], by_stretch.products[stage])
         add_by_cluster(stretch_of[accounts.steps], accounts.by_step[stage], by_stretch.expected[stage])
-    tally.background[...] += accounts.by_actor[-2:]
+    totals.background[...] += accounts.by_actor[-2:]
 
     rows = accounts.uncentred
     senders, receivers = group_of[accounts.event_ends]
-    tally.event_products[...] += rows.T @ rows
-    unused = np.zeros(tally.group_products.shape[:2])
+    totals.event_products[...] += rows.T @ rows
+    unused = np.zeros(totals.group_products.shape[:2])
     for groups in (senders, np.where(receivers == senders, -1, receivers)):
-        add_by_cluster(groups, rows, unused, tally.group_products)
+        add_by_cluster(groups, rows, unused, totals.group_products)
     for actors in accounts.event_ends:
-        tally.actor_sums[...] += summed_by_cluster(actors, rows, len(group_of))
+        totals.actor_sums[...] += summed_by_cluster(actors, rows, len(group_of))
