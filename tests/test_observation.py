@@ -185,3 +185,14 @@ def test_sessions_a_year_apart():
     assert fit.n_events >= 0.74 * len(events)
     assert 30 < fit.batches().height <= 240
     assert "counts as observed" not in fit.summary()
+
+
+def test_a_file_of_intervals_may_write_its_dates_in_its_own_way(tmp_path):
+    path = tmp_path / "terms.csv"
+    path.write_text("start,end\n08/01/2024,05/03/2024\n")
+    events = rt.example_events()
+    with pytest.raises(rt.RemtideError, match="time_format") as refusal:
+        events.during(path)
+    assert "day and month" in str(refusal.value)
+    expected = events.during([("2024-01-08", "2024-03-05")])
+    assert events.during(path, time_format="%d/%m/%Y").table().equals(expected.table())

@@ -139,16 +139,17 @@ class Events:
         weekdays = numbers if len(numbers) < 7 else None
         return self._observed(replace(self.observation, weekdays=weekdays), "outside the chosen weekdays")
 
-    def during(self, intervals: Any) -> "Events":
+    def during(self, intervals: Any, time_format: str | None = None) -> "Events":
         """Keep the events in these intervals; the time between them was not observed.
 
         Args:
             intervals: A list of (start, end), where None leaves a side open, or a file or table with the columns
                 start and end. Intervals after the last event are the ones that a forecast simulates.
+            time_format: How the file writes its times, if not as the events do.
         """
         if self.observation.intervals:
             raise RemtideError("during was already applied to these events. Apply it once, with all the intervals.")
-        listed = read_intervals(intervals, self.clock, self.reading.options.get("time_format"))
+        listed = read_intervals(intervals, self.clock, time_format or self.reading.options.get("time_format"))
         return self._observed(replace(self.observation, intervals=listed), "outside the listed intervals")
 
     def _observed(self, observation: Observation, reason: str) -> "Events":
