@@ -1,13 +1,13 @@
 """The filter, the smoother and what is learned."""
 
 import datetime as dt
-import sys
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from conftest import LOG_PAIR, ROOT, study_file
+from conftest import LOG_PAIR, study_file
+from dynamics_study import study
 from scipy import linalg
 
 import remtide as rt
@@ -143,9 +143,6 @@ def test_the_drift_is_found_and_covered(drifting, learned):
 
 
 def test_a_quick_simulation_study():
-    sys.path.insert(0, str(ROOT / "benchmarks"))
-    from dynamics_study import study
-
     table = {row["truth"]: row for row in study(4, sizes=(50,)).to_dicts()}
     assert min(row["coverage"] for row in table.values()) > 0.88
     assert table["sinusoid"]["rmse_auto"] < 0.5 * min(

@@ -97,8 +97,13 @@ def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> E
 
 
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
-    exact = likelihood.evaluate(_rough_mode(likelihood, batch, prior).coef, batch)
-    return with_plausible_gain(exact, likelihood.count(batch)), likelihood.sample(batch)
+    events = likelihood.count(batch)
+    rough = _rough_mode(likelihood, batch, prior)
+    exact = likelihood.evaluate(rough.coef, batch)
+    # A draft can miss a short burst, and then settles where the rates within that burst are astronomical.
+    if not exact.finite or exact.loglik < rough.loglik - events - 1:
+        exact = maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), 0.05)
+    return with_plausible_gain(exact, events), likelihood.sample(batch)
 
 
 def first_evidence(batches: Batches) -> tuple[Observations, Array]:
