@@ -69,7 +69,7 @@ def _against_flips(partition: Partition, scores: Array) -> Array:
 def _redrawn(partition: Partition, steps: Array, basis: Array, information: Array) -> Array:
     """Scores in this basis with the clusters' signs drawn again, at coefficients `steps` short of each block's own."""
     by_role = partition.scores_short_of(steps)
-    redrawn = flipped(partition, by_role.sum(axis=1) @ basis, _REPLICATES)
+    redrawn = flipped(partition, (by_role.sum(axis=1) + partition.absorbed) @ basis, _REPLICATES)
     if partition.pairs is None:
         return redrawn
 

@@ -142,6 +142,15 @@ class Partition:
             residuals = self.residuals + returned.sum(axis=1)
         return residuals
 
+    @property
+    def absorbed(self) -> Array:
+        """[block, cluster, coefficient]: what each block's fit took from the residuals by bending towards busy actors.
+
+        Residuals understate a variance by about as much as the left-out ones overstate it, so this is half the gap.
+        Clusters that do not last have no lasting weight in the fit.
+        """
+        return (self.left_out_residuals - self.residuals) / 2 if self.persistent else np.zeros_like(self.residuals)
+
     def without_constant_part(self, scores: Array) -> Array:
         """Scores [block, cluster, coefficient] less what a constant shift of each cluster's coefficients explains."""
         white = self.blocks.white
