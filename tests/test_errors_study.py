@@ -1,9 +1,15 @@
 """A few draws of the study in benchmarks/errors_study.py, held to the limits that the manual reports."""
 
+import os
+from unittest import mock
+
 import polars as pl
 import pytest
 from conftest import study_file
-from errors_study import attributes, simulated, thinning
+
+# Importing a benchmark silences the notices, which other tests look for.
+with mock.patch.dict(os.environ):
+    from errors_study import attributes, simulated, thinning
 
 pytestmark = pytest.mark.slow
 
