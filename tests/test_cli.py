@@ -32,6 +32,7 @@ def run(capsys):
     return command
 
 
+@pytest.mark.slow
 def test_the_example_recovers_its_truth(run, tmp_path):
     sys.path.insert(0, str(ROOT / "examples"))
     from make_example import TRUTH, simulate
@@ -178,6 +179,7 @@ def test_the_page_in_a_browser(hostile, tmp_path):
         assert words in found["text"]
 
 
+@pytest.mark.slow
 def test_every_figure_draws(learned, plain):
     from matplotlib.figure import Figure
 

@@ -22,6 +22,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_code_of_a_page(page, tmp_path, request):
     before, names, ran = dict(CATALOGUE), {"__name__": "docs"}, 0
     request.addfinalizer(lambda: (CATALOGUE.clear(), CATALOGUE.update(before)))

@@ -20,6 +20,7 @@ def holds_zero(fit):
 
 
 @pytest.mark.parametrize("dispersion", [{"copies": 5}, {"copies": 5, "actors": 5}, {"copies": 3, "spread": 0.8}])
+@pytest.mark.slow
 def test_constant_effects_rarely_change(dispersion):
     samples = [office(seed, **dispersion) for seed in range(20)]
     robust, naive = (
@@ -38,6 +39,7 @@ def test_a_change_that_the_actors_share_is_found():
     assert np.mean([fit.table()["p_constant"][3] <= 0.05 for fit in fits]) >= 0.8
 
 
+@pytest.mark.slow
 def test_learned_bands_hold_zero_and_the_paths_stay_flat():
     samples = [office(seed, copies=5, spread=0.8) for seed in range(4)]
     robust, naive = (
@@ -76,6 +78,7 @@ def test_copies_of_a_message_are_not_more_evidence(reading, formula, options):
     assert copied.variation()["p_value"][-1] > 0.05
 
 
+@pytest.mark.slow
 def test_data_from_the_model_keep_its_errors():
     samples = [rt.simulate(LOG_PAIR, [-3.5, 0.4, 0.3], actors, 200.0, seed) for seed in range(20) for actors in (6, 14)]
     assert (
@@ -175,6 +178,7 @@ def test_highs_and_lows_are_those_of_the_lasting_path():
     assert fit.table()["highest"][0] == fit.states("lasting")["estimate"].max()
 
 
+@pytest.mark.slow
 def test_enrons_messages_at_uniform_times_do_not_change():
     rows = pl.read_csv(study_file("enron.csv.gz")).filter(pl.col("message") <= 6000)
     tables = []

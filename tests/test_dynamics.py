@@ -142,6 +142,7 @@ def test_the_drift_is_found_and_covered(drifting, learned):
     assert learned.sentences()[1].startswith("inertia changes over time")
 
 
+@pytest.mark.slow
 def test_a_quick_simulation_study():
     table = {row["truth"]: row for row in study(4, sizes=(50,)).to_dicts()}
     assert min(row["coverage"] for row in table.values()) > 0.88
@@ -154,6 +155,7 @@ def test_a_quick_simulation_study():
     assert table["step"]["dated"] >= 0.75
 
 
+@pytest.mark.slow
 def test_the_test_of_variation_has_its_size():
     still, found = rt.Drift(False, False, False, False, False, False), []
     for seed in range(60):
@@ -213,11 +215,14 @@ def test_a_message_to_several_people_at_the_last_edge(delay):
 
 def test_a_lone_burst_does_not_unhinge_the_learning():
     times = [*np.random.default_rng(0).uniform(0, 300, 12), *np.linspace(150.1, 150.2, 40)]
-    dyn = rt.fit_dynamic(
-        rt.read_events({"time": times, "from": ["a"] * 52, "to": ["b"] * 52}), "1", 1, start=0, end=300
-    )
+    events = rt.read_events({"time": times, "from": ["a"] * 52, "to": ["b"] * 52})
+    dyn, robust = (rt.fit_dynamic(events, "1", 1, start=0, end=300, errors=errors) for errors in ("model", "auto"))
     assert dyn.states()["estimate"][150] == pytest.approx(np.log(20), abs=0.7)
     assert -12 < dyn.states()["estimate"].min() < dyn.states()["estimate"].median() < -3
+    # By default one burst is dispersion and no change, and the bands hold the rate of the other twelve events.
+    states = robust.states()
+    assert robust.table()["p_constant"][0] > 0.05
+    assert ((states["lower"] < np.log(12 / 600)) & (np.log(12 / 600) < states["upper"])).mean() > 0.9
 
 
 def test_daylight_saving_lengthens_long_batches_and_ticks_follow_the_zone():
@@ -268,6 +273,7 @@ def daily_cycle(days, timezone=None, strength=1.0):
     )
 
 
+@pytest.mark.slow
 def test_seasons_are_kept_only_if_the_data_support_them():
     assert rt.fit_dynamic(daily_cycle(16), "1", "1h").periods == (24,)
     assert rt.fit_dynamic(daily_cycle(16, strength=0), "1", "1h").periods == ()
@@ -316,6 +322,7 @@ def test_collinear_terms_are_named(drifting):
         rt.fit_dynamic(drifting[0], "outdegreeSender() + indegreeSender() + totaldegreeSender()", 10)
 
 
+@pytest.mark.slow
 def test_enrons_next_month_is_predicted():
     events = rt.read_events(study_file("enron.csv.gz")).between("2000-01-01", "2002-01-01")
     names = ("outdegreeSender", "indegreeSender", "outdegreeReceiver", "indegreeReceiver", "inertia", "reciprocity")

@@ -99,6 +99,7 @@ formulas = st.lists(products, min_size=1, max_size=3, unique=True)
 
 @settings(max_examples=60)
 @given(formulas, st.integers(0, 10_000), st.sampled_from(["interval", "ordinal"]), st.sampled_from([0.0, 1.0]))
+@pytest.mark.slow
 def test_interactions(terms, seed, timing, tick):
     events, twin = random_network(seed, tick=tick)
     compare(events, twin, terms, np.random.default_rng(seed).normal(0, 0.02, len(terms)), timing)
@@ -110,6 +111,7 @@ def test_interactions(terms, seed, timing, tick):
     st.integers(0, 10_000),
     st.sampled_from([3, 30, 300]),
 )
+@pytest.mark.slow
 def test_extreme_coefficients(terms, seed, size):
     events, twin = random_network(seed)
     coef = np.random.default_rng(seed).normal(0, size, len(terms))
@@ -227,12 +229,14 @@ def test_going_back_through_the_history_leaves_nothing_behind(formula, kind, act
         np.testing.assert_allclose(used.integrate(part, full), expected, rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_running_sums_do_not_drift_over_a_million_events():
     events, coef = busy_network(40, 1_100_000), np.array([-9.0, 1.0, 0.05, -0.4, 0.2])
     assert len(events) > 900_000
     assert_same(whole_likelihood(make_model(events, INCREMENTAL)).evaluate(coef), rescanned(events, INCREMENTAL, coef))
 
 
+@pytest.mark.slow
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     events, found = busy_network(200, 20_000), []
     for threads in ("1", "2", "5"):

@@ -80,6 +80,7 @@ def test_copies_of_a_message_are_not_more_evidence(reading, formula, options):
 
 
 @pytest.mark.parametrize("dispersion", [{"copies": 5}, {"spread": 0.8}, {"copies": 5, "actors": 5}])
+@pytest.mark.slow
 def test_attributes_without_an_effect_are_rarely_significant(dispersion):
     fits = [rt.fit(office(seed, messages=600, **dispersion), ATTRIBUTES).table()[1:] for seed in range(60)]
     table = pl.concat(fits)
@@ -87,6 +88,7 @@ def test_attributes_without_an_effect_are_rarely_significant(dispersion):
     assert ((table["estimate"] / table["model_error"]).abs() > 1.96).mean() > 0.25
 
 
+@pytest.mark.slow
 def test_data_from_the_model_keep_its_errors():
     fits = [rt.fit(rt.simulate(LOG_PAIR, [-4.0, 0.4, 0.3], 12, 200.0, seed), LOG_PAIR) for seed in range(100)]
     assert np.mean([fit.errors == "model" for fit in fits]) >= 0.95
@@ -156,6 +158,7 @@ def copied(events, copies):
     return rt.read_events(rows, weight="weight").between(events.start, events.end)
 
 
+@pytest.mark.slow
 def test_the_half_lifes_interval_is_as_wide_as_without_copies():
     events = rt.simulate('inertia(half_life=5, scaling="log")', [-4.8, 1.0], 25, 400.0, 2)
     formula = 'inertia(half_life="estimate", scaling="log")'
@@ -194,6 +197,7 @@ def test_controls_find_the_few_dyads_that_have_a_history(options):
     assert (np.sqrt(np.diag(sampled.cov)) < 1.3 * error).all()
 
 
+@pytest.mark.slow
 def test_random_attributes_of_enrons_people_have_no_effect():
     rows = rt.read_events(study_file("enron.csv.gz")).between("2001-01-01", "2001-07-01").table()
     actors = pl.concat([rows["sender"], rows["receiver"]]).unique().sort()

@@ -14,6 +14,7 @@ import remtide as rt
 from remtide.forecasting.scores import crps
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_their_level():
     """The randomised rank of the observed count among the draws is uniform."""
     rng, ranks = np.random.default_rng(0), []
@@ -135,6 +136,7 @@ def test_one_seed_gives_one_result_on_any_threads_or_executor(learned, monkeypat
 
 
 @pytest.mark.parametrize("dynamics", ["auto", rt.Discount("learn")], ids=str)
+@pytest.mark.slow
 def test_a_backtest_never_sees_the_future(drifting, dynamics):
     table = drifting[0].table()
     future = pl.col("time") >= 250
@@ -155,6 +157,7 @@ def test_a_backtest_never_sees_the_future(drifting, dynamics):
         assert not first.counts(model)[3:, :5].equals(second.counts(model)[3:, :5])
 
 
+@pytest.mark.slow
 def test_a_backtest_scores_the_rivals(learned):
     found = learned.backtest(first=18, horizon=2, step=2, draws=100, seed=1, discounts=[0.5, 0.99])
     scores = {row["model"]: row for row in found.scores().to_dicts()}
@@ -177,6 +180,7 @@ def test_crps_by_its_definition():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_default_process_pool_gives_the_local_result_and_its_errors(plain):
     formula = 'inertia(scaling="log") + send("age")'
     local = rt.fit_dynamic(plain, formula, 50)
@@ -203,6 +207,7 @@ class Saboteur:
         return self.submitted[-1]
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(drifting, learned, tmp_path, capsys):
     distributed = pytest.importorskip("distributed")
     from remtide.cli import main

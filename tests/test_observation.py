@@ -46,6 +46,7 @@ def test_a_start_that_is_given_is_kept():
     assert fit.n_events == len(fit.events)
 
 
+@pytest.mark.slow
 def test_ordinary_waits_are_not_strays():
     for seed in range(200):
         times = np.random.default_rng(seed).uniform(0, 100, 25)

@@ -52,6 +52,7 @@ def prior_density(family, x, scale):
 
 
 @pytest.mark.parametrize(("family", "exact"), [*((family, False) for family in FAMILIES), ("horseshoe", True)])
+@pytest.mark.slow
 def test_the_posterior_equals_numerical_integration(family, exact):
     events = reference_events("small")
     found = rt.fit_bayes(events, "psABXB()", rt.Prior(family, 0.3), draws=3000, exact=exact, **QUICK)
@@ -77,6 +78,7 @@ def test_separation_gives_a_proper_posterior():
     assert row["r_hat"] < 1.05
 
 
+@pytest.mark.slow
 def test_more_terms_than_events():
     rng = np.random.default_rng(0)
     actors = pl.DataFrame({"actor": range(6), **{f"x{k}": rng.normal(size=6) for k in range(15)}})
@@ -168,6 +170,7 @@ def differing_actors(seed, actors=25, count=1200):
     return rt.simulate('send("a") + receive("b")', [-5, 1, 1], table, seed=seed, n_events=count), table
 
 
+@pytest.mark.slow
 def test_actor_differences_do_not_pass_for_inertia():
     samples = [differing_actors(seed)[0] for seed in range(30)]
     naive, mixed = (
@@ -188,6 +191,7 @@ def test_random_effects_recover_the_actors():
     assert fit.goodness_of_fit(40, 1).agreement().filter(statistic="out-degree, largest")["inside"][0] >= 0.8
 
 
+@pytest.mark.slow
 def test_bayesian_random_effects_agree_with_laplace():
     events, _ = differing_actors(2, 8, 400)
     laplace = rt.fit(events, "psABBA()", random=True)

@@ -60,6 +60,7 @@ def test_refitting_recovers_every_effect(name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_estimates_are_unbiased_with_the_stated_errors(options):
     formula = (
         'inertia(scaling="std", '

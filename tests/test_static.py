@@ -141,6 +141,7 @@ def noise(seed, count, dates=False, **options):
 
 
 @pytest.mark.parametrize("dates", [False, True])
+@pytest.mark.slow
 def test_no_effect_looks_ahead(dates):
     """On noise, each effect of history is significant about one time in twenty."""
     terms = [f"{name}()" for name, effect in CATALOGUE.items() if effect.past == "order" and "d" in effect.networks]
@@ -269,6 +270,7 @@ def test_sampling_every_dyad_is_the_exact_fit(options):
 
 
 @pytest.mark.parametrize("timing", ["interval", "ordinal"])
+@pytest.mark.slow
 def test_sampled_standard_errors_are_right(timing):
     truth, z = np.array([-6.0, 0.9, 0.4]), []
     for seed in range(60):

@@ -27,6 +27,7 @@ def assert_same(first, second, kinds=("smoothed", "filtered", "predicted")):
 
 @pytest.mark.parametrize("dynamics", ["discount", "fixed", "learned"])
 @pytest.mark.parametrize("resolution", [None, 2])
+@pytest.mark.slow
 def test_save_load_and_update_equal_one_fit(dynamics, resolution, tmp_path):
     table, actors = reference_events("tied").table(), DATA / "tied_actors.csv"
     # The first cut falls inside a time point, and the others inside batches.
