@@ -222,7 +222,7 @@ def test_a_lone_burst_does_not_unhinge_the_learning():
     # By default one burst is dispersion and no change, and the bands hold the rate of the other twelve events.
     states = robust.states()
     assert robust.table()["p_constant"][0] > 0.05
-    assert ((states["lower"] < np.log(12 / 600)) & (np.log(12 / 600) < states["upper"])).mean() > 0.9
+    assert ((states["lower"] < np.log(12 / 600)) & (states["upper"] > np.log(12 / 600))).mean() > 0.9
 
 
 def test_daylight_saving_lengthens_long_batches_and_ticks_follow_the_zone():

@@ -65,9 +65,9 @@ def default_formula(events: Events, period: Period, kind: str) -> tuple[str, Def
     window = _window(events, regular["time"], period.end, repeats)
     # A term that no event shows, or that only repeats another, would have no estimate.
     has_partners = len(events.roster) > 2 and events.roster.roles.sum(axis=1).min() > 1
-    usable = {"inertia": (repeats <= window.size).any()}
+    usable = {"inertia": bool((repeats <= window.size).any())}
     if events.directed:
-        usable["reciprocity"] = len(events.roster) > 2 and (replies <= window.size).any()
+        usable["reciprocity"] = len(events.roster) > 2 and bool((replies <= window.size).any())
         usable["outdegreeSender"] = has_partners and kind != "receiver"
         usable["indegreeReceiver"] = has_partners
     else:
