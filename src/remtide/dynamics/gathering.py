@@ -93,7 +93,15 @@ def own_estimates(batches: Batches) -> Path:
 
 
 def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
-    return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, 0.05)
+    try:
+        return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, 0.05)
+    except NoEstimate:
+        # A draft sees only some time points, so its maximum can lie far out where the likelihood's does not.
+        return _exact_mode(likelihood, batch, prior)
+
+
+def _exact_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
+    return maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), 0.05)
 
 
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
@@ -102,7 +110,7 @@ def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[E
     exact = likelihood.evaluate(rough.coef, batch)
     # A draft can miss a short burst, and then settles where the rates within that burst are astronomical.
     if not exact.finite or exact.loglik < rough.loglik - events - 1:
-        exact = maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), 0.05)
+        exact = _exact_mode(likelihood, batch, prior)
     return with_plausible_gain(exact, events), likelihood.sample(batch)
 
 
