@@ -73,14 +73,8 @@ def assess_batches(
         return Assessment(Verdict(errors, "time", dispersed, len(blocks.starts)), tuple(partitions))
     lone = _resting_on_one(tallies.uncentred.sum(axis=0), np.asarray(counted.all(axis=0)))
     names = events.roster.names
-    verdict = Verdict(
-        errors,
-        "actors",
-        dispersed,
-        population.active,
-        central=tuple(names.gather(population.central)),
-        lone={model.names[term]: " or ".join(names.filter(group_of == group).head(5)) for term, group in lone.items()},
-    )
+    named = {model.names[term]: " or ".join(names.filter(group_of == group).head(5)) for term, group in lone.items()}
+    verdict = Verdict.by_actors(errors, dispersed, population, names, named)
     return Assessment(verdict, tuple(partitions), tuple(lone))
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
+from remtide.estimation.robust.clusters import Population
 from remtide.support.arrays import Array
 from remtide.support.errors import check_choice
 
@@ -27,6 +29,14 @@ class Verdict:
     column: str = ""
     central: tuple[str, ...] = ()  # actors who take part in most events, and are taken as given
     lone: dict[str, str] = field(default_factory=dict)  # terms that rest on one actor, with that actor
+
+    @staticmethod
+    def by_actors(
+        asked: ErrorsOption, dispersed: bool, population: Population, names: pl.Series, lone: dict[str, str]
+    ) -> "Verdict":
+        """Robust errors from how the actors differ. `names` are those of the whole roster."""
+        central = tuple(names.gather(population.central))
+        return Verdict(asked, "actors", dispersed, population.active, central=central, lone=lone)
 
     @property
     def used(self) -> Literal["model", "robust"]:

@@ -99,14 +99,8 @@ def assess(likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> 
         sources.append(_by_actor(totals, by_group, by_role, restoring, group_of, sampled_groups))
         lone = _resting_on_one(totals, group_of, sampled_groups)
         names = events.roster.names
-        verdict = Verdict(
-            errors,
-            "actors",
-            dispersed,
-            population.active,
-            central=tuple(names.gather(population.central)),
-            lone={model.names[term]: names[actor] for term, actor in lone.items()},
-        )
+        named = {model.names[term]: names[actor] for term, actor in lone.items()}
+        verdict = Verdict.by_actors(errors, dispersed, population, names, named)
     found = _widest(sources, restoring, estimate)
     found.cov[list(lone)] = np.nan
     found.cov[:, list(lone)] = np.nan
