@@ -15,6 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = Path(__file__).parent / "data"
+CASES = DATA / "cases"
 ROOT = Path(__file__).parent.parent
 LOG_PAIR = 'inertia(scaling="log", window=10) + reciprocity(scaling="log", window=10)'
 
@@ -117,6 +118,13 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
         return allowed & np.outer(present, present)
 
     return events, Twin(rows, actors, directed, tick, at_risk, attributes, ("call", "mail"))
+
+
+def assert_same(found, expected):
+    size = np.abs(expected.information).max() + np.abs(expected.gradient).max() + 1
+    assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)
+    np.testing.assert_allclose(found.gradient, expected.gradient, rtol=1e-8, atol=1e-9 * size)
+    np.testing.assert_allclose(found.information, expected.information, rtol=1e-8, atol=1e-9 * size)
 
 
 @pytest.fixture(scope="session")

@@ -75,7 +75,7 @@ def test_json_is_all_that_is_printed(run):
         (["fit", "nowhere.csv"], 1, "no file 'nowhere.csv'"),
         (["fit", PLAIN, "--sender", "frm"], 1, "no column 'frm'"),
         (["fit", PLAIN, "--formula", "inertai()"], 1, "Did you mean 'inertia'"),
-        (["fit", PLAIN, "--batch", "1d"], 1, "--time-format"),
+        (["fit", PLAIN, "--batch", "1d"], 1, "--time-unit"),
         (["fit", PLAIN, "--batch", "1", "--discount", "0.9"], 1, "In batch 1"),
         (["fit", PLAIN, "--batch", "50", "--forecast", "0"], 1, "--forecast must be"),
         (["fit", PLAIN, "--static", "--batch", "5"], 1, "no batches"),

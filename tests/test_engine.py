@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import random_network
+from conftest import assert_same, random_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,13 +33,6 @@ def uses(effect, network):
             for switch in switches:
                 options = [*variable, f'scaling="{scaling}"', memory, switch]
                 yield f"{effect.name}({', '.join(option for option in options if option)})"
-
-
-def assert_same(found, expected):
-    size = np.abs(expected.information).max() + np.abs(expected.gradient).max() + 1
-    assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)
-    np.testing.assert_allclose(found.gradient, expected.gradient, rtol=1e-8, atol=1e-9 * size)
-    np.testing.assert_allclose(found.information, expected.information, rtol=1e-8, atol=1e-9 * size)
 
 
 def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="full", start=1.0, end=9.0):

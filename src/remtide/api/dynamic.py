@@ -225,6 +225,7 @@ class DynamicFit(Fitted):
         dyads: Any = None,
         context: Any = None,
         during: Any = None,
+        risk_set: Any = None,
     ) -> "DynamicFit":
         """A new fit that has also seen later events. It only filters, so it costs those events alone.
 
@@ -234,13 +235,13 @@ class DynamicFit(Fitted):
             relearn: Learn the dynamics again from everything.
             actors, dyads, context: More rows for the attribute tables.
             during: More intervals in which the network was observed, as `Events.during` takes them.
+            risk_set: If the fit listed its dyads, the list that holds from here on.
         """
         old, sources = self._model, {"actors": actors, "dyads": dyads, "context": context}
         observed = with_intervals(old.events, old.period.end, during)
         events, period, since = append_events(observed, old.period, more_events, end, sources)
-        model = replace(
-            old, events=events, period=period, risk=old.risk.including(events.records[events.before(since) :], since)
-        )
+        risk = old.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
+        model = replace(old, events=events, period=period, risk=risk)
         model.require_terms_of(old, period.end)
         run = self._run
         if not relearn:

@@ -12,12 +12,12 @@ from remtide.api.common import computing, crossed
 from remtide.dynamics.fitting import Run
 from remtide.engine.program import compile_model
 from remtide.engine.state import State
-from remtide.events.appending import with_attributes, with_intervals, with_newcomers
-from remtide.events.cells import as_names
+from remtide.events.appending import with_intervals, with_later_tables
 from remtide.events.events import Events
 from remtide.events.observation import Observation
 from remtide.forecasting.predictive import Drawing, Origin, Outcomes
 from remtide.forecasting.scores import sparse_summary, summarise
+from remtide.io.names import as_names
 from remtide.report.text import Shown, Summary
 from remtide.simulation.bounds import FEEDBACK
 from remtide.simulation.replicas import as_events
@@ -258,10 +258,8 @@ def make_forecast(
 
 def _scenario(state: State, end: float, observation: Observation, remove: Any, sources: dict[str, Any]) -> State:
     model = state.program.model
-    events = with_attributes(replace(model.events, observation=observation), sources)
+    events = with_later_tables(replace(model.events, observation=observation), sources, model.period.end)
     names = [remove] if isinstance(remove, str | numbers.Number) else list(remove)
-    nobody = events.roster.names.head(0)
-    events = replace(events, roster=with_newcomers(events, model.period.end, nobody, nobody))
     if names:
         known = events.roster.names.gather(
             events.roster.require(as_names(pl.Series(names, strict=False)), None, "remove")

@@ -7,6 +7,13 @@ import sys
 _OPTIONS = (
     "time_format",
     "timezone",
+    "time_unit",
+    "time_origin",
+    "date",
+    "separator",
+    "encoding",
+    "roster",
+    "missing",
     "resolution",
     "split_receivers",
     "n_events",

@@ -29,7 +29,9 @@ For example:
 """,
 )
 
-Files = Annotated[list[Path], Parameter(negative="", help="CSV, workbook or Parquet files of events.")]
+Files = Annotated[
+    list[Path], Parameter(negative="", help="Files of events: text, workbooks, Parquet, JSON, R, Stata or SPSS.")
+]
 Feedback = Literal["bounded", "held", "free"]
 _STATIC, _FORECAST = Group("Static fits", sort_key=3), Group("Forecast", sort_key=1)
 
@@ -233,6 +235,7 @@ def update(
     dyads: Path | None = None,
     context: Path | None = None,
     during: Path | None = None,
+    risk_set: Path | None = None,
     forecast: int | None = None,
     draws: int = 1000,
     n_events: int | None = None,
@@ -254,6 +257,7 @@ def update(
         dyads: More rows for the dyads table.
         context: More rows for the context table.
         during: More intervals in which the network was observed, as a table of start and end.
+        risk_set: If the fit listed its dyads, the list that holds from here on.
         forecast: Forecast this many batches.
         draws: Simulated futures.
         n_events: With ordinal timing, the events in each future batch.
@@ -266,7 +270,9 @@ def update(
         require_free(output.out, output.overwrite)
     if save and not output.overwrite:
         refuse_existing(save)
-    dynamic = rt.load(model).update(files, end, relearn, actors=actors, dyads=dyads, context=context, during=during)
+    dynamic = rt.load(model).update(
+        files, end, relearn, actors=actors, dyads=dyads, context=context, during=during, risk_set=risk_set
+    )
     _finish(
         dynamic, None if forecast is None else dynamic.forecast(forecast, draws, seed, n_events=n_events), output, seed
     )

@@ -13,13 +13,16 @@ import remtide as rt
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 MODEL = Group("Model", sort_key=1)
+_COLUMNS = ("time", "sender", "receiver", "weight", "type", "date")
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}  # these are awkward to type in a shell
 
 
 @Parameter(name="*", group=Group("Reading", sort_key=2))
 @dataclass(kw_only=True)
 class Source:
     time: str | None = None
-    "The time column, if it is not called time, timestamp, datetime or date."
+    """The time column, if it is not called time, timestamp, datetime or date. Any column can also be given by its
+    position, counting from 0."""
     sender: str | None = None
     "The sender column, if it is not called sender, from, source or actor1."
     receiver: str | None = None
@@ -28,20 +31,34 @@ class Source:
     "A column of weights."
     type: str | None = None
     "A column of event types."
+    date: str | None = None
+    "The column of dates, if the time column holds only the time of day."
     actors: Path | None = None
     "A table of actor, optional time, enter and leave, and attributes."
     dyads: Path | None = None
-    "A table of sender, receiver, optional time, and attributes."
+    "A table of sender, receiver, optional time, and attributes; or an adjacency matrix."
     context: Path | None = None
     "A table of time and series that hold for all dyads."
+    roster: Literal["table", "events"] = "table"
+    "Who is at risk: everyone in the actors table, or only those who have events."
+    missing: Literal["error", "fill"] = "error"
+    "Refuse unknown attributes, or fill them with the mean or a category of their own."
     time_format: str | None = None
     "dmy, mdy, ymd, unix, unix_ms, excel, number, or a pattern such as '%d/%m/%Y %H:%M'."
     timezone: str | None = None
     "Such as Europe/Paris."
+    time_unit: str | None = None
+    "What times that are plain numbers count, such as s, 20s, min or d."
+    time_origin: str | None = None
+    "The moment of time 0, such as '2024-03-01 08:00'."
     resolution: str | None = None
     "The tick that each time stands for, such as 20s or 1."
     split_receivers: str | None = None
     "The separator in cells that list several receivers."
+    separator: str | None = None
+    "The character between cells, or tab or space."
+    encoding: str | None = None
+    "Of a text file, such as cp1251."
     undirected: Flag = False
     "Events join pairs with no direction."
     self_loops: Flag = False
@@ -64,6 +81,8 @@ class Source:
     def read(self, files: list[Path]) -> "rt.Events":
         own = ("undirected", "between", "top_actors", "hours", "weekdays", "during", "stream")
         options = {name: value for name, value in asdict(self).items() if name not in own}
+        options |= {role: int(options[role]) for role in _COLUMNS if (options[role] or "").isdecimal()}
+        options["separator"] = _SEPARATOR_WORDS.get(options["separator"], self.separator)
         events = (rt.scan_events if self.stream else rt.read_events)(files, directed=not self.undirected, **options)
         events = events.between(*self.between) if self.between else events
         events = events if self.top_actors is None else events.top_actors(self.top_actors)
@@ -87,7 +106,7 @@ class Modelling:
     end: Text = None
     "Model events before this."
     risk_set: str = "full"
-    "full, active, or a table of sender and receiver."
+    "full, active, or a table of sender and receiver, with an optional time, or enter and leave."
 
     def options(self) -> dict[str, Any]:
         """Without --timing, each function has its own default."""

@@ -29,6 +29,7 @@ from remtide.events.observation import Observation
 from remtide.events.period import BATCH, Period, Schedule
 from remtide.events.risk import PAIR, RiskSet
 from remtide.events.roster import Roster
+from remtide.events.spells import Spells
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
@@ -36,6 +37,7 @@ from remtide.support.writing import as_path, atomic
 
 FORMAT, VERSION = "remtide", 2
 _TABLES = ("actor_table", "dyad_table", "context_table", "extras")
+_TRAITS = ("directed", "self_loops", "weighted", "types", "start", "end", "table_sets_roster", "means")
 _STRUCTURE = ("centre", "unit", "lean", "first_lean", "correlation", "prior_variance")
 
 
@@ -47,7 +49,12 @@ def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> 
         **_columns("risk", model.risk.pairs),
         **{f"evidence/{name}": values for name, values in run.seen._asdict().items()},
         **{f"tallies/{name}": values for name, values in (run.tallies._asdict() if run.tallies else {}).items()},
-        **{f"actors/{name}": getattr(roster, name) for name in ("roles", "enter", "leave")},
+        "actors/roles": roster.roles,
+        **{f"actor_spells/{name}": values for name, values in asdict(roster.spells).items()},
+        **{
+            f"risk_spells/{name}": values
+            for name, values in (asdict(model.risk.spells) if model.risk.spells else {}).items()
+        },
     }
     description = {
         "format": FORMAT,
@@ -59,9 +66,7 @@ def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> 
         "observation": _describe_observation(events.observation),
         "period": asdict(model.period),
         "risk_set": model.risk.kind,
-        "events": {
-            name: getattr(events, name) for name in ("directed", "self_loops", "weighted", "types", "start", "end")
-        },
+        "events": {name: getattr(events, name) for name in _TRAITS},
         "actors": events.actors,
         "clock": asdict(events.clock),
         "reading": asdict(events.reading),
@@ -133,14 +138,21 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
             description = json.loads(archive.read("model.json"))
             if description["format"] != FORMAT:
                 raise ValueError("it is of another format")
-            if description["version"] == 1:
-                description = _from_version_1(description)
-            if description["version"] != VERSION:
+            if description["version"] not in (1, VERSION):
                 raise RemtideError(
                     f"{path} has format version {description['version']}, and this remtide reads up to {VERSION}. "
                     "Upgrade remtide."
                 )
-            return _restore(description, archive), tuple(description["notes"])
+            arrays = {
+                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+                for name in archive.namelist()
+                if name.endswith(".npy")
+            }
+            if description["version"] == 1:
+                description = _from_version_1(description)
+            if "actors/enter" in arrays:
+                arrays |= _spells_from_version_1(arrays)
+            return _restore(description, arrays, archive), tuple(description["notes"])
     except OSError as error:
         raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (
@@ -166,9 +178,21 @@ def _from_version_1(description: dict[str, Any]) -> dict[str, Any]:
     return description | {"version": 2, "errors": "model", "defaults": None, "observation": observation}
 
 
-def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
+def _spells_from_version_1(arrays: dict[str, Array]) -> dict[str, Array]:
+    """An actor had one spell, and a listed dyad only the time since which it was at risk."""
+    found = {
+        "actor_spells": Spells.of(
+            np.arange(len(arrays["actors/enter"])), arrays["actors/enter"], arrays["actors/leave"]
+        )
+    }
+    if "risk/since" in arrays:
+        found["risk_spells"] = Spells.open_from(np.arange(len(arrays["risk/since"])), arrays["risk/since"])
+    return {f"{folder}/{name}": values for folder, spells in found.items() for name, values in asdict(spells).items()}
+
+
+def _restore(description: dict[str, Any], arrays: dict[str, Array], archive: zipfile.ZipFile) -> Run:
     def array(name: str) -> Array:
-        return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+        return arrays[name]
 
     def records(folder: str, dtype: np.dtype) -> Array:
         columns = {name: array(f"{folder}/{name}") for name in dtype.names or ()}
@@ -177,12 +201,12 @@ def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
             found[name] = values
         return found
 
+    def spells(folder: str) -> Spells:
+        return Spells(*(array(f"{folder}/{field.name}") for field in fields(Spells)))
+
     tick = description["clock"]["resolution"]
     clock = Clock(**{**description["clock"], "resolution": tick and Length(**tick)})
-    roster = Roster(
-        pl.Series("actor", description["actors"], pl.String),
-        *(array(f"actors/{name}") for name in ("roles", "enter", "leave")),
-    )
+    roster = Roster(pl.Series("actor", description["actors"], pl.String), array("actors/roles"), spells("actor_spells"))
     tables: dict[str, Any] = {
         name: pl.read_parquet(archive.read(f"{name}.parquet"))
         for name in _TABLES
@@ -198,7 +222,8 @@ def _restore(description: dict[str, Any], archive: zipfile.ZipFile) -> Run:
         observation=_observation(description["observation"]),
         reading=reading,
     )
-    risk = RiskSet(description["risk_set"], None if description["risk_set"] == "full" else records("risk", PAIR))
+    kind = description["risk_set"]
+    risk = RiskSet() if kind == "full" else RiskSet(kind, records("risk", PAIR), spells("risk_spells"))
     model = Model(
         events,
         period=Period(**_tuples(description["period"])),
@@ -269,7 +294,7 @@ def _check(run: Run, terms: list[str]) -> None:
         *(0 <= table[side].min() <= table[side].max() < actors for table in coded for side in ("sender", "receiver")),
         0 <= records["type"].min() <= records["type"].max() < max(len(events.types), 1),
         (np.diff(records["time"]) >= 0).all() and np.isfinite(records["time"]).all() and (records["weight"] >= 0).all(),
-        [roster.roles.shape, roster.enter.shape, roster.leave.shape] == [(2, actors), (actors,), (actors,)],
+        roster.roles.shape == (2, actors),
         [values.shape for values in run.seen] == [(count, size), (count,), (count, size), (count, size, size)],
     ]
     if run.tallies:

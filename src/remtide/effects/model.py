@@ -13,11 +13,12 @@ from remtide.effects.columns import Combine, Factor, Stage, Term
 from remtide.effects.declaration import Effect, Use, memory_from
 from remtide.effects.defaults import Defaults, default_formula
 from remtide.effects.parsing import Call, Product, parse_formula
+from remtide.events.clock import Length
 from remtide.events.events import Events
 from remtide.events.period import Period, modelled_period
 from remtide.events.risk import RiskSet, make_risk_set
 from remtide.support import limits
-from remtide.support.errors import RemtideError, check_choice, listing, suggestion
+from remtide.support.errors import RemtideError, about, check_choice, listing, suggestion
 
 _NETWORKS = {"d": "directed one-mode", "u": "undirected", "2": "two-mode"}
 ESTIMATE = "estimate"
@@ -205,10 +206,8 @@ def _pieces(model: Model, call: Call) -> list[_Piece]:
             f"The formula has an unknown effect {call.name!r}. {suggestion(call.name, CATALOGUE)} "
             "`remtide effects` lists them all."
         )
-    try:
+    with about(str(call)):
         return _build(model, call, CATALOGUE[call.name])
-    except RemtideError as error:
-        raise RemtideError(f"In {call}: {error}") from None
 
 
 def _build(model: Model, call: Call, effect: Effect) -> list[_Piece]:
@@ -224,7 +223,7 @@ def _build(model: Model, call: Call, effect: Effect) -> list[_Piece]:
     if half_life == ESTIMATE:
         if model.half_life is None:
             raise RemtideError("a half-life is estimated by fitting. Give a length here, such as a fit's estimate.")
-        half_life = model.half_life
+        half_life = Length(model.half_life)
     own = {name: options[name] for name in effect.own_options if name in options}
     name = f"{effect.name}_{own['variable']}" if "variable" in own else effect.name
     pieces = []

@@ -80,7 +80,7 @@ def compile_model(model: Model, sampled: bool = False) -> Program:
     setup["background"], setup["directed"], setup["ordinal"] = not lists_all, events.directed, model.timing == "ordinal"
     setup["first_stage"], setup["last_stage"] = _STAGES[model.kind]
     setup["even"] = model.risk.pairs is None
-    setup["all_present"] = not (np.isfinite(events.roster.enter) | np.isfinite(events.roster.leave)).any()
+    setup["all_present"] = events.roster.always_present
     attributes = {source: number for (source, _), number in numbers.items() if isinstance(source, Attribute)}
     program = Program(model, setup, registers, trackers, factors, term_table, part_term, attributes, lists_all)
     if dense:
@@ -175,18 +175,19 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
         piece["sender"], piece["receiver"] = sender, receiver
         pieces.append(piece)
 
-    roles = roster.roles & (roster.enter < roster.leave)
-    if risk.pairs is not None and program.model.kind != "tie":
-        roles[SENDER] &= np.isin(actors, risk.pairs["sender"])
-    for side in (SENDER, RECEIVER):
-        add(side, roster.enter[roles[side]], 1.0, actors[roles[side]])
-        add(side, roster.leave[roles[side]], 0.0, actors[roles[side]])
+    senders = roster.spells_as(SENDER) if program.model.kind == "tie" else risk.sender_spells(events)
+    for register, spells in ((layout.SENDS, senders), (layout.RECEIVES, roster.spells_as(RECEIVER))):
+        add(register, spells.enter, 1.0, spells.owner)
+        add(register, spells.leave, 0.0, spells.owner)
     if program.lists_all:
-        senders, receivers = risk.dyads(events)
-        since = -np.inf if risk.pairs is None else risk.pairs["since"]
-        add(layout.ALLOWED, since, 1.0, senders, receivers)
-        if not events.directed:
-            add(layout.ALLOWED, since, 1.0, receivers, senders)
+        ends = np.array(risk.dyads(events))
+        for pairs in (ends,) if events.directed else (ends, ends[::-1]):
+            if risk.spells is None:
+                add(layout.ALLOWED, -np.inf, 1.0, *pairs)
+            else:
+                ending = risk.spells.where(np.isfinite(risk.spells.leave))
+                add(layout.ALLOWED, risk.spells.enter, 1.0, *pairs[:, risk.spells.owner])
+                add(layout.ALLOWED, ending.leave, 0.0, *pairs[:, ending.owner])
     elif not (events.self_loops or roster.two_mode):
         add(layout.ALLOWED, -np.inf, 0.0, actors, actors)
     times, dyads, others = risk.sizes(events)

@@ -8,6 +8,7 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.likelihood import Likelihood
 from remtide.estimation.candidates import Candidates, distinct
+from remtide.events.risk import on_ticks
 from remtide.support.arrays import Array
 
 _PIECE_CELLS = 2_000_000
@@ -123,7 +124,7 @@ def _choice_rows(likelihood: Likelihood, step: Array, receivers: Array, layers: 
 def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
     model, roster = likelihood.model, likelihood.model.events.roster
     senders = np.flatnonzero(roster.roles[0]) if model.risk.pairs is None else np.unique(model.risk.pairs["sender"])
-    enter, leave = (model.events.clock.next_tick(spell) for spell in (roster.enter, roster.leave))
+    spells = on_ticks(model.events, model.risk.sender_spells(model.events))
     for step, number in _grid(steps, len(senders), piece_rows(likelihood)):
         sender, here = senders[number], likelihood.steps[step]
         rows, _ = read(likelihood, step, sender, sender, number * 0)
@@ -134,7 +135,7 @@ def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
             (here["count"] > 0) | bool(model.events.clock.resolution), here["time"], np.nextafter(here["time"], -np.inf)
         )
         rows = replace(rows, receiver=np.full(len(rows), -1), count=here["count"] * (sent == sender))
-        yield rows.take((enter[sender] <= time) & (time < leave[sender]))
+        yield rows.take(spells.hold(sender, time))
 
 
 def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Generator) -> Iterator[Rows]:

@@ -6,43 +6,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.events.attributes import read_attributes
 from remtide.events.events import Events, in_order, joined
 from remtide.events.observation import Observation, read_intervals
+from remtide.events.options import ReadOptions
 from remtide.events.period import Period
-from remtide.events.reading import Rows, listed_roster, merged_reading, read_rows, with_rows
-from remtide.events.roster import RECEIVER, SENDER, Roster, respelled
-from remtide.events.times import TimeOptions, moment
+from remtide.events.reading import Rows, merged_reading, read_rows, with_rows
+from remtide.events.roster import RECEIVER, SENDER, Roster
+from remtide.events.side_tables import filled, unknown_in_dyads, with_attributes
+from remtide.events.times import moment
+from remtide.io.names import spelled_as
 from remtide.support.errors import RemtideError
-
-_TABLES = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
-
-
-def with_attributes(events: Events, sources: dict[str, Any], ready: Events | None = None) -> Events:
-    """The events with more rows in their attribute tables, from sources and from other events."""
-    tables: dict[str, Any] = {}
-    for kind, field in _TABLES.items():
-        source, form = sources.get(kind), events.reading.options.get("time_format")
-        added = [
-            None if source is None else read_attributes(source, kind, events.clock, form),
-            getattr(ready, field, None),
-        ]
-        if kind == "actors":
-            added = [
-                table if table is None else table.with_columns(respelled(table["actor"], events.roster.names))
-                for table in added
-            ]
-        if any(table is not None for table in added):
-            parts = [table for table in (getattr(events, field), *added) if table is not None]
-            tables[field] = pl.concat(parts, how="diagonal_relaxed").unique(maintain_order=True)
-    return replace(events, **tables)
+from remtide.support.progress import notice
 
 
 def with_intervals(events: Events, since: float, during: Any) -> Events:
     """The events with more intervals of observation, from `since` on."""
     if during is None:
         return events
-    intervals = read_intervals(during, events.clock, events.reading.options.get("time_format"))
+    intervals = read_intervals(during, events.clock, events.reading.options)
     return replace(events, observation=events.observation.continued(intervals, since))
 
 
@@ -80,13 +61,9 @@ def append_events(
     if stated is not None and clock.next_tick(stated) < reached:
         raise RemtideError(f"end is {clock.show(stated)}, but the events run to {clock.show(max(latest, earliest))}.")
     since = float(times.min(initial=period.end))
-    grown = with_attributes(events, sources, more if isinstance(more, Events) else None)
+    grown = with_later_tables(events, sources, since, rows.frame, more if isinstance(more, Events) else None)
     new_types = rows.frame["type"].unique().sort() if events.types else ()
-    grown = replace(
-        grown,
-        roster=with_newcomers(grown, since, rows.frame["sender"], rows.frame["receiver"]),
-        types=tuple(dict.fromkeys([*events.types, *new_types])),
-    )
+    grown = replace(grown, types=tuple(dict.fromkeys([*events.types, *new_types])))
     # The last time point may have gained events, so it is put in order again.
     kept = events.before(since)
     tail = in_order(joined([events.records[kept:], with_rows(grown, rows).records]))
@@ -95,7 +72,7 @@ def append_events(
         records=joined([events.records[:kept], tail]),
         end=stated,
         extras=None,
-        reading=merged_reading([events.reading, rows.reading]),
+        reading=merged_reading([grown.reading, rows.reading]),
     )
     open_ended = stated is None and (period.open_ended or reached > period.end)
     # New rows that all come after a long pause are what the user means to add. A few among others are strays.
@@ -129,27 +106,33 @@ def _rows_of(events: Events, more: Events) -> Rows:
             f"The new events differ from the fitted ones in their {differing[0]}. Read them with the same options."
         )
     frame = more.table().with_columns(time=more.records["time"].copy())
-    return _on_clock(events, Rows(frame, more.clock, more.reading))
+    return _on_clock(events, _spelled_like(events, Rows(frame, more.clock, more.reading)))
 
 
 def _read_like(events: Events, source: Any) -> Rows:
     """Read a file or frame with the options, and the filters, that the fitted events had."""
     reading = events.reading
-    columns: dict[str, str | None] = {
-        role: reading.options.get("columns", {}).get(role) for role in ("time", "sender", "receiver")
-    }
-    columns |= {
-        role: reading.columns.get(role, role)
-        for role, used in (("weight", events.weighted), ("type", events.types))
-        if used
-    }
-    options = TimeOptions(reading.options.get("time_format"), reading.options.get("timezone") or events.clock.timezone)
-    rows = read_rows(source, columns, options, reading.options.get("split_receivers"))
+    options = ReadOptions.from_kept(source, reading.options)
+    options = replace(
+        options,
+        weight=reading.columns.get("weight", "weight")
+        if events.weighted and options.weight is None
+        else options.weight,
+        type=reading.columns.get("type", "type") if events.types and options.type is None else options.type,
+        timezone=options.timezone or events.clock.timezone,
+    )
+    rows = _spelled_like(events, read_rows(options))
     if chosen := reading.options.get("top_actors"):
         rows = rows.keep(
             pl.col("sender").is_in(chosen) & pl.col("receiver").is_in(chosen), f"not among the top {len(chosen)} actors"
         )
     return _on_clock(events, rows)
+
+
+def _spelled_like(events: Events, rows: Rows) -> Rows:
+    known = {"sender": events.roster.names, "receiver": events.roster.names, "type": pl.Series(events.types)}
+    columns = [spelled_as(rows.frame[role], names) for role, names in known.items() if role in rows.frame.columns]
+    return replace(rows, frame=rows.frame.with_columns(columns))
 
 
 def _on_clock(events: Events, rows: Rows) -> Rows:
@@ -179,25 +162,25 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
     return rows if events.self_loops or events.roster.two_mode else rows.without_self_loops()
 
 
-def with_newcomers(events: Events, since: float, senders: pl.Series, receivers: pl.Series) -> Roster:
-    """Those of the new events, and those whom the new rows of the actors table bring. Their exits are taken in too."""
-    roster, two_mode, table = events.roster, events.roster.two_mode, events.actor_table
-    names = [senders, receivers]
-    if table is not None and not two_mode and not events.reading.options.get("top_actors"):
-        names[0] = pl.concat([names[0], table["actor"]])
-    names = names if two_mode else [pl.concat(names)]
+def with_later_tables(
+    events: Events, sources: dict[str, Any], since: float, rows: pl.DataFrame | None = None, ready: Events | None = None
+) -> Events:
+    """With more rows in the attribute tables, and from `since` on the actors whom those and the new `rows` bring."""
+    grown = with_attributes(events, sources, ready)
+    roster, table = grown.roster, grown.actor_table
+    names = [roster.names.head(0) if rows is None else rows[side] for side in ("sender", "receiver")]
+    if (
+        table is not None
+        and grown.table_sets_roster
+        and not (roster.two_mode or grown.reading.options.get("top_actors"))
+    ):
+        names[SENDER] = pl.concat([names[SENDER], table["actor"]])
     new = [
         own.filter(roster.codes(own, role) < 0).unique().sort()
-        for own, role in zip(names, (SENDER, RECEIVER), strict=False)
+        for own, role in zip(names if roster.two_mode else [pl.concat(names)], (SENDER, RECEIVER), strict=False)
     ]
-    grown = roster.joined_by(Roster.of(*new), since)
-    if table is None or not {"enter", "leave"} & set(table.columns):
-        return grown
-    listed = listed_roster(table, Roster.of(table["actor"].head(0)), False)
-    at = listed.codes(grown.names, SENDER)
-    enter = np.where(
-        np.arange(len(grown)) >= len(roster), np.maximum(grown.enter, np.append(listed.enter, -np.inf)[at]), grown.enter
-    )
-    return replace(
-        grown, enter=enter, leave=np.minimum(grown.leave, np.maximum(np.append(listed.leave, np.inf)[at], since))
-    )
+    roster = roster.joined_by(Roster.of(*new), since)
+    grown = replace(grown, roster=roster if table is None else roster.present_as_in(table, since))
+    for note in unknown_in_dyads(grown) if sources.get("dyads") is not None else ():
+        notice(note)
+    return filled(grown, since)

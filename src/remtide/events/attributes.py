@@ -1,120 +1,132 @@
-"""Attributes of actors, of dyads and of the moment, each as a table of changes."""
+"""The tables that come with the events: attributes of actors, of dyads and of the moment, and the risk set."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from remtide.events.cells import MISSING_WORDS, as_names, try_numbers
 from remtide.events.clock import Clock
-from remtide.events.roster import respelled
-from remtide.events.tables import Table, folded, read_tables
 from remtide.events.times import times_on
-from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, listing
+from remtide.io.headers import Sought
+from remtide.io.matrices import as_dyads, is_matrix, named_matrix
+from remtide.io.names import as_categories, as_names, refuse_open_quotes, respelled
+from remtide.io.numbers import is_missing, try_numbers
+from remtide.io.sources import Request, read_tables
+from remtide.io.table import USUAL_COLUMNS, Table, folded, stacked
+from remtide.io.text import TextOptions
+from remtide.support.errors import RemtideError, about
 
-TIME_COLUMNS = ("time", "timestamp", "datetime", "date")
-SENDER_COLUMNS = ("sender", "from", "source", "actor1", "src")
-RECEIVER_COLUMNS = ("receiver", "to", "target", "actor2", "recipient", "dst")
-ACTOR_COLUMNS = ("actor", "id", "name", "node")
-_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
-    "actors": {"actor": ACTOR_COLUMNS},
-    "dyads": {"sender": SENDER_COLUMNS, "receiver": RECEIVER_COLUMNS},
-    "context": {},
-}
-SPELL_COLUMNS = ("enter", "leave")
+KEYS = {"actors": ("actor",), "dyads": ("sender", "receiver"), "context": (), "risk_set": ("sender", "receiver")}
+_WITH_SPELLS = ("actors", "risk_set")
+MATRIX = "matrix"  # the attribute that a lone matrix makes, which answers to any name
 
 
-@dataclass(frozen=True)
-class Changes:
-    """A value holds from its time on. Categories are coded by their position in `levels`."""
-
-    time: Array
-    sender: Array  # the actor, for an actor's attribute
-    receiver: Array
-    value: Array
-    levels: tuple[str, ...] = ()
+def side_tables(source: Any, roles: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[Table]:
+    """`options` are those with which the events were read."""
+    sought = Sought([name for role in roles for name in USUAL_COLUMNS[role]], USUAL_COLUMNS["time"])
+    text = TextOptions(options.get("separator"), options.get("encoding"), binding=False)
+    return read_tables(source, Request(sought, text, keeps_index=True))
 
 
 def read_attributes(
-    source: Any, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None = None
+    source: Any, kind: str, clock: Clock, options: Mapping[str, Any], names: pl.Series | None = None
 ) -> pl.DataFrame:
-    """Key columns as text, `time` on the clock (-inf for "always"), attributes as numbers or text.
+    """Key columns as text, `time` on the clock (-inf for "always"), and attributes as numbers or text.
 
-    The events' `names` tell which column of an actors table holds them.
+    The actors' `names` tell which column of an actors table holds them, and whether a table of dyads is a matrix.
     """
-    keys = _KEYS[kind]
-    expected = [name for names in keys.values() for name in names] + list(TIME_COLUMNS)
-    frames = [_tidy(table, kind, clock, time_format, names) for table in read_tables(source, expected)]
-    return pl.concat(frames, how="diagonal_relaxed")
+    with about(f"the {kind} table"):
+        tables = (
+            _listed_dyads(source, options, names) if len(KEYS[kind]) == 2 else side_tables(source, KEYS[kind], options)
+        )
+        whole = stacked([_tidy(table, kind, clock, options.get("time_format"), names) for table in tables])
+    if kind == "risk_set":
+        return whole.drop(MATRIX, strict=False)
+    return whole
+
+
+def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series | None) -> Iterator[Table]:
+    """Tables of dyads, with any matrices as such tables. A mapping or the names of their files name several."""
+    if isinstance(source, dict) and all(
+        isinstance(each, str | os.PathLike) or len(getattr(each, "shape", ())) == 2 for each in source.values()
+    ):
+        named = list(source.items())
+    else:
+        named = [(None, source)]
+    for name, each in named:
+        if isinstance(each, np.ndarray) and names is not None:
+            each = named_matrix(each, pl.Series(options.get("listed_actors", ()), dtype=pl.String))
+        tables = list(side_tables(each, KEYS["dyads"], options))
+        for table in tables:
+            attribute = name or (Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX)
+            yield as_dyads(table, attribute, names) if names is not None and is_matrix(table) else table
 
 
 def _actor_column(table: Table, names: pl.Series | None) -> str:
-    usual = [found for name in ACTOR_COLUMNS if (found := table.find([name]))]
+    usual = [found for name in USUAL_COLUMNS["actor"] if (found := table.find([name]))]
     if names is not None and len(usual) != 1:
-        for column in dict.fromkeys([*usual, *table.frame.columns[:1]]):
+        for column in dict.fromkeys([*usual, *table.titled[:1], *table.frame.columns[:1]]):
+            if column in names and column not in usual:
+                raise RemtideError(f"{table.source} seems to have no header: it begins with the actor {column!r}.")
             if names.is_in(respelled(as_names(table.frame[column]), names).implode()).any():
                 return column
-    if not usual:
-        raise RemtideError(
-            f'{table.source} has no column of actors among {listing(table.frame.columns)}. Call it "actor".'
-        )
-    return usual[0]
+    return usual[0] if usual else table.refuse_without("actor")
 
 
 def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None) -> pl.DataFrame:
     columns, used = {}, set()
-    for key, usual in _KEYS[kind].items():
-        used.add(name := _actor_column(table, names) if key == "actor" else table.column(key, None, usual))
+    for key in KEYS[kind]:
+        used.add(name := _actor_column(table, names) if key == "actor" else table.column(key))
+        refuse_open_quotes(table, name)
         columns[key] = as_names(table.frame[name])
-        if columns[key].null_count():
-            raise RemtideError(f"{table.where(columns[key].is_null().arg_true()[0])}: the {key} is missing.")
-    stamps = {"time": table.column("time", None, TIME_COLUMNS) if kind == "context" else table.find(TIME_COLUMNS)}
-    if kind == "actors":
-        stamps |= {key: found for key in SPELL_COLUMNS if (found := table.find([key]))}
+        table.refuse(columns[key].is_null(), name, f"the {key} is missing.")
+    stamps = {"time": table.column("time") if kind == "context" else table.find(USUAL_COLUMNS["time"])}
+    spells = {key: table.find([key]) for key in ("enter", "leave")}
+    if kind in _WITH_SPELLS and any(spells.values()):
+        stamps |= spells
     for key, column in stamps.items():
         times = np.full(table.frame.height, np.inf if key == "leave" else -np.inf)
-        if column and (given := ~_missing(table.frame[column])).any():
-            times[given.to_numpy()] = times_on(clock, table.keep(given), column, time_format)
+        if column and (given := ~is_missing(table.frame[column])).any():
+            if key == "time":
+                table.refuse(~given, column, "it has no time, as other rows have. Say from when it holds.")
+            times[given.to_numpy()] = times_on(clock, table.keep(given), column, time_format, dated=key == "time")
         columns[key] = pl.Series(times)
-    for name in table.frame.columns:
+    if "enter" in columns:
+        table.refuse(columns["leave"] < columns["enter"], table.frame.columns[0], "leave comes before enter.")
+    for name in table.titled:
         if name not in {*used, *stamps.values(), *columns} and not table.frame[name].dtype.is_nested():
             columns[name] = _values(table, name)
     return pl.DataFrame(columns)
 
 
-def _missing(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).is_in(MISSING_WORDS).fill_null(True)
-
-
 def _values(table: Table, name: str) -> pl.Series:
+    """A missing value is NaN or "NA". Null is for a table that lacks the column."""
     column = table.frame[name]
-    if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_temporal():
-        return as_names(column)
+    if column.dtype == pl.Duration:
+        return (column.dt.total_microseconds() / 1e6).fill_null(np.nan)
+    text = as_categories(column)
+    if isinstance(text.dtype, pl.Enum):
+        return text.cast(pl.Enum(list(dict.fromkeys([*text.dtype.categories, "NA"])))).fill_null("NA")
+    if column.dtype == pl.Categorical or column.dtype.is_temporal():
+        return text.fill_null("NA")
     try:
         numbers = try_numbers(table, name)
     except RemtideError:
-        return as_names(column)  # ambiguous, which matters only if a formula uses it
-    if (numbers.is_null() <= _missing(column)).all():
-        return numbers.fill_null(np.nan)  # null is for a table that lacks the column
-    text = as_names(column)
+        return text.fill_null("NA")  # ambiguous, which matters only if a formula uses it
     truth = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    return truth if (truth.is_null() <= _missing(column)).all() else text
+    readable = (values for values in (numbers, truth) if (values.is_null() <= is_missing(column)).all())
+    return next((values.fill_null(np.nan) for values in readable), text.fill_null("NA"))
 
 
 def attribute_names(table: pl.DataFrame | None, kind: str) -> list[str]:
-    keys = {"time", *_KEYS[kind], *(SPELL_COLUMNS if kind == "actors" else ())}
+    keys = {"time", *KEYS[kind], *(("enter", "leave") if kind in _WITH_SPELLS else ())}
     return [] if table is None else [name for name in table.columns if name not in keys]
 
 
 def find_attribute(name: str, names: list[str]) -> str | None:
-    return name if name in names else next((known for known in names if folded(known) == folded(name)), None)
-
-
-def coded(values: pl.Series, categorical: bool) -> tuple[Array, tuple[str, ...]]:
-    """Numbers as they are; categories as their rank among the sorted levels."""
-    if values.dtype != pl.String and not categorical:
-        return values.to_numpy(), ()
-    levels = as_names(values.unique().sort())
-    return values.rank("dense").to_numpy() - 1.0, tuple(levels)
+    if name in names:
+        return name
+    return next((known for known in names if folded(known) == folded(name)), MATRIX if names == [MATRIX] else None)

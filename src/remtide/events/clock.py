@@ -11,16 +11,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from remtide.io.times import DAY, as_stamps
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
-HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
+HOUR = 3600.0
+WEEK = 7 * DAY
 MEAN_MONTH = 365.2425 * DAY / 12
 FIRST_MONDAY = 4 * DAY
 TICK_SLACK = 1e-7  # of a tick: 0.3 / 0.1 must count as three ticks
 
 _SECONDS = {
-    "ms": 1e-3,
+    "ns": 1e-9,
+    "us": 1e-6,
+    **dict.fromkeys(("ms", "millisecond"), 1e-3),
     **dict.fromkeys(("s", "sec", "second"), 1.0),
     **dict.fromkeys(("m", "min", "minute"), 60.0),
     **dict.fromkeys(("h", "hr", "hour"), HOUR),
@@ -44,6 +48,8 @@ class Clock:
     timezone: str | None = None
     resolution: Length | None = None  # None: times are exact
     origin: float = 0.0  # the start of some tick
+    counted_in: float | None = None  # the seconds that a plain number counted, if the times were such numbers
+    counted_from: str | None = None  # the moment that 0 stood for
 
     @property
     def unit(self) -> str:
@@ -51,6 +57,12 @@ class Clock:
 
     def length(self, value: Any, name: str, zero: bool = False) -> Length:
         """Read a number, a duration such as "30d", or a timedelta."""
+        if isinstance(value, Length):
+            return value
+        if self.counted_in not in (None, 1) and re.fullmatch(r"[\d.]*[1-9][\d.e+-]*", str(value)):
+            raise RemtideError(
+                f'{name} is {value}, which could count seconds or time_unit. Add a unit, as in "{value}d".'
+            )
         if isinstance(value, np.timedelta64):
             value = value.astype("timedelta64[us]").item()
         if isinstance(value, dt.timedelta):
@@ -76,8 +88,8 @@ class Clock:
         unit = unit if unit in _SECONDS else unit.removesuffix("s")
         if not self.calendar and (unit in _SECONDS or unit in _MONTHS):
             raise RemtideError(
-                f"{name} is {text!r}, but the times are plain numbers. Give a number, or read the times "
-                'as dates with time_format="unix" or time_format="excel".'
+                f"{name} is {text!r}, but the times are plain numbers. Give a number, or say what they "
+                'count when reading them, as with time_unit="s".'
             )
         if unit in _MONTHS and (months := count * _MONTHS[unit]).is_integer():
             return Length(months * MEAN_MONTH, int(months))
@@ -95,9 +107,7 @@ class Clock:
         """Times as users know them: numbers or date-times."""
         if not self.calendar:
             return pl.Series(name, times, pl.Float64)
-        whole = np.floor(times)
-        micros = whole.astype(np.int64) * 1_000_000 + np.rint((times - whole) * 1e6).astype(np.int64)
-        return pl.Series(name, micros).cast(pl.Datetime("us", self.timezone))
+        return as_stamps(times, self.timezone).alias(name)
 
     def show(self, time: float) -> str:
         if not self.calendar:

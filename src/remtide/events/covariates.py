@@ -1,14 +1,17 @@
 """An attribute, looked up by name, as coded changes over time."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
-from remtide.events.attributes import Changes, attribute_names, coded, find_attribute
+from remtide.events.attributes import KEYS, attribute_names, find_attribute
 from remtide.events.clock import DAY, HOUR, month_numbers
 from remtide.events.events import Events
 from remtide.events.observation import WEEKDAYS, weekday_numbers
 from remtide.events.period import observed_segments
-from remtide.events.roster import RECEIVER, SENDER, respelled
+from remtide.events.roster import RECEIVER, SENDER
+from remtide.io.names import as_names, respelled
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, listing, suggestion
 
@@ -20,8 +23,29 @@ CALENDAR_LEVELS = {
 }
 
 
+TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
+# What missing="fill" writes. No table that was read holds an infinite number.
+UNKNOWN_NUMBER = np.inf
+UNKNOWN_LEVEL = "(unknown)"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A value holds from its time on. Categories are coded by their position in `levels`."""
+
+    time: Array
+    sender: Array  # the actor, for an actor's attribute
+    receiver: Array
+    value: Array
+    levels: tuple[str, ...] = ()
+
+
 def _table(events: Events, kind: str) -> pl.DataFrame | None:
-    return {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}[kind]
+    return getattr(events, TABLE_FIELDS[kind])
+
+
+def is_unknown(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"]).fill_null(True)
 
 
 def has_attribute(events: Events, kind: str, name: str) -> bool:
@@ -39,21 +63,24 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
         known += list(CALENDAR_LEVELS) * (kind == "context")
         hint = suggestion(name, known) if known else f"Give a table of them with {kind}=."
         raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
-    keys = {"actors": ["actor"], "dyads": ["sender", "receiver"], "context": []}[kind]
+    keys = list(KEYS[kind])
     rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
-    missing = pl.col("value").cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"])
+    missing = is_unknown("value")
     if kind == "dyads" and (unknown := rows.filter(missing.all().over(keys))).height:
         sender, receiver = unknown.row(0)[:2]
         raise RemtideError(
-            f"Attribute {name!r} is missing for {sender!r} to {receiver!r}. Fill it in, or remove the row to mean 0."
+            f"In the dyads table, {name!r} is missing for {sender!r} to {receiver!r}. Fill it in, remove the row to "
+            'mean 0, or read the events with missing="fill".'
         )
     rows = rows.filter(~missing)
     if (twice := rows.filter(rows.select(*keys, "time").is_duplicated())).height:
         who = " to ".join(repr(cell) for cell in twice.row(0)[: len(keys)]) or "the series"
         raise RemtideError(f"The {kind} table gives {who} two values of {name!r} at once. Keep one, or add times.")
     if rows["value"].dtype == pl.String and not categorical:
-        _refuse_stray_text(rows["value"], name)
-    values, levels = coded(rows["value"], categorical)
+        _refuse_stray_text(rows["value"], f"In the {kind} table, {name!r}")
+    values, levels = _coded(rows["value"], categorical)
+    if not levels and events.means:
+        values = np.where(values == UNKNOWN_NUMBER, events.means.get(kind, {}).get(column, np.nan), values)
     ends = [np.zeros(rows.height, np.int32)] * 2
     roster = events.roster
     if keys:
@@ -75,14 +102,26 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
     return Changes(time, senders.astype(np.int32), receivers.astype(np.int32), values, levels)
 
 
-def _refuse_stray_text(values: pl.Series, name: str) -> None:
+def _coded(values: pl.Series, categorical: bool) -> tuple[Array, tuple[str, ...]]:
+    """Numbers as they are; categories as their position among the levels, which are in order, with the unknown last."""
+    if values.dtype.is_float() and not categorical:
+        return values.to_numpy(), ()
+    levels = sorted(values.unique().sort(), key=lambda level: level == UNKNOWN_LEVEL)
+    names = as_names(pl.Series([None if level == UNKNOWN_NUMBER else level for level in levels]))
+    codes = values if values.dtype.is_float() else values.cast(pl.String)
+    return codes.replace_strict(levels, np.arange(len(levels), dtype=float)).to_numpy(), tuple(
+        names.fill_null(UNKNOWN_LEVEL)
+    )
+
+
+def _refuse_stray_text(values: pl.Series, attribute: str) -> None:
     """One "n.a." among the ages, or a percent sign after each, must not turn them into forty categories."""
     distinct = values.unique(maintain_order=True)
     numeric = distinct.str.contains(r"^[$€£]? ?[+-]?\d[\d.,]* ?[%$€£]?$")
     odd = distinct.filter(~numeric) if not numeric.all() else distinct.filter(distinct.str.contains(r"\D"))
     if len(odd) and numeric.sum() > len(distinct) / 2:
         raise RemtideError(
-            f"Attribute {name!r} looks like numbers, but holds {listing(odd, 3)}. Write plain numbers with a decimal "
+            f"{attribute} looks like numbers, but holds {listing(odd, 3)}. Write plain numbers with a decimal "
             "point, or say categorical=True if its values are categories."
         )
 
@@ -90,7 +129,9 @@ def _refuse_stray_text(values: pl.Series, name: str) -> None:
 def _both_ways(found: Array, name: str) -> Array:
     both = np.unique(np.hstack([found, found[[0, 2, 1, 3]]])[:, np.tile((found[1:3] >= 0).all(axis=0), 2)], axis=1)
     if (both[:3, 1:] == both[:3, :-1]).all(axis=0).any():
-        raise RemtideError(f"The events are undirected, but {name!r} differs between a pair's two directions.")
+        raise RemtideError(
+            f"The events are undirected, but in the dyads table {name!r} differs between a pair's two directions."
+        )
     return both
 
 
@@ -98,14 +139,16 @@ def require_known(events: Events, kind: str, name: str, found: Changes, needed: 
     """Every actor that needs a value, or the series, must have one from the start on."""
     first = np.full(len(needed), np.inf)
     np.minimum.at(first, found.sender, events.clock.next_tick(found.time))
-    since = np.maximum(events.clock.next_tick(events.roster.enter), start)
+    since = events.clock.next_tick(events.roster.spells.first_entries(len(needed), start))
     if kind == "context" and first[0] > start:
-        raise RemtideError(f"The series {name!r} has no value at {events.clock.show(start)}. Begin it earlier.")
-    if kind == "actors" and (late := needed & (first > since) & (since < events.roster.leave)).any():
+        raise RemtideError(
+            f"In the context table, {name!r} has no value at {events.clock.show(start)}. Begin it earlier."
+        )
+    if kind == "actors" and (late := needed & (first > since)).any():
         when = f" at {events.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
         raise RemtideError(
-            f"Attribute {name!r} is missing{when} for {listing(events.roster.names.filter(late))}. "
-            'Fill it in, in the actors table, where "NA" counts as missing.'
+            f"In the actors table, {name!r} is missing{when} for {listing(events.roster.names.filter(late))}. "
+            'Fill it in ("NA" counts as missing), or read the events with missing="fill".'
         )
 
 

@@ -47,6 +47,13 @@ class Reading:
             return self
         return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + int(count)})
 
+    def noting(self, notes: Sequence[str]) -> "Reading":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def left_out_in_words(self) -> str:
+        reasons = "; ".join(f"{plural(count, 'row')} ({reason})" for reason, count in self.left_out.items())
+        return f"Left out: {reasons or 'no rows'}."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Events:
@@ -65,6 +72,8 @@ class Events:
     actor_table: pl.DataFrame | None = None
     dyad_table: pl.DataFrame | None = None
     context_table: pl.DataFrame | None = None
+    table_sets_roster: bool = True  # everyone in the actors table is at risk, with events or without
+    means: dict[str, dict[str, float]] | None = None  # by table and attribute, if unknown values are filled in
     extras: pl.DataFrame | None = None  # the file's other columns, row for row
     reading: Reading = field(default_factory=Reading)
 
@@ -149,7 +158,8 @@ class Events:
         """
         if self.observation.intervals:
             raise RemtideError("during was already applied to these events. Apply it once, with all the intervals.")
-        listed = read_intervals(intervals, self.clock, time_format or self.reading.options.get("time_format"))
+        options = self.reading.options | ({"time_format": time_format} if time_format else {})
+        listed = read_intervals(intervals, self.clock, options)
         return self._observed(replace(self.observation, intervals=listed), "outside the listed intervals")
 
     def _observed(self, observation: Observation, reason: str) -> "Events":
@@ -178,7 +188,7 @@ class Events:
             extras=None if self.extras is None else self.extras.filter(mask),
             reading=self.reading.without(len(mask) - mask.sum(), reason),
         )
-        if actors is None and self.actor_table is None:
+        if actors is None and (self.actor_table is None or not self.table_sets_roster):
             ends = np.concatenate([kept.records["sender"], kept.records["receiver"]])
             actors = np.bincount(ends, minlength=len(self.roster)) > 0
         return kept if actors is None else kept._among(actors)
@@ -223,8 +233,7 @@ class Events:
         return "\n".join([*lines, self.left_out_in_words(), *self.reading.notes])
 
     def left_out_in_words(self) -> str:
-        reasons = "; ".join(f"{plural(count, 'row')} ({reason})" for reason, count in self.left_out.items())
-        return f"Left out: {reasons or 'no rows'}."
+        return self.reading.left_out_in_words()
 
     def __repr__(self) -> str:
         return self.summary()

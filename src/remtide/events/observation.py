@@ -1,20 +1,20 @@
 """When the network was observed: at some hours of the day, on some weekdays, and in listed intervals."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from remtide.events.attributes import side_tables
 from remtide.events.clock import DAY, FIRST_MONDAY, HOUR, Clock
-from remtide.events.tables import read_tables
 from remtide.events.times import moment, times_on
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, plural
+from remtide.support.errors import RemtideError, about, plural
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _FULL_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_INTERVAL_COLUMNS = {"start": ("start", "begin", "from"), "end": ("end", "stop", "to", "until")}
 
 Intervals = tuple[tuple[float, float], ...]
 
@@ -114,7 +114,7 @@ def _weekday_number(name: str) -> int:
     raise RemtideError(f'{name!r} is not the name of a weekday. Write names or a range, such as "Sat" or "Mon-Fri".')
 
 
-def read_intervals(source: object, clock: Clock, time_format: str | None) -> Intervals:
+def read_intervals(source: object, clock: Clock, options: Mapping[str, Any]) -> Intervals:
     """From a list of (start, end), where None leaves a side open, or from a file or table with those columns."""
     if isinstance(source, np.ndarray):
         source = list(map(tuple, source))
@@ -122,12 +122,14 @@ def read_intervals(source: object, clock: Clock, time_format: str | None) -> Int
         intervals = [_interval(pair, clock) for pair in source]
     else:
         intervals = []
-        for table in read_tables(source, [name for names in _INTERVAL_COLUMNS.values() for name in names]):
-            if not table.frame.height:
-                continue
-            columns = [table.column(role, None, usual) for role, usual in _INTERVAL_COLUMNS.items()]
-            starts, ends = (times_on(clock, table, column, time_format).tolist() for column in columns)
-            intervals += zip(starts, ends, strict=True)
+        with about("the table of intervals"):
+            for table in side_tables(source, ("start", "end"), options):
+                if table.frame.height:
+                    edges = [
+                        times_on(clock, table, table.column(role), options.get("time_format"))
+                        for role in ("start", "end")
+                    ]
+                    intervals += zip(edges[0].tolist(), edges[1].tolist(), strict=True)
     if not intervals:
         raise RemtideError("The list of observed intervals is empty.")
     for start, end in intervals:

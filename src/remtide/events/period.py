@@ -220,7 +220,7 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
             records = events.records.copy()
             records["time"] = clock.tick_start(records["time"])
             note = f"{len(hits) / len(times):.0%} of the events lie on batch edges, so the clock is taken as coarse."
-            reading = replace(events.reading, notes=(*events.reading.notes, note))
+            reading = events.reading.noting([note])
             return replace(events, records=records, clock=clock, reading=reading)
     if len(hits) > 0.25 * len(times):
         raise RemtideError(

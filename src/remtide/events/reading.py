@@ -6,77 +6,34 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.events.attributes import RECEIVER_COLUMNS, SENDER_COLUMNS, TIME_COLUMNS, read_attributes
-from remtide.events.cells import as_names, as_numbers
 from remtide.events.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Length
 from remtide.events.events import EVENT, Events, Reading
-from remtide.events.roster import RECEIVER, SENDER, Roster, doubts_about, respelled
-from remtide.events.tables import Table, read_tables
-from remtide.events.times import AmbiguousDates, TimeOptions, read_times
+from remtide.events.options import NEEDED_ROLES, ReadOptions, taking
+from remtide.events.roster import RECEIVER, SENDER, Roster
+from remtide.events.side_tables import filled, table_notes, with_attributes, with_listed_actors
+from remtide.events.times import clock_of
+from remtide.io.dates import AmbiguousDates
+from remtide.io.names import as_categories, as_lists, as_names, doubts_about, refuse_open_quotes
+from remtide.io.numbers import as_numbers
+from remtide.io.sources import Request, read_tables
+from remtide.io.table import Table, stacked
+from remtide.io.time_of_day import date_beside, read_dated_times
 from remtide.support import limits
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, check_count, listing
+from remtide.support.errors import RemtideError, check_count
 
-USUAL_COLUMNS = {"time": TIME_COLUMNS, "sender": SENDER_COLUMNS, "receiver": RECEIVER_COLUMNS}
+_IF_TOO_LARGE = "As CSV or Parquet in time order, it can be fitted a batch at a time with scan_events (--stream)."
 
 
-def read_events(
-    source: Any,
-    time: str | None = None,
-    sender: str | None = None,
-    receiver: str | None = None,
-    weight: str | None = None,
-    type: str | None = None,
-    directed: bool = True,
-    resolution: Any = None,
-    actors: Any = None,
-    dyads: Any = None,
-    *,
-    context: Any = None,
-    time_format: str | None = None,
-    timezone: str | None = None,
-    split_receivers: str | None = None,
-    self_loops: bool = False,
-    two_mode: bool = False,
-) -> Events:
-    """Read an event history.
-
-    Args:
-        source: A CSV, workbook or Parquet file (also .gz, .bz2, .xz, .zip), a pattern or list of such
-            files, or a pandas, polars or Arrow table.
-        time, sender, receiver: Column names. The usual ones are found unasked.
-        weight, type: Column names. They are used only when given.
-        directed: False if an event joins a pair with no direction.
-        resolution: The length of a tick, when each time stands for a whole round, year or scan.
-            Dates are days unasked; "exact" turns that off.
-        actors: A file or table of actor, optional time, enter and leave, and attributes. Its actors are
-            the ones at risk.
-        dyads: A file or table of sender, receiver, optional time, and attributes.
-        context: A file or table of time and series that hold for all dyads.
-        time_format: "dmy", "mdy", "ymd", "unix", "unix_ms", "unix_us", "unix_ns", "excel", "number",
-            or a pattern such as "%d/%m/%Y %H:%M".
-        timezone: The zone of times that carry none, and the one in which days and hours are counted.
-        split_receivers: The separator in cells that list several receivers.
-        self_loops: Keep events from an actor to itself, and put those dyads at risk.
-        two_mode: Senders and receivers are different kinds of actor.
-    """
-    columns = {"time": time, "sender": sender, "receiver": receiver, "weight": weight, "type": type}
-    rows = read_rows(source, columns, TimeOptions(time_format, timezone), split_receivers)
-    if not (self_loops or two_mode):
+@taking(ReadOptions)
+def read_events(options: ReadOptions) -> Events:
+    """Read an event history."""
+    rows = read_rows(options)
+    if not (options.self_loops or options.two_mode):
         rows = rows.without_self_loops()
-    if not rows.frame.height:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rows.reading.left_out.items())
-        where = ", ".join(rows.reading.sources)
-        raise RemtideError(f"There are no events in {where}" + (f"; rows left out: {reasons}." if reasons else "."))
-    clock, times = settle_clock(rows.clock, rows.frame["time"].to_numpy(), resolution)
+    clock, times = settle_clock(rows.clock, rows.require_events().frame["time"].to_numpy(), options.resolution)
     rows = replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
-    blank = blank_events(rows, {"actors": actors, "dyads": dyads, "context": context}, directed, self_loops, two_mode)
-    names, notes = blank.roster.names, (*rows.reading.notes, *doubts_about(blank.roster.names))
-    if actors is not None and len(
-        idle := names.filter(~names.is_in(pl.concat([rows.frame["sender"], rows.frame["receiver"]]).unique().implode()))
-    ):
-        notes += (f"At risk, though they have no events: {listing(idle, 4)}.",)
-    return with_rows(blank, replace(rows, reading=replace(rows.reading, notes=notes)))
+    return with_rows(blank_events(rows, options), rows)
 
 
 @dataclass(frozen=True)
@@ -94,33 +51,34 @@ class Rows:
     def without_self_loops(self) -> "Rows":
         return self.keep(pl.col("sender") != pl.col("receiver"), "self-loops")
 
+    def require_events(self) -> "Rows":
+        if not self.frame.height:
+            raise RemtideError(
+                f"There are no events in {', '.join(self.reading.sources)}. {self.reading.left_out_in_words()}"
+            )
+        return self
 
-def expected_columns(columns: dict[str, str | None]) -> list[str]:
-    return [
-        name for role, given in columns.items() for name in ([str(given)] if given else USUAL_COLUMNS.get(role, ()))
-    ]
 
-
-def read_rows(source: Any, columns: dict[str, str | None], options: TimeOptions, split: str | None) -> Rows:
+def read_rows(options: ReadOptions) -> Rows:
     parts, unsettled = [], []
-    for table in read_tables(source, expected_columns(columns)):
+    for table in read_tables(options.source, Request(options.sought, options.text, if_too_large=_IF_TOO_LARGE)):
         try:
-            parts.append(table_rows(table, columns, options, split))
+            parts.append(table_rows(table, options))
         except AmbiguousDates:
             unsettled.append(table)
     # Files read together are like one file: any of them may settle whether the day comes first.
     orders = {part.reading.options.get("time_format") for part in parts} & {"dmy", "mdy"}
     if len(orders) > 1:
         raise RemtideError("Some of the files put the day first and others the month. Save their dates alike.")
-    options = replace(options, format=orders.pop()) if orders else options
-    parts += [table_rows(table, columns, options, split) for table in unsettled]
-    filled = [part for part in parts if part.frame.height] or parts
-    clock = filled[0].clock
-    for part in filled:
+    options = replace(options, time_format=orders.pop()) if orders else options
+    parts += [table_rows(table, options) for table in unsettled]
+    with_events = [part for part in parts if part.frame.height] or parts
+    clock = with_events[0].clock
+    for part in with_events:
         if (part.clock.calendar, part.clock.timezone is None) != (clock.calendar, clock.timezone is None):
-            names = f"{filled[0].reading.sources[0]} and {part.reading.sources[0]}"
+            names = f"{with_events[0].reading.sources[0]} and {part.reading.sources[0]}"
             raise RemtideError(f"{names} keep time differently. Give time_format= or timezone= for both.")
-    frame = pl.concat([part.frame for part in filled], how="diagonal_relaxed")
+    frame = stacked([part.frame for part in with_events])
     return Rows(frame, clock, merged_reading([part.reading for part in parts]))
 
 
@@ -137,83 +95,44 @@ def merged_reading(readings: list[Reading]) -> Reading:
     return merged
 
 
-def table_rows(table: Table, columns: dict[str, str | None], options: TimeOptions, split: str | None) -> Rows:
-    found = {
-        role: table.column(role, given, USUAL_COLUMNS.get(role, ()))
-        for role, given in columns.items()
-        if given is not None or role in USUAL_COLUMNS
-    }
+def table_rows(table: Table, options: ReadOptions) -> Rows:
+    given, time_options = options.columns, options.times
+    found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*NEEDED_ROLES, *given)}
     if len(set(found.values())) < len(found):
         raise RemtideError(f"One column cannot play two parts: {found}.")
-    if columns["time"] is None:
-        table = _join_date_and_time(table, found["time"])
-    names = {
-        role: _names(table.frame[found[role]], split if role == "receiver" else None) for role in ("sender", "receiver")
-    }
-    complete = names["sender"].is_not_null() & names["receiver"].is_not_null()
-    reading = Reading((table.source,), found).without(int((~complete).sum()), "no sender or receiver")
-    table = table.keep(complete)
-    frame = pl.DataFrame(names).filter(complete)
+    for side in ("sender", "receiver"):
+        refuse_open_quotes(table, found[side])
+    receivers = table.frame[found["receiver"]]
+    several = options.split_receivers is not None or receivers.dtype == pl.List
+    frame = pl.DataFrame({"sender": as_names(table.frame[found["sender"]])})
+    frame = frame.with_columns(
+        receiver=as_lists(receivers, options.split_receivers) if several else as_names(receivers)
+    )
+    complete = frame["sender"].is_not_null() & frame["receiver"].is_not_null()
+    reading = Reading((table.source,), found, notes=table.how_read)
+    reading = reading.without(table.comments, "comments").without(int((~complete).sum()), "no sender or receiver")
+    table, frame = table.keep(complete), frame.filter(complete)
     if not frame.height:
-        return Rows(frame.with_columns(time=pl.lit(0.0)), Clock(), reading)
-    times = read_times(table, found["time"], options)
-    frame = frame.with_columns(time=times.values)
+        return Rows(frame.with_columns(time=pl.lit(0.0), receiver=pl.col("sender")), Clock(), reading)
+    date = found.get("date") or date_beside(table, found["time"], time_options, "time" in given)
+    times = read_dated_times(table, date, found["time"], time_options)
+    clock, readings = clock_of(times, time_options)
+    frame = frame.with_columns(time=readings)
     if "weight" in found:
-        frame = frame.with_columns(weight=_weights(table, found["weight"]))
-    if "type" in found:
-        frame = frame.with_columns(type=as_names(table.frame[found["type"]]))
-        if frame["type"].null_count():
-            raise RemtideError(f"{table.where(frame['type'].is_null().arg_true()[0])}: the type is missing.")
-    if rest := [name for name in table.frame.columns if name not in found.values()]:
-        frame = frame.with_columns(rest=table.frame[rest].to_struct())
-    if frame["receiver"].dtype == pl.List:
-        frame = frame.explode("receiver")
-    given = {role: name for role, name in columns.items() if name is not None}
-    settled = {"columns": given, "time_format": times.format, "timezone": options.timezone, "split_receivers": split}
-    return Rows(frame, times.clock, replace(reading, options=settled, notes=tuple(times.notes)))
-
-
-def _join_date_and_time(table: Table, name: str) -> Table:
-    """Exports often keep the date in one column and the time of day in the next."""
-    date, hours = table.find(["date"]), table.frame[name]
-    if (
-        date is None
-        or date == name
-        or not table.frame.height
-        or not (hours.dtype in (pl.String, pl.Time) or hours.dtype.is_integer())
-    ):
-        return table
-    of_day = hours.cast(pl.String).str.replace(r"^1899-12-3[01] ", "")
-    if not of_day.str.contains(r"^\d{1,2}:\d\d").all():
-        if of_day.str.contains(r"^([01]?\d|2[0-3])[.,h]?[0-5]\d([0-5]\d)?$").all():
-            raise RemtideError(
-                f"{table.where(0)}: {of_day[0]!r} in column {name!r} may be the time of day for column {date!r}. "
-                "Write it as 09:30, or say which column alone is the time with time=."
-            )
-        return table
-    day = table.frame[date].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
-    return replace(table, frame=table.frame.with_columns((day + " " + of_day).alias(name)))
-
-
-def _names(column: pl.Series, split: str | None) -> pl.Series:
-    if split is None and column.dtype != pl.List:
-        return as_names(column)
-    if column.dtype != pl.List:
-        if not isinstance(split, str) or not split:
-            raise RemtideError(f'split_receivers must be the separator, such as ";", not {split!r}.')
-        column = as_names(column).str.split(split)
-    lists = column.list.eval(pl.element().cast(pl.String).str.strip_chars().replace("", None).drop_nulls())
-    return pl.select(pl.when(lists.list.len() > 0).then(lists.list.unique(maintain_order=True))).to_series()
-
-
-def _weights(table: Table, name: str) -> pl.Series:
-    weights = as_numbers(table, name)
-    if len(negative := (weights < 0).arg_true()):
-        raise RemtideError(
-            f"{table.where(negative[0])}: the weight is {weights[negative[0]]:g}, but weights count events and "
-            "cannot be negative. Use its size as the weight and its sign as the type."
+        frame = frame.with_columns(weight=as_numbers(table, found["weight"]))
+        problem = (
+            "the weight is {cell}, but weights count events and cannot be negative. "
+            "Use its size as the weight and its sign as the type."
         )
-    return weights
+        table.refuse(frame["weight"] < 0, found["weight"], problem)
+    if "type" in found:
+        frame = frame.with_columns(type=as_categories(table.frame[found["type"]]))
+        table.refuse(frame["type"].is_null(), found["type"], "the type is missing.")
+    if rest := [name for name in table.titled if name not in found.values()]:
+        frame = frame.with_columns(rest=table.frame[rest].to_struct())
+    settled = replace(options, time_format=times.format, date=given.get("date", date)).kept
+    reading = replace(reading, columns=found | ({"date": date} if date else {}), options=settled)
+    return Rows(frame.explode("receiver") if several else frame, clock, reading.noting(times.notes))
 
 
 def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Array]:
@@ -239,66 +158,27 @@ def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Ar
     return clock, clock.tick_start(times)
 
 
-def blank_events(rows: Rows, sources: dict[str, Any], directed: bool, self_loops: bool, two_mode: bool) -> Events:
-    """Everything about these events but the events themselves."""
-    if not all(flag in (True, False) for flag in (directed, self_loops, two_mode)):
-        raise RemtideError("directed, self_loops and two_mode must each be True or False.")
-    if two_mode and (self_loops or not directed):
-        raise RemtideError("A two-mode network is directed and has no self-loops. Leave those options out.")
-    if self_loops and not directed:
-        raise RemtideError("self_loops=True needs directed events.")
-    form = rows.reading.options.get("time_format")
+def blank_events(rows: Rows, options: ReadOptions) -> Events:
+    """Everything about these events but the events themselves. The rows must hold the first, and every name."""
     senders, receivers = rows.frame["sender"].unique().sort(), rows.frame["receiver"].unique().sort()
-    everyone = pl.concat([senders, receivers]).unique().sort()
-    check_count("The number of actors", len(everyone), 1, limits.ACTORS)
-    tables = {
-        kind: None if source is None else read_attributes(source, kind, rows.clock, form, everyone)
-        for kind, source in sources.items()
-    }
-    roster = Roster.of(senders, receivers) if two_mode else Roster.of(everyone)
-    actors = tables["actors"]
-    if actors is not None:
-        actors = actors.with_columns(respelled(actors["actor"], everyone))
-        roster = listed_roster(actors, roster, two_mode)
-    return Events(
+    active = pl.concat([senders, receivers]).unique().sort()
+    check_count("The number of actors", len(active), 1, limits.ACTORS)
+    events = Events(
         np.empty(0, EVENT),
-        roster,
+        Roster.of(senders, receivers) if options.two_mode else Roster.of(active),
         rows.clock,
-        directed=bool(directed),
-        self_loops=bool(self_loops),
+        directed=bool(options.directed),
+        self_loops=bool(options.self_loops),
         weighted="weight" in rows.frame.columns,
         types=tuple(rows.frame["type"].unique().sort()) if "type" in rows.frame.columns else (),
-        actor_table=actors,
-        dyad_table=tables["dyads"],
-        context_table=tables["context"],
+        table_sets_roster=options.roster == "table",
+        means={} if options.missing == "fill" else None,
+        reading=rows.reading,
     )
-
-
-def listed_roster(table: pl.DataFrame, seen: Roster, two_mode: bool) -> Roster:
-    """The actors of the table, which must include everyone seen in the events."""
-    listed = table["actor"].unique().sort()
-    if len(strangers := seen.names.filter(~seen.names.is_in(listed.implode()))):
-        raise RemtideError(f"The events name {listing(strangers)}, missing from the actors table. Add them to it.")
-    roster = Roster.of(listed)
-    if two_mode:
-        modes = [seen.names.filter(seen.roles[role]) for role in (SENDER, RECEIVER)]
-        if "mode" in table.columns:
-            said = [table.filter(pl.col("mode").cast(pl.String) == word)["actor"] for word in ("sender", "receiver")]
-            modes = [pl.concat(pair).unique().sort() for pair in zip(modes, said, strict=True)]
-        roster = Roster.of(*modes)
-        if len(unplaced := listed.filter(~listed.is_in(roster.names.implode()))):
-            raise RemtideError(
-                f"{listing(unplaced)} of the actors table had no events, so their mode is unknown. "
-                'Add a column "mode" that says "sender" or "receiver".'
-            )
-    spells: dict[str, Any] = {}
-    for column in {"enter", "leave"} & set(table.columns):
-        given = table.filter(pl.col(column).is_finite()).select("actor", column).unique()
-        if len(twice := given["actor"].filter(given["actor"].is_duplicated())):
-            raise RemtideError(f"Actor {twice[0]!r} has more than one {column!r} time; each actor has one spell.")
-        never = getattr(roster, column)[0]
-        spells[column] = roster.names.replace_strict(given["actor"], given[column], default=never).to_numpy()
-    return replace(roster, **spells)
+    sources = {"actors": options.actors, "dyads": options.dyads, "context": options.context}
+    events = with_listed_actors(with_attributes(events, sources), options.two_mode)
+    notes = [*doubts_about(events.roster.names), *table_notes(events, active)]
+    return filled(replace(events, reading=events.reading.noting(notes)), rows.frame["time"].to_numpy().min())
 
 
 def with_rows(blank: Events, rows: Rows) -> Events:
@@ -313,7 +193,7 @@ def with_rows(blank: Events, rows: Rows) -> Events:
         }
     ).with_columns(
         weight=frame["weight"] if blank.weighted else 1.0,
-        type=frame["type"].cast(pl.Enum(blank.types)).to_physical() if blank.types else 0,
+        type=frame["type"].cast(pl.String).cast(pl.Enum(blank.types)).to_physical() if blank.types else 0,
     )
     if not blank.directed:
         pair = ("sender", "receiver")
@@ -323,4 +203,4 @@ def with_rows(blank: Events, rows: Rows) -> Events:
     for name in codes.columns:
         records[name] = codes[name].gather(order).to_numpy()
     extras = frame["rest"].gather(order).struct.unnest() if "rest" in frame.columns else None
-    return replace(blank, records=records, extras=extras, reading=rows.reading)
+    return replace(blank, records=records, extras=extras)

@@ -1,17 +1,20 @@
 """Which dyads could have an event, and when."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from remtide.events.attributes import read_attributes
+from remtide.events.attributes import attribute_names, read_attributes
 from remtide.events.events import Events
 from remtide.events.roster import RECEIVER, SENDER
+from remtide.events.spells import Spells
 from remtide.support.arrays import Array, pair_ends, pair_keys
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, listing
+from remtide.support.progress import notice
 
-PAIR = np.dtype([("sender", "i4"), ("receiver", "i4"), ("since", "f8")])
+PAIR = np.dtype([("sender", "i4"), ("receiver", "i4")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,7 @@ class RiskSet:
 
     kind: str = "full"
     pairs: Array | None = None
+    spells: Spells | None = None  # in which each of the pairs is listed; they are owned by position
 
     def dyads(self, events: Events) -> tuple[Array, Array]:
         """Senders and receivers of every dyad that is ever at risk."""
@@ -37,39 +41,76 @@ class RiskSet:
             return len(self.pairs)
         return int(full_size(events, *events.roster.roles.sum(axis=1)))
 
+    def dyad_spells(self, events: Events) -> Spells:
+        """When each of the pairs is listed with both of its actors present."""
+        assert self.spells is not None
+        spells = self.spells
+        for ends in () if events.roster.always_present else self.dyads(events):
+            spells &= events.roster.spells.take(ends)
+        return spells
+
+    def sender_spells(self, events: Events) -> Spells:
+        """When each actor can send: it is present, and of listed pairs it has one at risk."""
+        if self.pairs is None:
+            return events.roster.spells_as(SENDER)
+        spells = self.dyad_spells(events)
+        return Spells.of(self.pairs["sender"][spells.owner], spells.enter, spells.leave)
+
     def sizes(self, events: Events) -> tuple[Array, Array, Array]:
         """The times at which it changes, and from each on its dyads and a sender's possible receivers."""
         roster = events.roster
-        since = () if self.pairs is None else self.pairs["since"]
-        times = np.unique(np.concatenate([[-np.inf], roster.enter, roster.leave[roster.leave < np.inf], since]))
-
-        def present(enter: Array, leave: Array) -> Array:
-            left = np.searchsorted(np.sort(np.maximum(enter, leave)), times, "right")
-            return np.searchsorted(np.sort(enter), times, "right") - left
-
-        senders, receivers = (present(roster.enter[role], roster.leave[role]) for role in roster.roles)
+        listed = None if self.pairs is None else self.dyad_spells(events)
+        changes = [edge for spells in (roster.spells, listed) if spells for edge in (spells.enter, spells.leave)]
+        times = np.unique(np.concatenate([[-np.inf], *changes]))
+        times = times[times < np.inf]
+        senders, receivers = (roster.spells_as(role).count_at(times) for role in (SENDER, RECEIVER))
         others = receivers - (not (events.self_loops or roster.two_mode))
-        if self.pairs is None:
-            return times, full_size(events, senders, receivers), others
-        ends = np.array(self.dyads(events))
-        return times, present(np.maximum(roster.enter[ends].max(0), since), roster.leave[ends].min(0)), others
+        return times, full_size(events, senders, receivers) if listed is None else listed.count_at(times), others
 
     def check(self, events: Events, records: Array) -> None:
         """Refuse an event that could not have happened."""
-        roster, clock, time = events.roster, events.clock, records["time"]
-        for side in ("sender", "receiver"):
-            if np.isfinite(roster.enter).any() or np.isfinite(roster.leave).any():
-                enter, leave = (clock.next_tick(spell)[records[side]] for spell in (roster.enter, roster.leave))
-                _refuse(events, records[(time < enter) | (time >= leave)], f"its {side} was not present then")
-        if self.pairs is not None:
-            _refuse(events, records[~np.isin(_keys(records), _keys(self.pairs))], "risk_set does not list its dyad")
+        for side in () if events.roster.always_present else ("sender", "receiver"):
+            present = on_ticks(events, events.roster.spells).hold(records[side], records["time"])
+            _refuse(events, records[~present], f"its {side} was not present then")
+        if self.spells is not None:
+            positions = self._positions(_keys(records))
+            _refuse(events, records[positions < 0], "risk_set does not list its dyad")
+            listed = on_ticks(events, self.spells).hold(positions, records["time"])
+            _refuse(events, records[~listed], "risk_set does not list its dyad at that time")
 
     def including(self, records: Array, since: float) -> "RiskSet":
         """An active risk set takes in the dyads of these events, from `since` on."""
-        if self.kind != "active":
+        return self._with(Spells.open_from(np.unique(_keys(records)), since)) if self.kind == "active" else self
+
+    def continued(self, events: Events, source: Any, since: float) -> "RiskSet":
+        """The same up to `since`, and from then on as this table lists it."""
+        if source is None:
             return self
+        if self.spells is None or self.kind != "listed":
+            raise RemtideError(f"The fit has the {self.kind} risk set, so there is no list for risk_set= to continue.")
+        return replace(self, spells=self.spells.within(end=since))._with(
+            _read_spells(events, source, since).within(since)
+        )
+
+    def _with(self, added: Spells) -> "RiskSet":
+        """With more spells, which are owned by their dyads' keys."""
         known = np.empty(0, PAIR) if self.pairs is None else self.pairs
-        return RiskSet(self.kind, np.concatenate([known, _pairs(np.setdiff1d(_keys(records), _keys(known)), since)]))
+        new_keys = np.setdiff1d(added.owner, _keys(known))
+        new = np.empty(len(new_keys), PAIR)
+        new["sender"], new["receiver"] = pair_ends(new_keys)
+        grown = replace(self, pairs=np.concatenate([known, new]))
+        spells = Spells.of(grown._positions(added.owner), added.enter, added.leave)
+        return replace(grown, spells=spells if self.spells is None else self.spells | spells)
+
+    def _positions(self, keys: Array) -> Array:
+        """Where each of these dyads stands among the pairs, or -1."""
+        own = _keys(self.pairs)
+        return pl.Series(keys).replace_strict(own, np.arange(len(own)), default=-1).to_numpy()
+
+
+def on_ticks(events: Events, spells: Spells) -> Spells:
+    """On a coarse clock, a change takes effect with the next tick."""
+    return replace(spells, enter=events.clock.next_tick(spells.enter), leave=events.clock.next_tick(spells.leave))
 
 
 def full_size(events: Events, senders: Any, receivers: Any) -> Any:
@@ -84,25 +125,50 @@ def make_risk_set(events: Events, choice: Any) -> RiskSet:
         return RiskSet(choice).including(events.records, -np.inf)
     if isinstance(choice, str) and "." not in choice:
         raise RemtideError(f'risk_set must be "full", "active", or a table of sender and receiver, not {choice!r}.')
-    if isinstance(choice, list) and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in choice):
-        choice = {"sender": [pair[0] for pair in choice], "receiver": [pair[1] for pair in choice]}
-    table = read_attributes(choice, "dyads", events.clock, None)
+    return RiskSet("listed")._with(_read_spells(events, choice, -np.inf))
+
+
+def _read_spells(events: Events, source: Any, since: float) -> Spells:
+    """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
+    if isinstance(source, list) and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in source):
+        source = {"sender": [pair[0] for pair in source], "receiver": [pair[1] for pair in source]}
+    table = read_attributes(source, "risk_set", events.clock, events.reading.options, events.roster.names)
+    if unused := attribute_names(table, "risk_set"):
+        notice(f"every row of risk_set puts its dyad at risk; its columns {listing(unused)} are not used.")
     senders = events.roster.require(table["sender"], SENDER, "risk_set")
     receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")
     if not events.directed:
         senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
-    keys = _keys({"sender": senders, "receiver": receivers})
-    return RiskSet("listed", _pairs(np.unique(keys[(senders != receivers) | events.self_loops]), -np.inf))
+    possible = (senders != receivers) | events.self_loops
+    if not possible.any():
+        raise RemtideError("risk_set lists no dyad that could have an event.")
+    keys, table = pair_keys(senders, receivers)[possible], table.filter(possible)
+    if "enter" not in table.columns:
+        return Spells.of(keys, *_spans_of_sets(events, table["time"].to_numpy(), since))
+    if table["time"].is_finite().any():
+        raise RemtideError("risk_set has a time as well as enter or leave. Give a set for each time, or dyads' spells.")
+    return Spells.listed(keys, table)
+
+
+def _spans_of_sets(events: Events, times: Array, since: float) -> tuple[Array, Array]:
+    """When each row's set begins and ends. A set holds from its time until the next set's.
+
+    If every event has a set at its own exact time, each is the set from which that event came, and so it also holds
+    in the wait before it.
+    """
+    stamps, position = np.unique(times, return_inverse=True)
+    if np.isinf(stamps[0]) and len(stamps) > 1:
+        raise RemtideError("Some tables of risk_set have times and others have none.")
+    covered = events.records["time"][events.before(max(stamps[0], since)) :]
+    begins = stamps
+    if not events.clock.resolution and len(covered) > 1 and np.isin(covered, stamps).all():
+        earlier = events.records["time"][: len(events) - len(covered)]
+        begins = np.nextafter(np.append(earlier[-1] if len(earlier) else -np.inf, stamps[:-1]), np.inf)
+    return begins[position], np.append(begins[1:], np.inf)[position]
 
 
 def _keys(pairs: Any) -> Array:
     return pair_keys(pairs["sender"], pairs["receiver"])
-
-
-def _pairs(keys: Array, since: float) -> Array:
-    pairs = np.empty(len(keys), PAIR)
-    (pairs["sender"], pairs["receiver"]), pairs["since"] = pair_ends(keys), since
-    return pairs
 
 
 def _refuse(events: Events, outside: Array, why: str) -> None:

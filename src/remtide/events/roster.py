@@ -1,4 +1,4 @@
-"""Who the actors are, and how other tables' ids match their names."""
+"""Who the actors are, and when they are present."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from remtide.events.spells import Spells
+from remtide.io.names import respelled
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, listing
 
@@ -18,8 +20,7 @@ class Roster:
 
     names: pl.Series
     roles: Array  # [2, actors]: may send; may receive
-    enter: Array
-    leave: Array
+    spells: Spells
 
     @staticmethod
     def of(names: pl.Series, receivers: pl.Series | None = None) -> "Roster":
@@ -28,7 +29,7 @@ class Roster:
         roles = np.ones((2, len(everyone)), bool)
         if receivers is not None:
             roles[SENDER, len(names) :] = roles[RECEIVER, : len(names)] = False
-        return Roster(everyone, roles, np.full(len(everyone), -np.inf), np.full(len(everyone), np.inf))
+        return Roster(everyone, roles, Spells.open_from(np.arange(len(everyone))))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -38,24 +39,56 @@ class Roster:
         return not self.roles.all()
 
     @cached_property
+    def always_present(self) -> bool:
+        return self.spells.always(len(self))
+
+    @cached_property
     def name_rank(self) -> Array:
         return self.names.rank("ordinal").to_numpy()
 
+    def spells_as(self, role: int) -> Spells:
+        return self.spells.where(self.roles[role][self.spells.owner])
+
     def take(self, codes: Array) -> "Roster":
-        return Roster(self.names.gather(codes), self.roles[:, codes], self.enter[codes], self.leave[codes])
+        return Roster(self.names.gather(codes), self.roles[:, codes], self.spells.take(codes))
 
     def joined_by(self, others: "Roster", since: float) -> "Roster":
+        arrivals = Spells.open_from(len(self) + np.arange(len(others)), since)
         return Roster(
-            pl.concat([self.names, others.names]),
-            np.hstack([self.roles, others.roles]),
-            np.concatenate([self.enter, np.maximum(others.enter, since)]),
-            np.concatenate([self.leave, others.leave]),
+            pl.concat([self.names, others.names]), np.hstack([self.roles, others.roles]), self.spells | arrivals
         )
 
     def leaving(self, codes: Array, time: float) -> "Roster":
-        leave = self.leave.copy()
-        leave[codes] = np.minimum(leave[codes], time)
-        return replace(self, leave=leave)
+        return replace(self, spells=self.spells.within(end=np.where(np.isin(self.spells.owner, codes), time, np.inf)))
+
+    def present_as_in(self, table: pl.DataFrame, since: float = -np.inf) -> "Roster":
+        """From `since` on, those whom an actors table lists come and go as it says."""
+        if not {"enter", "leave"} & set(table.columns):
+            return self
+        rows = (
+            pl.DataFrame({"actor": self.names})
+            .with_row_index("code")
+            .join(table.select("actor", "^(enter|leave)$"), on="actor")
+        )
+        listed = Spells.listed(rows["code"].to_numpy(), rows)
+        return replace(self, spells=self.leaving(rows["code"].to_numpy(), since).spells | listed.within(since))
+
+    def enlisting(self, table: pl.DataFrame, two_mode: bool) -> "Roster":
+        """These actors and all others of an actors table."""
+        listed = table["actor"].unique().sort()
+        if not two_mode:
+            return Roster.of(pl.concat([self.names, listed]).unique().sort())
+        modes = [self.names.filter(self.roles[role]) for role in (SENDER, RECEIVER)]
+        if "mode" in table.columns:
+            said = [table.filter(pl.col("mode").cast(pl.String) == word)["actor"] for word in ("sender", "receiver")]
+            modes = [pl.concat(pair).unique().sort() for pair in zip(modes, said, strict=True)]
+        roster = Roster.of(*modes)
+        if len(unplaced := absent_from(roster.names, listed)):
+            raise RemtideError(
+                f"{listing(unplaced)} of the actors table had no events, so their mode is unknown. "
+                'Add a column "mode" that says "sender" or "receiver", or leave them out with roster="events".'
+            )
+        return roster
 
     def codes(self, names: pl.Series, role: int) -> Array:
         """Each name's code in that role, or -1."""
@@ -74,28 +107,7 @@ class Roster:
         return codes
 
 
-def doubts_about(names: pl.Series) -> list[str]:
-    """Names are taken as they are typed; these are the usual signs that some were not meant so."""
-    names, notes = names.unique().sort(), []
-    if len(lists := names.filter(names.str.contains(r";|@.*,.*@"))):
-        notes.append(f"{lists[0]!r} is taken as one actor. If such cells list several, give split_receivers=.")
-    if len(alike := names.filter(names.str.to_lowercase().is_duplicated())):
-        notes.append(f"Names that differ only in case are different actors: {listing(alike.sort(), 4)}.")
-    return notes
-
-
-def respelled(ids: pl.Series, names: pl.Series) -> pl.Series:
-    """Ids as the events spell them: a spreadsheet turns "007" into 7 and "3180.10" into 3180.1.
-
-    Only ids and names that match nothing exactly are paired, and only one to one.
-    """
-    ids_left, names_left = ids.drop_nulls().unique(), names.unique()
-    loose = [
-        pl.DataFrame({side: own.filter(~own.is_in(other.implode()))})
-        .with_columns(key=pl.col(side).str.extract(r"^0*(\d+(?:[.,]\d+)?)$").str.replace(",", "."))
-        .with_columns(pl.col("key").str.replace(r"(\.\d*?)0+$", "$1").str.strip_suffix("."))
-        .filter(pl.col("key").is_not_null() & pl.col("key").is_unique())
-        for side, own, other in (("id", ids_left, names_left), ("name", names_left, ids_left))
-    ]
-    pairs = loose[0].join(loose[1], on="key")
-    return ids.replace(pairs["id"], pairs["name"]) if pairs.height else ids
+def absent_from(known: pl.Series, names: pl.Series) -> pl.Series:
+    """The distinct names that are not among the known ones, in order."""
+    names = names.unique()
+    return names.filter(~names.is_in(known.implode())).sort()

@@ -12,14 +12,15 @@ import polars as pl
 from remtide.effects.model import Model, check_options
 from remtide.engine.building import state_at
 from remtide.events.attributes import read_attributes
-from remtide.events.cells import as_names
 from remtide.events.clock import Clock
-from remtide.events.events import EVENT, Events, in_order
+from remtide.events.events import EVENT, Events, Reading, in_order
 from remtide.events.period import SEGMENT, Period
-from remtide.events.reading import listed_roster
 from remtide.events.risk import make_risk_set
 from remtide.events.roster import Roster
+from remtide.events.side_tables import unknown_in_dyads, with_attributes
 from remtide.events.times import moment
+from remtide.io.names import as_names
+from remtide.io.table import stacked
 from remtide.simulation.simulator import UNLIMITED, Draw, Simulator, even_times
 from remtide.support import limits
 from remtide.support.arrays import Array, generator
@@ -36,27 +37,14 @@ def empty_network(
     clock = Clock(calendar=not isinstance(start, numbers.Real))
     if resolution is not None:
         clock = replace(clock, resolution=clock.length(resolution, "resolution"), origin=moment(clock, start, "start"))
-    read = {
-        kind: None if source is None else read_attributes(source, kind, clock, None) for kind, source in tables.items()
-    }
     table = _actor_table(actors, "", clock)
     if receivers is not None:
         modes = {"sender": table, "receiver": _actor_table(receivers, "r", clock)}
-        table = pl.concat(
-            [part.with_columns(mode=pl.lit(mode)) for mode, part in modes.items()], how="diagonal_relaxed"
-        )
-    nobody = table["actor"].head(0)
-    roster = listed_roster(table, Roster.of(nobody), receivers is not None)
+        table = stacked([part.with_columns(mode=pl.lit(mode)) for mode, part in modes.items()])
+    roster = Roster.of(table["actor"].head(0)).enlisting(table, receivers is not None).present_as_in(table)
     check_count("The number of actors", len(roster), 2)
-    return Events(
-        np.empty(0, EVENT),
-        roster,
-        clock,
-        actor_table=table,
-        dyad_table=read["dyads"],
-        context_table=read["context"],
-        **traits,
-    )
+    network = with_attributes(Events(np.empty(0, EVENT), roster, clock, actor_table=table, **traits), tables)
+    return replace(network, reading=Reading(notes=tuple(unknown_in_dyads(network))))
 
 
 def _actor_table(actors: Any, prefix: str, clock: Clock) -> pl.DataFrame:
@@ -65,7 +53,7 @@ def _actor_table(actors: Any, prefix: str, clock: Clock) -> pl.DataFrame:
         actors = {"actor": prefix + pl.Series(np.arange(1, count + 1)).cast(pl.String)}
     elif isinstance(actors, list | tuple | range | np.ndarray | pl.Series):
         actors = {"actor": as_names(pl.Series(list(actors), strict=False))}
-    return read_attributes(actors, "actors", clock, None)
+    return read_attributes(actors, "actors", clock, {})
 
 
 def simulate_network(

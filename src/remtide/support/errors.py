@@ -2,12 +2,22 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
 class RemtideError(Exception):
     """A problem that the user can mend. The message names the cause and the way out."""
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say what any error of this block is about."""
+    try:
+        yield
+    except RemtideError as error:
+        raise RemtideError(f"In {subject}: {error}") from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -72,6 +72,10 @@ def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
     return function(item)
 
 
+def refuse_forked() -> None:
+    pass
+
+
 @functools.cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController()

@@ -1,0 +1,104 @@
+"""pandas, Arrow and Parquet tables as polars frames."""
+
+import re
+import sys
+import zoneinfo
+from collections.abc import Iterator
+from typing import IO, Any
+
+import polars as pl
+
+from remtide.io.table import Table, untitled
+from remtide.support.errors import RemtideError
+
+
+def as_polars(frame: Any, keeps_index: bool = False) -> pl.DataFrame:
+    if isinstance(frame, pl.LazyFrame | pl.DataFrame):
+        return frame.lazy().collect()
+    try:
+        if isinstance(frame, dict):
+            return pl.DataFrame([_from_values(str(name), values) for name, values in frame.items()])
+        if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+            if any(frame.index.names):
+                frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+            elif keeps_index and frame.index.nlevels == 1:
+                frame = frame.reset_index(names=untitled(0))
+            return pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
+        if hasattr(frame, "__arrow_c_stream__"):
+            import pyarrow
+
+            return _from_arrow(pyarrow.table(frame))
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise RemtideError(f"Cannot read the data frame: {str(error).splitlines()[0]}") from error
+    raise RemtideError(f"Expected a path or a pandas, polars or Arrow table, not a {type(frame).__name__}.")
+
+
+def read_columnar(stream: IO[bytes], name: str, is_parquet: bool, piece_rows: int | None) -> Iterator[Table]:
+    from pyarrow import ipc, parquet, table
+
+    if not is_parquet:
+        pieces = [ipc.open_file(stream).read_all()]
+    elif piece_rows:
+        pieces = parquet.ParquetFile(stream, pre_buffer=False).iter_batches(piece_rows)
+    else:
+        pieces = [parquet.ParquetFile(stream).read()]
+    row = 1
+    for piece in pieces:
+        yield Table.of(_from_arrow(table(piece)), name, row)
+        row += len(piece)
+
+
+def _from_values(name: str, values: Any) -> pl.Series:
+    if hasattr(values, "to_frame") and not isinstance(values, pl.Series):
+        return _from_pandas(name, sys.modules["pandas"].Series(values))
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return pl.Series(name, values, strict=False)
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    import pyarrow
+
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
+    cells = column.dropna().head(1000) if column.dtype == object else ()
+    try:
+        # Arrow would give all the times of a column the zone of the first.
+        if not any(getattr(cell, "tzinfo", None) for cell in cells):
+            return _from_arrow(pyarrow.table({name: pyarrow.array(column, from_pandas=True)})).to_series()
+    except (pyarrow.ArrowException, OverflowError):
+        pass  # Arrow has no type for mixed columns, such as spreadsheets produce
+    return pl.Series(name, column.astype(object).map(str).where(column.notna(), None).tolist(), pl.String, strict=False)
+
+
+def _from_arrow(table: Any) -> pl.DataFrame:
+    from pyarrow import compute, types
+
+    columns = []
+    for position, field in enumerate(table.schema):
+        column, kind = table.column(position), field.type
+        if "pandas.period" in str(kind) or b"pandas.period" in (field.metadata or {}).values():
+            import pandas
+
+            periods = table.select([position]).to_pandas(ignore_metadata=True).iloc[:, 0]
+            columns.append(_from_pandas(field.name, pandas.Series(periods)))
+            continue
+        if types.is_dictionary(kind):
+            levels = column.combine_chunks().dictionary if kind.ordered and len(column) else None
+            column, kind = column.cast(kind.value_type), kind.value_type
+            if levels is not None and not (
+                types.is_temporal(kind) or types.is_integer(kind) or types.is_floating(kind)
+            ):
+                columns.append(
+                    pl.Series(field.name, column).cast(pl.String).cast(pl.Enum(pl.Series(levels).cast(pl.String)))
+                )
+                continue
+        if types.is_timestamp(kind) and kind.tz and not _has_name(kind.tz):
+            column = compute.strftime(column, "%Y-%m-%d %H:%M:%S%z")
+        columns.append(pl.Series(field.name, column))
+    return pl.DataFrame(columns)
+
+
+def _has_name(zone: str) -> bool:
+    """polars knows only named zones and whole hours, so other offsets go on as text."""
+    return bool(re.fullmatch(r"[+-](0\d|1[0-2]):00", zone)) or (zone[0] not in "+-" and bool(zoneinfo.ZoneInfo(zone)))

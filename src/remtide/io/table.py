@@ -1,0 +1,106 @@
+"""A table of named columns that knows where each row came from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, listing, suggestion
+
+USUAL_COLUMNS = {
+    "time": ("time", "timestamp", "datetime", "date"),
+    "sender": ("sender", "from", "source", "actor1", "src"),
+    "receiver": ("receiver", "to", "target", "actor2", "recipient", "dst"),
+    "actor": ("actor", "id", "name", "node"),
+    "start": ("start", "begin", "from"),
+    "end": ("end", "stop", "to", "until"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    source: str
+    rows: Array  # each row's number, as a spreadsheet shows it
+    separator: str | None = None  # this and the encoding are known for text files
+    encoding: str | None = None
+    comments: int = 0  # the comment lines that stood among the rows
+
+    @staticmethod
+    def of(frame: pl.DataFrame, source: str, first_row: int = 1) -> "Table":
+        return Table(frame, source, np.arange(first_row, first_row + frame.height))
+
+    @property
+    def titled(self) -> list[str]:
+        """The columns that have a name of their own."""
+        return [name for position, name in enumerate(self.frame.columns) if name not in ("", untitled(position))]
+
+    @property
+    def how_read(self) -> tuple[str, ...]:
+        if self.encoding is None:
+            return ()
+        between = {"\t": "tabs", " ": "spaces"}.get(str(self.separator), repr(self.separator))
+        return (f"The text was read as {self.encoding}, with {between} between the cells.",)
+
+    def keep(self, mask: pl.Series) -> "Table":
+        return self if mask.all() else replace(self, frame=self.frame.filter(mask), rows=self.rows[mask.to_numpy()])
+
+    def refuse(self, bad: pl.Series, column: str, problem: str, error: type[RemtideError] = RemtideError) -> None:
+        """Name the first bad row, if there is one. In `problem`, {cell} stands for what the column holds there."""
+        if len(found := bad.arg_true()):
+            cell = repr(self.frame[column][found[0]])
+            raise error(f"{self.source}, row {self.rows[found[0]]:,}: {problem.replace('{cell}', cell)}")
+
+    def find(self, names: Sequence[str]) -> str | None:
+        """The first of these columns that is here, whatever its case and punctuation."""
+        for name in names:
+            if name in self.frame.columns:
+                return name
+            matches = [column for column in self.frame.columns if folded(column) == folded(name)]
+            if len(matches) > 1:
+                raise RemtideError(f"{self.source} has several columns like {name!r}: {listing(matches)}.")
+            if matches:
+                return matches[0]
+        return None
+
+    def column(self, role: str, given: str | int | None = None, can_be_given: bool = False) -> str:
+        """The column that plays a role: by its name, by its position, or else by one of the usual names."""
+        columns = self.frame.columns
+        if found := self.find(USUAL_COLUMNS[role] if given is None else [str(given)]):
+            return found
+        if isinstance(given, int) and 0 <= given < len(columns):
+            return columns[given]
+        if given is None:
+            self.refuse_without(role, can_be_given)
+        hint = f"Its {len(columns)} columns count from 0." if isinstance(given, int) else suggestion(given, columns)
+        raise RemtideError(f"{self.source} has no column {given!r} for the {role}. {hint}")
+
+    def refuse_without(self, role: str, can_be_given: bool = False) -> NoReturn:
+        columns = listing(self.frame.columns, 15)
+        if any(re.match(r"\d[\d.:/-]*( |T|$)", name) for name in self.frame.columns):
+            by_position = ", or count its columns from 0, as in time=0, sender=1, receiver=2" * can_be_given
+            raise RemtideError(f"{self.source} seems to have no header: it begins {columns}. Add one{by_position}.")
+        by_option = f", or name it with {role}=" * can_be_given
+        raise RemtideError(f"{self.source} has no {role} column among {columns}. Call one {role!r}{by_option}.")
+
+
+def untitled(position: int) -> str:
+    return f"column {position}"
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_.#%-]", "", name.casefold())
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Frames one under the other. An ordered category keeps its order, and gains any new levels at its end."""
+    orders = {name: kind for frame in frames[::-1] for name, kind in frame.schema.items() if isinstance(kind, pl.Enum)}
+    whole = pl.concat([frame.cast({pl.Enum: pl.String}) for frame in frames], how="diagonal_relaxed")
+    for name, order in orders.items():
+        levels = pl.concat([order.categories, whole[name].drop_nulls().unique().sort()])
+        whole = whole.cast({name: pl.Enum(levels.unique(maintain_order=True))})
+    return whole
