@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import remtide.support.forking  # noqa: F401
+
 if TYPE_CHECKING:
     from remtide.api.backtest import Backtest
     from remtide.api.checks import GoodnessOfFit

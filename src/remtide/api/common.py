@@ -10,6 +10,7 @@ import polars as pl
 from remtide.estimation.newton import NoEstimate
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError
+from remtide.support.forking import refuse_forked
 from remtide.support.parallel import serial_blas
 
 Arguments = ParamSpec("Arguments")
@@ -21,11 +22,14 @@ def computing(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
 
     @functools.wraps(function)
     def entry(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        refuse_forked()
         try:
             with serial_blas():
                 return function(*arguments, **named)
         except NoEstimate as error:
             raise RemtideError(f"Cannot fit the model: {error}") from None
+        except MemoryError as error:
+            raise RemtideError(f"The memory ran out. {error}".strip()) from None
 
     return entry
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from remtide.api.common import computing
 from remtide.api.static import Fit
 from remtide.report.choices import criteria_in_words
 from remtide.support.errors import RemtideError
@@ -33,6 +34,7 @@ class _Test:
     name: str | None = None
 
 
+@computing
 def compare(*fits: Fit) -> pl.DataFrame:
     """Fits of the same events side by side, each tested against the one before it where one is nested in the other.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from remtide.api.common import computing
 from remtide.dynamics.scheduling import suggest_batch
 from remtide.effects.defaults import default_formula
 from remtide.effects.model import Model, check_options, make_model
@@ -55,6 +56,7 @@ class Description(Shown):
         return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
 
 
+@computing
 def describe(events: Events) -> Description:
     """What the events hold, their busiest actors, and a batch length and formula to start with."""
     check_options(events, "interval", "tie")

@@ -23,7 +23,7 @@ from remtide.dynamics.rivals import predictive_scores
 from remtide.dynamics.robust.influence import own_estimates_widened
 from remtide.dynamics.scheduling import schedule_model
 from remtide.dynamics.series import KINDS, Path
-from remtide.dynamics.storage import load_run, save_run
+from remtide.dynamics.storage import load_run, write_run
 from remtide.effects.model import Model
 from remtide.estimation.half_life import settled
 from remtide.estimation.robust.errors import ErrorsOption, check_errors
@@ -35,6 +35,7 @@ from remtide.report.text import Summary
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
+from remtide.support.writing import atomic
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
@@ -253,7 +254,8 @@ class DynamicFit(Fitted):
         """Write the fit, with its events, to one file that `load` reads. A file there is replaced only once the new
         one is whole.
         """
-        save_run(self._run, self.notes, path)
+        with atomic(path) as draft:
+            write_run(self._run, self.notes, draft)
 
     @computing
     def forecast(

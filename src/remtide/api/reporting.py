@@ -1,22 +1,24 @@
 """`write_report`: tidy tables, figures, the saved model and one HTML page."""
 
 import os
-import shutil
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from remtide.api.checks import Fitted
+from remtide.api.common import computing
 from remtide.api.dynamic import DynamicFit
 from remtide.api.forecast import Forecast
 from remtide.api.shrinkage import BayesFit
 from remtide.api.static import Fit
+from remtide.dynamics.storage import write_run
 from remtide.report.page import Code, Item, Picture, page
 from remtide.report.sentences import dynamics_in_words, effect_in_words
 from remtide.support.errors import RemtideError
-from remtide.support.writing import as_path, csv_text, refuse_existing
+from remtide.support.progress import notice
+from remtide.support.writing import Replacement, as_path, csv_text, refuse_existing
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
@@ -40,6 +42,7 @@ def require_free(folder: str | os.PathLike[str], overwrite: bool, names: tuple[s
     return folder
 
 
+@computing
 def write_report(
     fit: Fitted,
     folder: str | os.PathLike[str],
@@ -71,21 +74,14 @@ def write_report(
     sections["To reproduce this"] = [Code(command) if command else _reproduction(fit)]
     source = ", ".join(fit.events.reading.sources) or "simulated events"
     report.files["report.html"] = page(f"Relational event model of {source}", sections).encode()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # Everything is written aside first, so that an interruption leaves the folder as it was.
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            for name, content in report.files.items():
-                Path(scratch, name).write_bytes(content)
-            if isinstance(fit, DynamicFit):
-                fit.save(Path(scratch, "model.remtide"))
-            for name in FILES:
-                if Path(scratch, name).exists():
-                    shutil.move(Path(scratch, name), folder / name)
-                else:
-                    (folder / name).unlink(missing_ok=True)  # an earlier run's would contradict this one
-    except OSError as error:
-        raise RemtideError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    with Replacement() as files:
+        for name, content in report.files.items():
+            files.write(folder / name, content)
+        if isinstance(fit, DynamicFit):
+            with files.draft(folder / "model.remtide") as draft:
+                write_run(fit._run, fit.notes, draft)
+        for name in FILES:
+            files.remove(folder / name)  # an earlier run's would contradict this one
     return folder / "report.html"
 
 
@@ -103,18 +99,21 @@ class _Report:
         self.files[f"{name}.csv"] = csv_text(table).encode()
         return table
 
-    def picture(self, name: str, figure: "Figure", description: str) -> Picture:
-        self.files[f"{name}.png"] = figure.png()
-        return Picture(self.files[f"{name}.png"], description)
+    def picture(self, name: str, draw: Callable[[], "Figure"], description: str) -> list[Item]:
+        def drawn() -> list[Item]:
+            self.files[f"{name}.png"] = draw().png()
+            return [Picture(self.files[f"{name}.png"], description)]
+
+        return _if_possible(f"The figure {name}.png", drawn)
 
     def static(self, fit: Fit | BayesFit) -> dict[str, list[Item]]:
         table = self.table("estimates", fit.table())
         rows = enumerate(table.select("estimate", "lower", "upper").rows())
         sentences = [effect_in_words(fit.model, at, *values) for at, values in rows]
-        picture = self.picture("effects", fit.plot(), "The estimates with their 95% intervals")
+        picture = self.picture("effects", fit.plot, "The estimates with their 95% intervals")
         return {
             "The model": list(fit.summary().blocks[1:]),
-            "The effects": [picture, "Ranges are 95% intervals.", sentences],
+            "The effects": [*picture, "Ranges are 95% intervals.", sentences],
         }
 
     def dynamic(self, fit: DynamicFit, forecast: Forecast | None) -> dict[str, list[Item]]:
@@ -122,11 +121,11 @@ class _Report:
         self.table("batches", fit.batches())
         self.table("changes", fit.changes())
         lead, *parts = dynamics_in_words(fit._run).split("\n")
-        paths = self.picture("effects", fit.plot(), "Each effect's path over time with its 95% band")
-        counts = self.picture("counts", forecast.plot() if forecast else fit.plot_counts(), "Events in each batch")
+        paths = self.picture("effects", fit.plot, "Each effect's path over time with its 95% band")
+        counts = self.picture("counts", forecast.plot if forecast else fit.plot_counts, "Events in each batch")
         sections: dict[str, list[Item]] = {
             "The model": [fit._described()],
-            "Effect paths": [paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
+            "Effect paths": [*paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
             "Which effects change, and when": [
                 fit.sentences(),
                 "Ranges are 95% intervals. Below are the coefficients; p_constant tests that one does not change.",
@@ -136,10 +135,10 @@ class _Report:
             ],
         }
         if forecast is None:
-            return sections | {"Events over time": [counts]}
+            return sections | {"Events over time": counts}
         return sections | {
             "Forecast": [
-                counts,
+                *counts,
                 forecast._described(),
                 self.table("forecast", forecast.counts()).head(100),
                 forecast.warning,
@@ -147,16 +146,29 @@ class _Report:
         }
 
     def checks(self, fit: Fitted, seed: int) -> list[Item]:
-        items: list[Item] = [fit.checks()]
+        return [
+            *_if_possible("The checks of the residuals", lambda: [fit.checks()]),
+            *_if_possible("The comparison with simulated networks", lambda: self.goodness_of_fit(fit, seed)),
+        ]
+
+    def goodness_of_fit(self, fit: Fitted, seed: int) -> list[Item]:
         per_batch = max(fit.n_events // len(fit._batches()), 1)
         batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
-        if fit._model.kind == "receiver" or not batches:
-            why = (
-                "the model does not say who sends"
-                if batches
-                else "the batches are large; goodness_of_fit() does it on request"
-            )
-            return [*items, f"No networks were simulated for comparison, because {why}."]
+        left_out = "No networks were simulated for comparison, because"
+        if fit._model.kind == "receiver":
+            return [f"{left_out} the model does not say who sends."]
+        if not batches:
+            return [f"{left_out} the batches are large; goodness_of_fit() does it on request."]
         found = fit.goodness_of_fit(_CHECK_DRAWS, seed, most=batches)
         self.table("goodness_of_fit", found.table())
-        return [*items, *found.summary().blocks]
+        return list(found.summary().blocks)
+
+
+def _if_possible(part: str, make: Callable[[], list[Item]]) -> list[Item]:
+    """A part of the page, or the reason that it is missing. No failure of it may cost a fit that took hours."""
+    try:
+        return make()
+    except Exception as error:
+        sentence = f"{part} could not be made: {error if isinstance(error, RemtideError) else repr(error)}"
+        notice(sentence)
+        return [sentence]

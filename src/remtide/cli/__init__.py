@@ -1,5 +1,6 @@
 """The `remtide` command: a thin layer over the API."""
 
+import io
 import os
 import re
 import sys
@@ -42,6 +43,10 @@ _OPTIONS = (
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 on success, 1 if the input cannot be used, 2 if the command is mistyped, and 130 on Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a file or a pipe in its old code page, which lacks most scripts.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
@@ -49,8 +54,21 @@ def main(arguments: list[str] | None = None) -> None:
         # Files have been cleaned up by now; an ordinary exit would wait for the threads' kernels.
         os._exit(130)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         sys.exit(141)
+    except OSError as error:
+        # Files are read and written under guards that name them, which leaves what is printed.
+        _discard_output()
+        print(
+            f"remtide: error: cannot write {error.filename or 'the output'}: {error.strerror or error}.",
+            file=sys.stderr,
+        )
+        sys.exit(1)
+
+
+def _discard_output() -> None:
+    """Python would try once more to write it on leaving."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(arguments: list[str]) -> None:
@@ -58,8 +76,7 @@ def _run(arguments: list[str]) -> None:
 
     from remtide.cli.commands import app
     from remtide.cli.output import invocation
-    from remtide.report.text import printable
-    from remtide.support.errors import RemtideError
+    from remtide.support.errors import RemtideError, printable
 
     invocation[:] = arguments
     try:

@@ -11,7 +11,7 @@ from remtide.cli.options import MODEL, Batching, Flag, Modelling, Output, Source
 from remtide.cli.output import command_line, dynamic_json, events_json, show, show_json, static_json
 from remtide.support.errors import check_count
 from remtide.support.progress import notice
-from remtide.support.writing import csv_text, refuse_existing, write_table
+from remtide.support.writing import Replacement, csv_text, refuse_existing, write_table
 
 app = App(
     name="remtide",
@@ -33,6 +33,7 @@ Files = Annotated[
     list[Path], Parameter(negative="", help="Files of events: text, workbooks, Parquet, JSON, R, Stata or SPSS.")
 ]
 Feedback = Literal["bounded", "held", "free"]
+_BACKTEST_FILES = ("scores.csv", "backtest.csv", "backtest.png")
 _STATIC, _FORECAST = Group("Static fits", sort_key=3), Group("Forecast", sort_key=1)
 
 
@@ -105,18 +106,23 @@ def fit(
     with batching.executor() as executor:
         dynamic = rt.fit_dynamic(events, **options, **batching.options(), executor=executor)
         _note_default(dynamic)
-        future = (
-            None
-            if forecast is None
-            else dynamic.forecast(forecast, draws, seed, feedback=feedback, n_events=n_events, executor=executor)
+        future, failure = _forecast(
+            dynamic, forecast, draws, seed, feedback=feedback, n_events=n_events, executor=executor
         )
-    _finish(
-        dynamic,
-        future,
-        output,
-        seed,
-        None if batching.batch or (source and source.stream) else _static_beside(events, options),
-    )
+    beside = None if batching.batch or (source and source.stream) else _static_beside(events, options)
+    _finish(dynamic, future, output, seed, beside)
+    if failure:
+        raise failure
+
+
+def _forecast(
+    dynamic: "rt.DynamicFit", horizon: int | None, draws: int, seed: int, **options: Any
+) -> tuple["rt.Forecast | None", rt.RemtideError | None]:
+    """The forecast, or an error to raise once the fit has been written and shown."""
+    try:
+        return None if horizon is None else dynamic.forecast(horizon, draws, seed, **options), None
+    except rt.RemtideError as error:
+        return None, rt.RemtideError(f"The fit is complete, but the forecast could not be made. {error}")
 
 
 def _note_default(found: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> None:
@@ -266,6 +272,8 @@ def update(
     from remtide.api.reporting import require_free
 
     output = output or Output()
+    if forecast is not None:
+        check_count("--forecast", forecast)
     if output.out:
         require_free(output.out, output.overwrite)
     if save and not output.overwrite:
@@ -273,11 +281,12 @@ def update(
     dynamic = rt.load(model).update(
         files, end, relearn, actors=actors, dyads=dyads, context=context, during=during, risk_set=risk_set
     )
-    _finish(
-        dynamic, None if forecast is None else dynamic.forecast(forecast, draws, seed, n_events=n_events), output, seed
-    )
+    future, failure = _forecast(dynamic, forecast, draws, seed, n_events=n_events)
+    _finish(dynamic, future, output, seed)
     dynamic.save(save or model)
     notice(f"saved {save or model}")
+    if failure:
+        raise failure
 
 
 @app.command
@@ -313,11 +322,10 @@ def backtest(
         seed: For everything random.
     """
     from remtide.api.reporting import require_free
-    from remtide.support.writing import atomic
 
     output, grid, saved = output or Output(), numbers(discounts, "--discounts"), files[0].suffix == ".remtide"
     if output.out:
-        require_free(output.out, output.overwrite, ("scores.csv", "backtest.csv", "backtest.png"))
+        require_free(output.out, output.overwrite, _BACKTEST_FILES)
     if saved and (
         modelling or source or len(files) > 1 or (batching and batching != Batching(scheduler=batching.scheduler))
     ):
@@ -339,11 +347,13 @@ def backtest(
         )
     counts = found.counts() if dynamic.terms[0] == "baseline" else None
     if output.out:
-        if counts is not None:
-            with atomic(output.out / "backtest.png") as scratch:
-                scratch.write_bytes(found.plot().png())
-            write_table(counts, output.out / "backtest.csv", True)
-        write_table(found.scores(), output.out / "scores.csv", True)
+        with Replacement() as results:
+            results.write(output.out / "scores.csv", csv_text(found.scores()).encode())
+            if counts is not None:
+                results.write(output.out / "backtest.csv", csv_text(counts).encode())
+                results.write(output.out / "backtest.png", found.plot().png())
+            for name in _BACKTEST_FILES:
+                results.remove(output.out / name)  # an earlier run's would contradict this one
     show_json(
         {"read": events_json(dynamic.events), "scores": found.scores(), "counts": counts}
     ) if output.json else show(found)

@@ -129,7 +129,7 @@ class Batching:
     change: Annotated[list[str] | None, Parameter(negative="")] = None
     "The time of a known sudden change. Repeat it for more."
     scheduler: str | None = None
-    "The address of a Dask scheduler, to work on its cluster."
+    "The address of a Dask scheduler. It and its workers need remtide installed."
 
     def options(self) -> dict[str, Any]:
         batch = self.batch.split(",") if self.batch and "," in self.batch else self.batch

@@ -4,27 +4,25 @@ import datetime as dt
 import json
 import math
 import shlex
+import subprocess
 import sys
 from typing import Any
 
 import polars as pl
 
 import remtide as rt
-from remtide.report.text import printable
+from remtide.support.errors import printable
 
 invocation: list[str] = []
 
 
 def command_line() -> str:
-    return shlex.join(["remtide", *invocation])
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(["remtide", *invocation])
 
 
 def show(*texts: Any) -> None:
     """Plainly, so that nothing in users' text is taken for markup."""
-    text = printable("\n\n".join(str(text) for text in texts if text is not None)) + "\n"
-    sys.stdout.write(
-        text.encode(sys.stdout.encoding or "utf-8", "backslashreplace").decode(sys.stdout.encoding or "utf-8")
-    )
+    print(printable("\n\n".join(str(text) for text in texts if text is not None)))
 
 
 def show_json(value: Any) -> None:

@@ -8,18 +8,20 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from remtide.dynamics.consistency import require_consistent
 from remtide.dynamics.discount import Discount, Discounted
 from remtide.dynamics.drift import Drift
 from remtide.dynamics.fitting import Dynamics, Run
-from remtide.dynamics.kernels.kalman import NOISE, Observations
+from remtide.dynamics.kernels.kalman import Observations
 from remtide.dynamics.learned import Learned
-from remtide.dynamics.robust.tallies import Tallies, tally_shapes
-from remtide.dynamics.structure import PERSISTENCE, Setting, Structure
+from remtide.dynamics.robust.tallies import Tallies
+from remtide.dynamics.structure import Setting, Structure
 from remtide.dynamics.tempering import Dispersion
 from remtide.effects.defaults import Defaults
 from remtide.effects.model import Model
@@ -32,8 +34,8 @@ from remtide.events.roster import Roster
 from remtide.events.spells import Spells
 from remtide.support import limits
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
-from remtide.support.writing import as_path, atomic
+from remtide.support.errors import RemtideError, about
+from remtide.support.writing import as_path
 
 FORMAT, VERSION = "remtide", 2
 _TABLES = ("actor_table", "dyad_table", "context_table", "extras")
@@ -41,7 +43,7 @@ _TRAITS = ("directed", "self_loops", "weighted", "types", "start", "end", "table
 _STRUCTURE = ("centre", "unit", "lean", "first_lean", "correlation", "prior_variance")
 
 
-def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> None:
+def write_run(run: Run, notes: tuple[str, ...], path: Path) -> None:
     model, events, roster = run.model, run.model.events, run.model.events.roster
     arrays = {
         **_columns("events", events.records),
@@ -76,7 +78,7 @@ def save_run(run: Run, notes: tuple[str, ...], path: str | os.PathLike[str]) -> 
         "asked": None if run.asked is run.dynamics else _describe(run.asked),
         "notes": notes,
     }
-    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("model.json", json.dumps(description, default=_plain, allow_nan=False))
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -152,7 +154,8 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
                 description = _from_version_1(description)
             if "actors/enter" in arrays:
                 arrays |= _spells_from_version_1(arrays)
-            return _restore(description, arrays, archive), tuple(description["notes"])
+            with about(f"{path}, which is damaged"):
+                return _restore(description, arrays, archive), tuple(map(str, description["notes"]))
     except OSError as error:
         raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (
@@ -164,6 +167,8 @@ def load_run(path: str | os.PathLike[str]) -> tuple[Run, tuple[str, ...]]:
         TypeError,
         ValueError,
         RuntimeError,
+        AttributeError,
+        ArithmeticError,
         pl.exceptions.PolarsError,
     ) as error:
         raise RemtideError(f"{path} is not a saved remtide model, or is damaged ({error}).") from error
@@ -198,6 +203,8 @@ def _restore(description: dict[str, Any], arrays: dict[str, Array], archive: zip
         columns = {name: array(f"{folder}/{name}") for name in dtype.names or ()}
         found = np.zeros(len(next(iter(columns.values()))), dtype)
         for name, values in columns.items():
+            if values.shape != found.shape or values.dtype != dtype[name]:
+                raise ValueError(f"{folder}/{name} is not like the other columns")
             found[name] = values
         return found
 
@@ -242,7 +249,7 @@ def _restore(description: dict[str, Any], arrays: dict[str, Array], archive: zip
     errors = description["errors"]
     tallies = None if errors == "model" else Tallies(*(array(f"tallies/{name}") for name in Tallies._fields))
     run = Run(model, schedule, records("batches", BATCH), seen, dynamics, asked, periods, None, None, errors, tallies)
-    _check(run, description["terms"])
+    require_consistent(run, description["terms"])
     return (
         replace(run, belief=dynamics.belief_before_last(seen, run.table["phase"]))
         if isinstance(dynamics, Learned)
@@ -283,38 +290,3 @@ def _dispersion(white: list[list[float]], ratio: list[list[float]], has_baseline
 
 def _setting(saved: dict[str, Any]) -> Setting:
     return Setting(np.array(saved["sd"], float), np.array(saved["shape"], float), np.array(saved["jumps"], np.int64))
-
-
-def _check(run: Run, terms: list[str]) -> None:
-    """Kernels trust their indices, so none may be out of range."""
-    events, count, size = run.model.events, len(run.table), len(terms)
-    actors, records, roster = len(events.roster), events.records, events.roster
-    coded = [records, *([] if run.model.risk.pairs is None else [run.model.risk.pairs])]
-    sound = [
-        *(0 <= table[side].min() <= table[side].max() < actors for table in coded for side in ("sender", "receiver")),
-        0 <= records["type"].min() <= records["type"].max() < max(len(events.types), 1),
-        (np.diff(records["time"]) >= 0).all() and np.isfinite(records["time"]).all() and (records["weight"] >= 0).all(),
-        roster.roles.shape == (2, actors),
-        [values.shape for values in run.seen] == [(count, size), (count,), (count, size), (count, size, size)],
-    ]
-    if run.tallies:
-        sound.append([values.shape for values in run.tallies] == [(count, *shape) for shape in tally_shapes(run.model)])
-    for dynamics in (run.dynamics, getattr(run.dynamics, "shared", None)):
-        if not isinstance(dynamics, Learned):
-            continue
-        structure = dynamics.structure
-        seasons = len(structure.periods)
-        sound.append(structure.skewness is None or structure.skewness.shape == (size,))
-        if structure.dispersion:
-            sound.append(structure.dispersion.white.shape == structure.dispersion.ratio.shape == (size, size))
-        sound += [getattr(structure, name).shape == (size,) * (1 + (name == "correlation")) for name in _STRUCTURE]
-        shapes = [
-            (each.sd.shape, each.shape.shape, len(each.jumps))
-            for each in (dynamics.mode, *dynamics.draws, *dynamics.cautious)
-        ]
-        sound += [
-            (sd, shape) == ((NOISE + 1 + jumps + seasons, size), (PERSISTENCE + size + 2 * seasons,))
-            for sd, shape, jumps in shapes
-        ]
-    if not all(sound) or run.model.names != terms:
-        raise ValueError("its parts do not fit together")

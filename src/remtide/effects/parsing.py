@@ -6,12 +6,17 @@ import json
 import re
 import warnings
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any
 
 from remtide.support import limits
 from remtide.support.errors import RemtideError
 
 _QUOTED = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+# What follows "=" or stands first in an effect's brackets, and the further items of a list.
+_BARE_VALUE = re.compile(
+    r"(?:(?<=[=,])|(?<==\()|(?<== \()|(?<=\w\()(?<!offset\())\s*+([^=(),\[\]]*[^=(),\[\]\s])(?=\s*[,)])"
+)
 _R_CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "NULL": None}
 # In R these hand an effect its table; here the tables come with the events.
 _R_TABLES = ("attr_actors", "attr_dyads", "attr_data")
@@ -49,7 +54,8 @@ def parse_formula(formula: Any) -> list[Product]:
     if len(formula) > limits.FORMULA_CHARACTERS:
         raise RemtideError(f"The formula has {len(formula):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
     # Word processors curl quotation marks.
-    pieces = re.split(_QUOTED, re.sub("[\u201c\u201d]", '"', re.sub("[\u2018\u2019]", "'", formula)))
+    straight = re.sub("[\u201c\u201d]", '"', re.sub("[\u2018\u2019]", "'", formula))
+    pieces = re.split(_QUOTED, _requoted(straight))
     # Python's ** binds as tightly as R's colon.
     pieces[::2] = [re.sub(r"\b\w+::", "", piece).replace(":", "**") for piece in pieces[::2]]
     text = "".join(pieces).strip().removeprefix("~").strip()
@@ -63,6 +69,23 @@ def parse_formula(formula: Any) -> list[Product]:
         why = getattr(error, "msg", "it is nested too deeply")
         raise RemtideError(f"Cannot read the formula {formula[:200]!r}: {why}. An example is {_EXAMPLE}.") from None
     return [product for product in products if product.calls]
+
+
+def _requoted(formula: str) -> str:
+    """The formula as it was typed, if a shell has changed its quotation marks.
+
+    PowerShell strips the inner ones, as from window="14d", and cmd leaves single ones around the whole.
+    """
+    formula = re.sub(r"^\s*'([^']*)'\s*$", r"\1", formula)
+    pieces = re.split(_QUOTED, formula)
+    for at in range(0, len(pieces), 2):
+        pieces[at] = _BARE_VALUE.sub(lambda bare: bare[0] if _is_literal(bare[1]) else _written(bare[1]), pieces[at])
+    return "".join(pieces)
+
+
+def _is_literal(text: str) -> bool:
+    is_number = re.fullmatch(r"-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text)
+    return bool(is_number) or (text.isidentifier() and (not iskeyword(text) or text in ("True", "False", "None")))
 
 
 def _expand(node: ast.expr) -> list[Product]:

@@ -11,10 +11,17 @@ from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.events.covariates import changes
 from remtide.support import limits
 from remtide.support.arrays import Array
+from remtide.support.parallel import thread_count
 
 _SLOTS = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
 _STAGES = {"tie": (Stage.TIE, Stage.TIE), "actor": (Stage.SENDER, Stage.RECEIVER), "receiver": (Stage.RECEIVER,) * 2}
 _BUILT_IN = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)
+# What a listed dyad takes besides its numbers. The arrays that grow by doubling are counted half full.
+_GRAPH_BYTES = 80
+_MARK_BYTES = 24
+_LOG_BYTES = 48
+_SCHEDULE_BYTES = 100
+_FEW_THREADS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +42,21 @@ class Program:
 
     @property
     def bytes_per_slot(self) -> int:
-        """For the history and two threads' views of it."""
-        return 100 + 24 * int((self.registers["scope"] == DYAD).sum()) + 16 * len(self.part_term)
+        """For the history with its log, and each thread's view of it and ledger."""
+        return self.bytes_per_copied_slot + _LOG_BYTES + thread_count() * (self._view_bytes + 32 * len(self.terms))
+
+    @property
+    def thread_advice(self) -> str:
+        return " Fewer threads (REMTIDE_THREADS) need less." if thread_count() > _FEW_THREADS else ""
+
+    @property
+    def bytes_per_copied_slot(self) -> int:
+        """For a history and one view of it, as each draw of a simulation has."""
+        return _GRAPH_BYTES + self._view_bytes
+
+    @property
+    def _view_bytes(self) -> int:
+        return _MARK_BYTES + 8 * (int((self.registers["scope"] == DYAD).sum()) + len(self.part_term))
 
     @property
     def rescans(self) -> bool:
@@ -63,9 +83,9 @@ def compile_model(model: Model, sampled: bool = False) -> Program:
     """With `sampled`, only given dyads will be read, so a dense term does not need all of them listed."""
     terms, events = model.terms, model.events
     dense = [term for term in terms if term.is_dense]
-    if sampled and not any(
-        factor.scaling == "std" and not factor.is_additive for term in dense for factor in term.factors
-    ):
+    factors_of_dense = (factor for term in dense for factor in term.factors)
+    can_be_sampled = not any(factor.scaling == "std" and not factor.is_additive for factor in factors_of_dense)
+    if sampled and can_be_sampled:
         dense = []
     lists_all = bool(dense) or model.risk.pairs is not None
     numbers: dict[tuple[Source, int], int] = {}
@@ -86,9 +106,11 @@ def compile_model(model: Model, sampled: bool = False) -> Program:
     if dense:
         dyads = model.risk.size(events) * (2 - events.directed)
         limits.require_memory(
-            dyads * (program.bytes_per_slot + 100.0),
+            dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
             f"{dense[0].label} does not split by sender and receiver, so all {dyads:,} dyads must be listed. That",
-            'Leave the term out, narrow risk_set, or sample with controls= (which cannot take it under "std").',
+            "Leave the term out, or list fewer dyads with risk_set=."
+            + " A static fit can also sample them with controls=." * (can_be_sampled and model.kind != "actor")
+            + program.thread_advice,
         )
     return program
 

@@ -17,7 +17,7 @@ from remtide.events.events import EVENT, joined
 from remtide.events.period import SEGMENT
 from remtide.support import limits
 from remtide.support.arrays import Array
-from remtide.support.parallel import stop_flag
+from remtide.support.parallel import stop_flag, thread_count
 from remtide.support.progress import track
 
 _NO_SEGMENTS = np.empty(0, SEGMENT)
@@ -104,7 +104,9 @@ class State:
             schedule=outside_changes(self.program, start, until),
         )
         listed = int((self.program.registers["scope"][history.schedule["register"]] == DYAD).sum())
-        return resized(history, int(self.program.setup["actors"][0]), max(self.slots, listed) + spare_slots + 64)
+        slots = max(self.slots, listed) + spare_slots + 64
+        self._require(float(slots * self.program.bytes_per_copied_slot), f"{slots:,} dyads")
+        return resized(history, int(self.program.setup["actors"][0]), slots)
 
     def _replay(self, records: Array, segments: Array, until: float) -> tuple["State", Array, Array]:
         start = min(records["time"][:1].min(initial=until), segments["begin"][:1].min(initial=until))
@@ -130,16 +132,18 @@ class State:
         log = history.log[: status["logged"]]
         return State(self.program, history._replace(log=log[:0].copy())), steps[: status["steps"]], log
 
-    def with_room(self, history: History) -> History:
+    def with_room(self, history: History, simulating: bool = False) -> History:
         """Grow whatever the kernel stopped for, or refuse if memory cannot hold it."""
-        status = history.status[0]
+        status, program = history.status[0], self.program
+        copies = thread_count() if simulating else 1  # the draws in other threads grow alike
         if status["wanted_log"] > len(history.log):
             size = 2 * int(status["wanted_log"])
-            self._require(status["logged"] * 2.0 * layout.CHANGE.itemsize, f"{status['logged']:,} changes")
+            self._require(copies * status["logged"] * 2.0 * layout.CHANGE.itemsize, f"{status['logged']:,} changes")
             history = history._replace(log=_longer(history.log, status["logged"], size))
         if status["wanted_slots"] > history.graph.ends.shape[1]:
             slots = int(status["wanted_slots"] + history.graph.used[0])
-            self._require(float(slots) * self.program.bytes_per_slot, f"{history.graph.used[0]:,} dyads")
+            each = program.bytes_per_copied_slot if simulating else program.bytes_per_slot
+            self._require(float(copies * slots * each), f"{history.graph.used[0]:,} dyads")
             history = resized(history, len(history.partners), slots)
         return history
 
@@ -147,8 +151,9 @@ class State:
         spreading = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.OVERLAP)
         terms = self.program.model.terms
         wide = [t.label for t in terms if any(getattr(f.dyad, "rule", None) in spreading for f in t.factors)]
-        cause = f" Each event changes many dyads of {wide[0]}; leave it out, or give it unique=True." if wide else ""
-        limits.require_memory(size, f"The history has reached {reached}, and going on", f"Fit a shorter period.{cause}")
+        cause = f" Or leave out {wide[0]}, of which each event changes many dyads." if wide else ""
+        way_out = f"Keep fewer events, with between() or top_actors().{cause}{self.program.thread_advice}"
+        limits.require_memory(size, f"The history has reached {reached}, and going on", way_out)
 
 
 def _longer(array: Array, used: int, size: int) -> Array:

@@ -22,7 +22,6 @@ from remtide.support.progress import track
 from remtide.support.writing import as_path, atomic, csv_text
 
 MOST_ROWS = 20_000_000_000
-_SMALLER = 'Use compact="dyad" or compact="unique", sample with controls=, shorten the period, or narrow risk_set'
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,25 @@ class Export:
     likelihood: Likelihood
     pieces: Iterator[Rows]
     rows: int  # read; a compact table keeps fewer
-    unique: bool = False
+    compact: str | None = None
+    sampled: bool = False
+
+    @property
+    def unique(self) -> bool:
+        return self.compact == "unique"
+
+    @property
+    def ways_to_shrink(self) -> str:
+        """Those that this model allows, and that are not in use already."""
+        model = self.likelihood.model
+        ways = ["Shorten the period"]
+        if self.sampled:
+            ways.append("ask for fewer controls")
+        elif model.kind != "actor":
+            ways.append("sample with controls=" + " in place of compact=" * bool(self.compact))
+        if _is_mergeable(model) and not (self.compact or self.sampled):
+            ways.append('merge rows with compact="dyad"')
+        return ", or ".join(ways) + "."
 
     @property
     def row_bytes(self) -> int:
@@ -48,7 +65,7 @@ class Export:
             limits.require_memory(
                 1.3 * self.rows * self.row_bytes,
                 f"A table of {self.rows:,} rows",
-                f"{_SMALLER}, or stream it to a file with export.",
+                f"Stream it to a file with export. {self.ways_to_shrink}",
             )
         return pl.concat(self.frames(), rechunk=False)
 
@@ -62,8 +79,12 @@ class Export:
             free = shutil.disk_usage(scratch.parent).free
             if size > free and not self.unique:
                 sizes = f"{limits.size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
-                raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {_SMALLER}.")
+                raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {self.ways_to_shrink}")
             return (_write_csv if suffix == ".csv" else _write_parquet)(self.frames(), scratch)
+
+
+def _is_mergeable(model: Model) -> bool:
+    return model.kind == "tie" and model.timing == "interval"
 
 
 def plan_export(model: Model, compact: str | bool | None, controls: int | None, seed: int | None) -> Export:
@@ -71,7 +92,7 @@ def plan_export(model: Model, compact: str | bool | None, controls: int | None, 
     if compact is not None:
         check_choice("compact", compact, ("dyad", "unique"))
     likelihood = whole_likelihood(model, sampled=True)
-    mergeable = model.kind == "tie" and model.timing == "interval"
+    mergeable = _is_mergeable(model)
     if controls is not None:
         if compact or model.kind == "actor":
             raise RemtideError(
@@ -89,16 +110,17 @@ def plan_export(model: Model, compact: str | bool | None, controls: int | None, 
         limits.require_memory(
             len(Candidates(model)) * 24.0 * (len(model.terms) + 12),
             "Merging every dyad's stretches",
-            "Sample with controls=.",
+            "Sample with controls= in place of compact=.",
         )
         export = Export(likelihood, merged_rows(likelihood), count_changed_rows(likelihood))
     else:
         export = Export(likelihood, all_rows(likelihood), count_rows(likelihood))
+    export = replace(export, compact=compact, sampled=controls is not None)
     if export.rows > MOST_ROWS:
         raise RemtideError(
-            f"The table would take {export.rows:,} rows to build; the limit is {MOST_ROWS:,}. {_SMALLER}."
+            f"The table would take {export.rows:,} rows to build; the limit is {MOST_ROWS:,}. {export.ways_to_shrink}"
         )
-    return replace(export, unique=compact == "unique")
+    return export
 
 
 def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
@@ -135,7 +157,7 @@ def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
         limits.require_memory(
             3.0 * sum(part.estimated_size() for part in parts),
             "Merging identical rows",
-            f"Few are identical. {_SMALLER}.",
+            "Few are identical, so stream the table to a file with export, and without compact=.",
         )
         frame = pl.concat(parts)
         keys = [name for name in frame.columns if name not in ("count", "log_exposure")]

@@ -17,7 +17,8 @@ from remtide.events.roster import RECEIVER, SENDER, Roster
 from remtide.events.strays import count_strays
 from remtide.events.times import moment
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, check_count, plural
+from remtide.support.errors import RemtideError, check_count, plural, printable
+from remtide.support.forking import refuse_forked
 
 EVENT = np.dtype([("time", "f8"), ("weight", "f8"), ("sender", "i4"), ("receiver", "i4"), ("type", "i4")], align=True)
 
@@ -91,6 +92,7 @@ class Events:
 
     def table(self) -> pl.DataFrame:
         """time, sender, receiver, and weight and type where the events have them."""
+        refuse_forked()
         records = self.records
         columns = [self.clock.stamps(records["time"]), *self.pair_names(records["sender"], records["receiver"])]
         if self.weighted:
@@ -109,6 +111,7 @@ class Events:
 
     def between(self, start: Any = None, end: Any = None) -> "Events":
         """Keep the events in [start, end), and make that the period in which the network was observed."""
+        refuse_forked()
         bounds = [
             None if value is None else moment(self.clock, value, name)
             for name, value in (("start", start), ("end", end))
@@ -163,6 +166,7 @@ class Events:
         return self._observed(replace(self.observation, intervals=listed), "outside the listed intervals")
 
     def _observed(self, observation: Observation, reason: str) -> "Events":
+        refuse_forked()
         inside = observation.includes(self.clock, self.records["time"])
         if not inside.any():
             raise RemtideError(f"No events lie in that time: all are {reason}. They run {self.span_in_words()}.")
@@ -170,6 +174,7 @@ class Events:
 
     def top_actors(self, n: int) -> "Events":
         """Keep the n actors who sent and received most, and the events among them."""
+        refuse_forked()
         check_count("The number of actors", n, 2)
         senders, receivers = self.records["sender"], self.records["receiver"]
         ends = np.concatenate([senders[senders != receivers], receivers[senders != receivers]])
@@ -230,7 +235,7 @@ class Events:
             lines.append(f"Each time stands for a whole tick of {self.clock.show_length(self.clock.resolution)}.")
         if self.observation:
             lines.append(self.observation.in_words())
-        return "\n".join([*lines, self.left_out_in_words(), *self.reading.notes])
+        return printable("\n".join([*lines, self.left_out_in_words(), *self.reading.notes]))
 
     def left_out_in_words(self) -> str:
         return self.reading.left_out_in_words()

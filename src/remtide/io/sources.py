@@ -22,7 +22,7 @@ from remtide.io.headers import Header, Sought, best_sheets
 from remtide.io.table import Table
 from remtide.support import limits
 from remtide.support.errors import RemtideError
-from remtide.support.parallel import refuse_forked
+from remtide.support.forking import refuse_forked
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _MOST_LAYERS = 4  # of archives within archives

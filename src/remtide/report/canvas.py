@@ -3,9 +3,10 @@
 import datetime as dt
 import io
 import math
+import os
 import textwrap
-import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from matplotlib import dates, figure, ticker
 from matplotlib.axes import Axes
 
 from remtide.events.clock import DAY, Clock
-from remtide.report.text import printable
+from remtide.report.fonts import add_fallbacks, legible
 from remtide.support.arrays import Array
+from remtide.support.errors import printable
+from remtide.support.writing import atomic
 
 # From Okabe and Ito's palette; they also differ in lightness, and so in grey.
 BLUE, ORANGE, INK, GREY = "#0072B2", "#E69F00", "#1a1a1a", "#8c8c8c"
@@ -23,11 +26,21 @@ BLUE, ORANGE, INK, GREY = "#0072B2", "#E69F00", "#1a1a1a", "#8c8c8c"
 class Figure(figure.Figure):
     """A matplotlib figure that a notebook shows without pyplot."""
 
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As in matplotlib, but a file appears whole or not at all."""
+        add_fallbacks(self)
+        if not isinstance(fname, str | os.PathLike):
+            super().savefig(fname, **options)
+            return
+        path = Path(fname)
+        if not (path.suffix or options.get("format")):
+            path = path.with_suffix(f".{self.canvas.get_default_filetype()}")
+        with atomic(path) as draft:
+            super().savefig(draft, **options)
+
     def png(self, dpi: int = 150) -> bytes:
         buffer = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+        self.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
         return buffer.getvalue()
 
     def _repr_png_(self) -> bytes:
@@ -53,7 +66,7 @@ def panels(count: int, height: float = 1.9, most_columns: int = 2, left: float =
 
 
 def label(text: str, width: int = 60) -> str:
-    return "\n".join(textwrap.wrap(printable(text), width, max_lines=2, placeholder="...") or [""])
+    return "\n".join(textwrap.wrap(legible(printable(text)), width, max_lines=2, placeholder="...") or [""])
 
 
 def title(axes: Axes, text: str) -> None:

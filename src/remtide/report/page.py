@@ -1,10 +1,9 @@
 """One self-contained HTML page: no script, no link, and users' text only ever escaped."""
 
 import base64
-import html
 from dataclasses import dataclass
 
-from remtide.report.text import Block, html_block, html_text
+from remtide.report.text import Block, escaped, html_block, html_text
 
 _STYLE = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: #fff; }
@@ -39,11 +38,10 @@ Item = Block | Picture | Code | list[str]
 def _item(item: Item) -> str:
     if isinstance(item, Picture):
         return (
-            f'<img alt="{html.escape(item.description)}" '
-            f'src="data:image/png;base64,{base64.b64encode(item.png).decode()}">'
+            f'<img alt="{escaped(item.description)}" src="data:image/png;base64,{base64.b64encode(item.png).decode()}">'
         )
     if isinstance(item, Code):
-        return f"<pre><code>{html.escape(item.text)}</code></pre>"
+        return f"<pre><code>{escaped(item.text)}</code></pre>"
     if isinstance(item, list):
         return "<ul>" + "".join(f"<li>{html_text(line)}</li>" for line in item) + "</ul>"
     return html_block(item)
@@ -51,14 +49,13 @@ def _item(item: Item) -> str:
 
 def page(title: str, sections: dict[str, list[Item]]) -> str:
     body = "\n".join(
-        f"<section><h2>{html.escape(name)}</h2>\n{''.join(map(_item, items))}</section>"
-        for name, items in sections.items()
+        f"<section><h2>{escaped(name)}</h2>\n{''.join(map(_item, items))}</section>" for name, items in sections.items()
     )
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; '
         "style-src 'unsafe-inline'\">\n"
-        f"<title>{html.escape(title)}</title><style>{_STYLE}</style></head>\n"
-        f"<body><h1>{html.escape(title)}</h1>\n{body}\n</body></html>\n"
+        f"<title>{escaped(title)}</title><style>{_STYLE}</style></head>\n"
+        f"<body><h1>{escaped(title)}</h1>\n{body}\n</body></html>\n"
     )

@@ -10,6 +10,8 @@ from typing import Any
 
 import polars as pl
 
+from remtide.support.errors import printable
+
 Block = str | pl.DataFrame
 
 
@@ -22,12 +24,7 @@ def cell(value: Any) -> str:
         return f"{value:.4g}" if abs(value) >= 1e-4 else f"{value:.1e}"
     if isinstance(value, dt.datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
-    return str(value)
-
-
-def printable(text: str) -> str:
-    """Control characters in users' text must not steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return printable(str(value))
 
 
 def _cells(table: pl.DataFrame) -> list[list[str]]:
@@ -40,12 +37,16 @@ def _cells(table: pl.DataFrame) -> list[list[str]]:
 
 
 def text_table(table: pl.DataFrame) -> str:
-    rows = [table.columns, *_cells(table)]
+    rows = [list(map(printable, table.columns)), *_cells(table)]
     widths = [max(len(row[at]) for row in rows) for at in range(table.width)]
     pads = [str.rjust if dtype.is_numeric() else str.ljust for dtype in table.dtypes]
     return "\n".join(
         "  ".join(pad(text, width) for pad, text, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
     )
+
+
+def escaped(text: str) -> str:
+    return html.escape(printable(text))
 
 
 def html_table(table: pl.DataFrame) -> str:
@@ -55,7 +56,7 @@ def html_table(table: pl.DataFrame) -> str:
         return (
             "<tr>"
             + "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
+                f'<{tag} style="text-align:{side}">{escaped(text)}</{tag}>'
                 for side, text in zip(sides, texts, strict=True)
             )
             + "</tr>"
@@ -73,7 +74,7 @@ def html_block(block: Block) -> str:
 
 def html_text(text: str) -> str:
     """Escaped, with dates and exponents kept from breaking at their hyphens."""
-    whole = re.sub(r"\d[\d.]*e?-[\d-]+", r'<span style="white-space:nowrap">\g<0></span>', html.escape(text))
+    whole = re.sub(r"\d[\d.]*e?-[\d-]+", r'<span style="white-space:nowrap">\g<0></span>', escaped(text))
     return whole.replace("\n", "<br>")
 
 

@@ -1,7 +1,10 @@
 """Simulating the observed period again under a fit, and comparing that with what happened."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,10 +18,15 @@ from remtide.events.period import observed_segments
 from remtide.simulation.bounds import Bound
 from remtide.simulation.scratch import require_calm
 from remtide.simulation.simulator import Draw, Simulator, even_times
+from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads
 
 _PILOT_DRAWS = 16
+_SUMMARISED_AT_ONCE = 50_000  # events and actors
+_LEAST_GROUPS = 4
+_SUMMARY_BYTES = 200  # for each event and actor
+_PATHS_AT_ONCE = 500_000
 DEGREE_QUANTILES = (0.5, 0.9, 1.0)
 STATISTICS = (
     "events",
@@ -133,10 +141,26 @@ def goodness_of_fit(
         simulator = _simulator(
             state, np.array([stretch.start]), np.array([stretch.end]), counts, feedback, stretch.likelihood.bias
         )
-        seeds = rng.integers(2**63, size=draws).tolist()
-        found = list(in_threads(lambda seed: simulator.draw(stretch.coef[None], caps, seed), seeds))  # noqa: B023
-        table = network_statistics(events, [observed, *(draw.records for draw in found)])
-        yield table[0], table[1:], sum(draw.stopped_in >= 0 for draw in found)
+        # Small draws are summarised together, which is faster, and large ones are dropped as soon as they have been.
+        together = max(_SUMMARISED_AT_ONCE // (len(observed) + len(events.roster)), 1)
+        groups = np.array_split(rng.integers(2**63, size=draws), min(max(draws // together, _LEAST_GROUPS), draws))
+        found = list(in_threads(partial(_summarised, events, simulator, stretch.coef[None], caps), groups))
+        simulated = np.concatenate([table for table, _ in found])
+        yield network_statistics(events, [observed])[0], simulated, sum(exploded for _, exploded in found)
+
+
+def _summarised(events: Events, simulator: Simulator, coefs: Array, caps: Array, seeds: Array) -> tuple[Array, int]:
+    """The statistics of some draws, and how many of them exploded."""
+    draws = [simulator.draw(coefs, caps, seed) for seed in seeds.tolist()]
+    return network_statistics(events, [draw.records for draw in draws]), sum(draw.stopped_in >= 0 for draw in draws)
+
+
+def _closed_paths(ties: Any) -> Array:
+    """Each actor's two-paths that a tie closes. Around a hub there are too many paths to hold all at once."""
+    paths = np.cumsum(ties @ ties.sum(axis=1))
+    cuts = np.unique([0, *np.searchsorted(paths, np.arange(_PATHS_AT_ONCE, paths[-1], _PATHS_AT_ONCE)), len(paths)])
+    blocks = (ties[first:last] for first, last in itertools.pairwise(cuts))
+    return np.concatenate([((block @ ties) * block).sum(axis=1) for block in blocks])
 
 
 def network_statistics(events: Events, histories: list[Array]) -> Array:
@@ -145,6 +169,7 @@ def network_statistics(events: Events, histories: list[Array]) -> Array:
 
     actors, count = len(events.roster), len(histories)
     sizes = np.array([len(records) for records in histories])
+    limits.require_memory(_SUMMARY_BYTES * float(sizes.sum() + count * actors), "Summarising a network", "")
     records, owner = joined(histories), np.repeat(np.arange(count), sizes)
     # The histories lie along the diagonal of one large network, so that each measure is one operation.
     senders, receivers = owner * actors + records["sender"], owner * actors + records["receiver"]
@@ -168,7 +193,7 @@ def network_statistics(events: Events, histories: list[Array]) -> Array:
         columns.append(1 - dyads / (sizes * (2 - events.directed)))
         ties = sparse.triu(ties, 1, "csr") + sparse.tril(ties, -1, "csr")
         two_paths = totals(ties @ ties.sum(axis=1)) - totals((ties * ties.T).sum(axis=1))
-        columns.append(totals(((ties @ ties) * ties).sum(axis=1)) / two_paths * one_mode)
+        columns.append(totals(_closed_paths(ties)) / two_paths * one_mode)
     waits = (
         pl.DataFrame({"owner": owner, "time": records["time"]})
         .group_by("owner")

@@ -13,12 +13,15 @@ from remtide.engine.views import make_view
 from remtide.events.events import EVENT
 from remtide.simulation.kernels.proposals import RUN, Proposals
 from remtide.simulation.kernels.running import run_events
+from remtide.support import limits
 from remtide.support.arrays import Array, within_runs
 from remtide.support.errors import RemtideError
-from remtide.support.parallel import stop_flag
+from remtide.support.parallel import stop_flag, thread_count
 
 UNLIMITED = 2**62
 _MARKS = 5000
+_PROPOSAL_BYTES = 32  # for each listed dyad
+_ACTOR_BYTES = 300
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,19 @@ class Simulator:
             history = state.with_room(history)
             history.status["logged"] = 0
         history.status["logged"] = 0
+        self._require_room_for_draws(history)
         return history._replace(trackers=history.trackers[:0]) if self.hold else history
+
+    def _require_room_for_draws(self, template: History) -> None:
+        """Each thread works on a copy of its own."""
+        program, slots = self.state.program, template.graph.ends.shape[1]
+        copies = slots * (program.bytes_per_copied_slot + _PROPOSAL_BYTES) + len(template.partners) * _ACTOR_BYTES
+        one_draw = copies + 2.0 * self.expected * EVENT.itemsize
+        limits.require_memory(
+            thread_count() * one_draw,
+            f"Simulating a network of {slots:,} listed dyads",
+            "Set REMTIDE_THREADS=1." if limits.fits_in_memory(one_draw) else "Fit fewer actors, with top_actors().",
+        )
 
     @cached_property
     def marks(self) -> Array:
@@ -99,7 +114,7 @@ class Simulator:
                 raise KeyboardInterrupt
             if made == len(history.events):
                 history = history._replace(events=_with_room(history.events, made, 2 * made))
-            history = self.state.with_room(history)
+            history = self.state.with_room(history, simulating=True)
         records, bounded = history.events[first:made], int(run["bounded"][0])
         if outcome == layout.DONE:
             return Draw(records, bounded)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import codegen, compiler, event, types
 
+from remtide.support.caching import cache_for
 from remtide.support.progress import notice
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -81,7 +82,9 @@ def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL."""
     # Numba's cache misses edits to a callee in another file, so the entry is named after all of them.
     function.__qualname__ += "_" + _fingerprint()
-    return cast(Function, numba.njit(cache=True, nogil=True, **_PLAIN)(function))
+    dispatcher = numba.njit(nogil=True, **_PLAIN)(function)
+    dispatcher._cache = cache_for(function)
+    return cast(Function, dispatcher)
 
 
 @functools.cache
@@ -97,7 +100,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.told and started.data["dispatcher"].py_func.__module__.startswith("remtide."):
             self.told = True
-            notice("compiling the engine for this machine. This happens once, and takes up to half a minute.")
+            notice("compiling the engine for this machine, which takes up to half a minute.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -2,9 +2,13 @@
 
 import difflib
 import numbers
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+# Control characters, and the marks that override, embed or isolate a direction of writing.
+_STEERING = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 
 
 class RemtideError(Exception):
@@ -18,6 +22,11 @@ def about(subject: str) -> Iterator[None]:
         yield
     except RemtideError as error:
         raise RemtideError(f"In {subject}: {error}") from None
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer a terminal, or turn round the figures that follow it."""
+    return re.sub(_STEERING, lambda match: ascii(match[0])[1:-1], text)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -1,8 +1,8 @@
 """Stated limits. Input past one is refused before any work is done."""
 
-import psutil
-
 from remtide.support.errors import RemtideError
+from remtide.support.memory import free_memory
+from remtide.support.progress import notice_once
 
 FORMULA_CHARACTERS = 20_000
 TERMS = 500
@@ -13,18 +13,27 @@ ACTORS = 10_000_000
 CUTS = 20_000_000
 TEXT_BYTES = 4 * 2**30
 
-
-def free_memory() -> float:
-    return float(psutil.virtual_memory().available)
+_NEGLIGIBLE_BYTES = 2e7
+_NOTABLE_BYTES = 2e9
 
 
 def size_in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):,.0f} MB"
 
 
+def is_negligible(size: float) -> bool:
+    return size <= _NEGLIGIBLE_BYTES
+
+
+def fits_in_memory(size: float) -> bool:
+    return is_negligible(size) or size <= free_memory()[0]
+
+
 def require_memory(size: float, what: str, way_out: str) -> None:
-    """Refuse work that needs more memory than is free."""
-    if size > 1e8 and size > (free := free_memory()):
-        raise RemtideError(
-            f"{what} would need about {size_in_words(size)} of memory, and {size_in_words(free)} is free. {way_out}"
-        )
+    """Refuse work that needs more memory than is free, and announce any that needs much."""
+    if not fits_in_memory(size):
+        free, where = free_memory()
+        needed = f"{what} would need about {size_in_words(size)} of memory"
+        raise RemtideError(f"{needed}, and {size_in_words(free)} is free {where}. {way_out}".strip())
+    if size > _NOTABLE_BYTES:
+        notice_once(f"{what} will take about {size / 1e9:,.0f} GB of memory.")

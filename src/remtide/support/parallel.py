@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _local = threading.local()
+_blas_is_set = threading.Lock()
 _NEVER = np.zeros(1, np.int64)
 
 
@@ -72,10 +73,6 @@ def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
     return function(item)
 
 
-def refuse_forked() -> None:
-    pass
-
-
 @functools.cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController()
@@ -83,6 +80,16 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread: its idle threads spin and starve ours, and the matrices are small."""
-    with _blas().limit(limits=1, user_api="blas"):
+    """Keep BLAS to one thread: its idle threads spin and starve ours, and the matrices are small.
+
+    The setting belongs to the whole process, and threadpoolctl lets only the thread that made it undo it. So of
+    concurrent fits one at a time sets and restores it, and the others leave it alone.
+    """
+    if not _blas_is_set.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _blas_is_set.release()

@@ -1,11 +1,14 @@
 """Notices and progress bars, always on standard error."""
 
+import functools
 import os
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
+
+from remtide.support.errors import printable
 
 Item = TypeVar("Item")
 
@@ -19,7 +22,12 @@ def _quiet() -> bool:
 
 def notice(message: str) -> None:
     if not _quiet():
-        print(f"remtide: {message}", file=sys.stderr, flush=True)
+        print(f"remtide: {printable(message)}", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def notice_once(message: str) -> None:
+    notice(message)
 
 
 def duration_in_words(seconds: float) -> str:

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
@@ -21,26 +21,98 @@ def as_path(path: object) -> Path:
     return Path(path).expanduser()
 
 
+class Replacement:
+    """Files that take the place of earlier ones all together, or not at all.
+
+    Each is first written beside its target, and not in a private folder, so it gets that folder's permissions.
+    """
+
+    def __init__(self) -> None:
+        self._drafts: dict[Path, Path | None] = {}
+        self._new_folders: list[Path] = []
+
+    def __enter__(self) -> "Replacement":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        try:
+            if failure is None:
+                self._commit()
+        finally:
+            for draft in filter(None, self._drafts.values()):
+                with suppress(OSError):
+                    draft.unlink()
+            for folder in self._new_folders:
+                with suppress(OSError):  # it stays if it has been filled
+                    folder.rmdir()
+
+    @contextmanager
+    def draft(self, path: str | os.PathLike[str]) -> Iterator[Path]:
+        """Yield the path at which to write what is to become this file."""
+        target = as_path(path).resolve()
+        draft = self._drafts[target] = _beside(target)
+        with _naming(target):
+            self._new_folders += [folder for folder in target.parents if not folder.exists()]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                raise IsADirectoryError("it is a folder")
+            yield draft
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+
+    def write(self, path: Path, content: bytes) -> None:
+        with self.draft(path) as draft:
+            draft.write_bytes(content)
+
+    def remove(self, path: Path) -> None:
+        """Take this file away with the rest, unless it has a draft."""
+        if path.is_file() and path.resolve() not in self._drafts:
+            self._drafts[path] = None
+
+    def _commit(self) -> None:
+        # Windows cannot move a file that another program has open, so all the old ones are first set aside.
+        # One file alone is replaced in a single step, and so is never missing.
+        moves = [(target, target, _beside(target)) for target in self._drafts if target.exists() and self._is_several]
+        spent = [aside for _, _, aside in moves]
+        moves += [(target, draft, target) for target, draft in self._drafts.items() if draft]
+        with ExitStack() as undo:
+            for target, source, destination in moves:
+                with _naming(target):
+                    os.replace(source, destination)
+                undo.callback(os.replace, destination, source)
+            undo.pop_all()
+        for aside in spent:
+            with suppress(OSError):
+                aside.unlink()
+
+    @property
+    def _is_several(self) -> bool:
+        return len(self._drafts) > 1 or None in self._drafts.values()
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
+
+
+@contextmanager
+def _naming(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pl.exceptions.ComputeError) as error:  # polars reports a full disk as either
+        why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        locked = " If another program has it open, close it." * (isinstance(error, PermissionError) and target.exists())
+        raise RemtideError(f"Cannot write {target}: {why}.{locked} Nothing was changed.") from error
+
+
 @contextmanager
 def atomic(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Path]:
     """Yield a scratch path, and move it to `path` once the block has finished."""
-    target = as_path(path).resolve()
     if not overwrite:
-        refuse_existing(target)
-    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    except OSError as error:
-        raise RemtideError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        if scratch.exists():
-            scratch.unlink()
+        refuse_existing(as_path(path))
+    with Replacement() as files, files.draft(path) as draft:
+        yield draft
 
 
 def refuse_existing(path: Path) -> None:
