@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import polars as pl
+
 from remtide.effects.catalogue import CATALOGUE
 from remtide.effects.columns import Combine, Factor, Stage, Term
 from remtide.effects.declaration import Effect, Use, memory_from
@@ -17,6 +19,7 @@ from remtide.events.clock import Length
 from remtide.events.events import Events
 from remtide.events.period import Period, modelled_period
 from remtide.events.risk import RiskSet, make_risk_set
+from remtide.io.names import as_names, respelled
 from remtide.support import limits
 from remtide.support.errors import RemtideError, about, check_choice, listing, suggestion
 
@@ -272,5 +275,6 @@ def _type_choices(events: Events, options: dict[str, Any]) -> list[tuple[str, in
         return [(name, code, True) for code, name in enumerate(events.types)]
     if split != "ignore":
         raise RemtideError("give type or consider_type, not both.")
-    check_choice("type", str(chosen), events.types)
-    return [(str(chosen), events.types.index(str(chosen)), False)]
+    name = respelled(as_names(pl.Series([str(chosen)])), pl.Series(events.types))[0]
+    check_choice("type", name, events.types)
+    return [(name, events.types.index(name), False)]
