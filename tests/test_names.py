@@ -28,6 +28,7 @@ def test_ids_that_an_empty_cell_turned_into_floats():
         ("2", "2.000000000000000000e+00"),
         ("-3", "-3.00"),
         ("100000", "1e+05"),
+        ("Ann Lee", "\ufeffAnn\u00a0Lee"),
         ("ann@example.org", "Ann Lee <ann@example.org>"),
         ("ann@example.org", '"Lee, Ann" <ann@example.org>'),
         ("ann@example.org", "Lee, Ann <ann@example.org>"),

@@ -12,7 +12,7 @@ from remtide.io.table import Table, folded, untitled
 from remtide.support.errors import RemtideError
 
 HEADER_ROWS = 50  # the header must be among these, comments aside
-COMMENT = r"^[#%]+(?: |$)"  # the space keeps "#python" an actor
+COMMENT = r"^(?:[#%]+(?: |$)|```)"  # the space keeps "#python" an actor; the backticks are Markdown's fence
 _LIKE_A_TIME = r"[+-]?\.?\d|\w\D*\d+\D+\d"
 
 Row = list[str]

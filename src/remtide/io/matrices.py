@@ -49,7 +49,7 @@ def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
     for receiver, column in zip(receivers, frame, strict=True):
         text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
         blank_diagonal = (senders == receiver) & is_missing(text)
-        listed = ~(text.str.contains(r"(?i)^(0([.,]0*)?|false)$") | blank_diagonal).fill_null(True)
+        listed = ~(text.str.contains(r"(?i)^(-?0+([.,]0*)?(e[+-]?\d+)?|false)$") | blank_diagonal).fill_null(True)
         cells = pl.DataFrame({"sender": senders, attribute: text}).filter(listed)
         parts.append(cells.with_columns(receiver=pl.lit(receiver)))
         rows.append(table.rows[listed.to_numpy()])

@@ -21,7 +21,8 @@ def as_names(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         return text
     typed = text.unique().drop_nulls()
-    names = revived(typed.str.strip_chars().str.normalize("NFC").replace("", None))
+    visible = typed.str.replace_all("[\u00a0\u2007\u202f]", " ").str.replace_all("[\u200b\ufeff]", "")
+    names = revived(visible.str.strip_chars().str.normalize("NFC").replace("", None))
     for pattern in _WITH_ADDRESS:
         names = names.str.replace(pattern, "$1")
     numbers = names.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -66,7 +67,8 @@ def as_lists(column: pl.Series, separator: str | None) -> pl.Series:
 def alike(names: pl.Series) -> str:
     """Those that differ only in case or in a mark at the end, in words."""
     names = names.cast(pl.String).drop_nulls().unique()
-    keyed = pl.DataFrame({"key": names.str.to_lowercase().str.replace(r"([\w\s])\W+$", "$1"), "name": names})
+    keys = names.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\w)\W+$", "$1")
+    keyed = pl.DataFrame({"key": keys, "name": names})
     return listing(keyed.filter(pl.col("key").is_duplicated()).sort("key", "name")["name"], 4)
 
 

@@ -32,7 +32,7 @@ def try_numbers(table: Table, name: str) -> pl.Series:
 
 def _local_numbers(table: Table, text: pl.Series) -> pl.Series:
     """Decimal commas and thousands separators, one convention for the whole column."""
-    text = text.str.replace("\u2212", "-").str.replace_all(r"(\d)[\s'\u2019](\d{3})\b", "$1$2")
+    text = text.str.normalize("NFKC").str.replace("\u2212", "-").str.replace_all(r"(\d)[\s'\u2019](\d{3})\b", "$1$2")
     readings = []
     for mark, point in ((",", "."), (".", ",")):
         grouped = text.str.contains(_GROUPED.format(mark=f"[{mark}]", point=f"[{point}]"))
