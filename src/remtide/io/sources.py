@@ -31,7 +31,7 @@ _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 # What macOS and Office leave beside a file.
 _COMPANION = r"(^|/)(\._|~\$|\.~lock|\.DS_Store|__MACOSX)"
 _NOT_DATA = rf"(?i){_COMPANION}|(^|/)(\.[^./]|read_?me|licen[cs]e)|(/|\.(md|pdf|docx?|html?))$"
-_BYTES_A_BYTE = 12  # the memory that reading takes, for each byte of a file
+_BYTES_A_BYTE = 6  # the memory that splitting it into cells takes, for each byte of a file
 _FAILURES = (
     OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError,
     pl.exceptions.PolarsError,

@@ -29,7 +29,7 @@ class Figure(figure.Figure):
     def savefig(self, fname: Any, **options: Any) -> None:
         """As in matplotlib, but a file appears whole or not at all."""
         add_fallbacks(self)
-        if not isinstance(fname, str | os.PathLike):
+        if not isinstance(fname, str | os.PathLike) or (os.path.exists(fname) and not os.path.isfile(fname)):
             super().savefig(fname, **options)
             return
         path = Path(fname)

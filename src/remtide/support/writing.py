@@ -54,8 +54,8 @@ class Replacement:
         with _naming(target):
             self._new_folders += [folder for folder in target.parents if not folder.exists()]
             target.parent.mkdir(parents=True, exist_ok=True)
-            if target.is_dir():
-                raise IsADirectoryError("it is a folder")
+            if target.exists() and not target.is_file():
+                raise OSError("it is a folder or a device")
             yield draft
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
