@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from remtide.events.events import Events, in_order, joined
+from remtide.events.filling import filled
 from remtide.events.observation import Observation, read_intervals
 from remtide.events.options import ReadOptions
 from remtide.events.period import Period
 from remtide.events.reading import Rows, merged_reading, read_rows, with_rows
 from remtide.events.roster import RECEIVER, SENDER, Roster
-from remtide.events.side_tables import filled, unknown_in_dyads, with_attributes
+from remtide.events.side_tables import unknown_in_dyads, with_attributes
 from remtide.events.times import moment
 from remtide.io.names import spelled_as
 from remtide.support.errors import RemtideError

@@ -11,7 +11,7 @@ import polars as pl
 from remtide.events.clock import Clock
 from remtide.events.times import times_on
 from remtide.io.headers import Sought
-from remtide.io.matrices import as_dyads, is_matrix, named_matrix
+from remtide.io.matrices import as_dyads, is_matrix
 from remtide.io.names import as_categories, as_names, refuse_open_quotes, respelled
 from remtide.io.numbers import is_missing, try_numbers
 from remtide.io.sources import Request, read_tables
@@ -39,30 +39,26 @@ def read_attributes(
     The actors' `names` tell which column of an actors table holds them, and whether a table of dyads is a matrix.
     """
     with about(f"the {kind} table"):
-        tables = (
-            _listed_dyads(source, options, names) if len(KEYS[kind]) == 2 else side_tables(source, KEYS[kind], options)
-        )
-        whole = stacked([_tidy(table, kind, clock, options.get("time_format"), names) for table in tables])
-    if kind == "risk_set":
-        return whole.drop(MATRIX, strict=False)
-    return whole
+        if "sender" in KEYS[kind] and names is not None:
+            tables = _listed_dyads(source, options, names)
+        else:
+            tables = side_tables(source, KEYS[kind], options)
+        return stacked([_tidy(table, kind, clock, options.get("time_format"), names) for table in tables])
 
 
-def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series | None) -> Iterator[Table]:
+def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> Iterator[Table]:
     """Tables of dyads, with any matrices as such tables. A mapping or the names of their files name several."""
-    if isinstance(source, dict) and all(
-        isinstance(each, str | os.PathLike) or len(getattr(each, "shape", ())) == 2 for each in source.values()
-    ):
-        named = list(source.items())
-    else:
-        named = [(None, source)]
-    for name, each in named:
-        if isinstance(each, np.ndarray) and names is not None:
-            each = named_matrix(each, pl.Series(options.get("listed_actors", ()), dtype=pl.String))
+    is_mapping = isinstance(source, dict) and all(map(_is_source, source.values()))
+    for name, each in source.items() if is_mapping else [(None, source)]:
         tables = list(side_tables(each, KEYS["dyads"], options))
         for table in tables:
             attribute = name or (Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX)
-            yield as_dyads(table, attribute, names) if names is not None and is_matrix(table) else table
+            yield as_dyads(table, attribute, names) if is_matrix(table) else table
+
+
+def _is_source(value: Any) -> bool:
+    """A file or a frame, as opposed to a column's values."""
+    return isinstance(value, str | os.PathLike) or len(getattr(value, "shape", ())) == 2
 
 
 def _actor_column(table: Table, names: pl.Series | None) -> str:

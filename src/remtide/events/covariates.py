@@ -8,6 +8,7 @@ import polars as pl
 from remtide.events.attributes import KEYS, attribute_names, find_attribute
 from remtide.events.clock import DAY, HOUR, month_numbers
 from remtide.events.events import Events
+from remtide.events.filling import UNKNOWN_LEVEL, UNKNOWN_NUMBER, is_unknown
 from remtide.events.observation import WEEKDAYS, weekday_numbers
 from remtide.events.period import observed_segments
 from remtide.events.roster import RECEIVER, SENDER
@@ -23,12 +24,6 @@ CALENDAR_LEVELS = {
 }
 
 
-TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
-# What missing="fill" writes. No table that was read holds an infinite number.
-UNKNOWN_NUMBER = np.inf
-UNKNOWN_LEVEL = "(unknown)"
-
-
 @dataclass(frozen=True)
 class Changes:
     """A value holds from its time on. Categories are coded by their position in `levels`."""
@@ -40,21 +35,13 @@ class Changes:
     levels: tuple[str, ...] = ()
 
 
-def _table(events: Events, kind: str) -> pl.DataFrame | None:
-    return getattr(events, TABLE_FIELDS[kind])
-
-
-def is_unknown(column: str) -> pl.Expr:
-    return pl.col(column).cast(pl.String).is_in(["NA", "N/A", "#N/A", "NaN", "NULL"]).fill_null(True)
-
-
 def has_attribute(events: Events, kind: str, name: str) -> bool:
-    return find_attribute(name, attribute_names(_table(events, kind), kind)) is not None
+    return find_attribute(name, attribute_names(events.tables.get(kind), kind)) is not None
 
 
 def changes(events: Events, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
     """An attribute's changes in time order. Calendar series are made for [start, end] only."""
-    table = _table(events, kind)
+    table = events.tables.get(kind)
     known = attribute_names(table, kind)
     column = find_attribute(name, known)
     if column is None and kind == "context" and name in CALENDAR_LEVELS:

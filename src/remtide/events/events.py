@@ -21,6 +21,7 @@ from remtide.support.errors import RemtideError, check_count, plural, printable
 from remtide.support.forking import refuse_forked
 
 EVENT = np.dtype([("time", "f8"), ("weight", "f8"), ("sender", "i4"), ("receiver", "i4"), ("type", "i4")], align=True)
+_TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
 
 
 def joined(parts: list[Array]) -> Array:
@@ -89,6 +90,15 @@ class Events:
     def left_out(self) -> dict[str, int]:
         """How many rows were left out, by reason."""
         return dict(self.reading.left_out)
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The attribute tables that there are, by the option that takes them."""
+        return {kind: table for kind, name in _TABLE_FIELDS.items() if (table := getattr(self, name)) is not None}
+
+    def with_table(self, kind: str, table: pl.DataFrame) -> "Events":
+        changed: dict[str, Any] = {_TABLE_FIELDS[kind]: table}
+        return replace(self, **changed)
 
     def table(self) -> pl.DataFrame:
         """time, sender, receiver, and weight and type where the events have them."""

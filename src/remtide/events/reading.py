@@ -8,9 +8,10 @@ import polars as pl
 
 from remtide.events.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Length
 from remtide.events.events import EVENT, Events, Reading
+from remtide.events.filling import filled
 from remtide.events.options import NEEDED_ROLES, ReadOptions, taking
 from remtide.events.roster import RECEIVER, SENDER, Roster
-from remtide.events.side_tables import filled, table_notes, with_attributes, with_listed_actors
+from remtide.events.side_tables import table_notes, with_attributes, with_listed_actors
 from remtide.events.times import clock_of
 from remtide.io.dates import AmbiguousDates
 from remtide.io.names import as_categories, as_lists, as_names, doubts_about, refuse_open_quotes

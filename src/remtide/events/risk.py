@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.events.attributes import attribute_names, read_attributes
+from remtide.events.attributes import MATRIX, attribute_names, read_attributes
 from remtide.events.events import Events
 from remtide.events.roster import RECEIVER, SENDER
 from remtide.events.spells import Spells
@@ -133,7 +133,7 @@ def _read_spells(events: Events, source: Any, since: float) -> Spells:
     if isinstance(source, list) and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in source):
         source = {"sender": [pair[0] for pair in source], "receiver": [pair[1] for pair in source]}
     table = read_attributes(source, "risk_set", events.clock, events.reading.options, events.roster.names)
-    if unused := attribute_names(table, "risk_set"):
+    if unused := [name for name in attribute_names(table, "risk_set") if name != MATRIX]:
         notice(f"every row of risk_set puts its dyad at risk; its columns {listing(unused)} are not used.")
     senders = events.roster.require(table["sender"], SENDER, "risk_set")
     receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import zoneinfo
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -72,33 +71,23 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 
 def _from_arrow(table: Any) -> pl.DataFrame:
+    return pl.DataFrame([_arrow_column(table.select([at])).alias(name) for at, name in enumerate(table.column_names)])
+
+
+def _arrow_column(alone: Any) -> pl.Series:
+    """Of a table of one column. polars by itself would lose a category's order, and take periods for numbers."""
     from pyarrow import compute, types
 
-    columns = []
-    for position, field in enumerate(table.schema):
-        column, kind = table.column(position), field.type
-        if "pandas.period" in str(kind) or b"pandas.period" in (field.metadata or {}).values():
-            import pandas
-
-            periods = table.select([position]).to_pandas(ignore_metadata=True).iloc[:, 0]
-            columns.append(_from_pandas(field.name, pandas.Series(periods)))
-            continue
-        if types.is_dictionary(kind):
-            levels = column.combine_chunks().dictionary if kind.ordered and len(column) else None
-            column, kind = column.cast(kind.value_type), kind.value_type
-            if levels is not None and not (
-                types.is_temporal(kind) or types.is_integer(kind) or types.is_floating(kind)
-            ):
-                columns.append(
-                    pl.Series(field.name, column).cast(pl.String).cast(pl.Enum(pl.Series(levels).cast(pl.String)))
-                )
-                continue
-        if types.is_timestamp(kind) and kind.tz and not _has_name(kind.tz):
-            column = compute.strftime(column, "%Y-%m-%d %H:%M:%S%z")
-        columns.append(pl.Series(field.name, column))
-    return pl.DataFrame(columns)
-
-
-def _has_name(zone: str) -> bool:
-    """polars knows only named zones and whole hours, so other offsets go on as text."""
-    return bool(re.fullmatch(r"[+-](0\d|1[0-2]):00", zone)) or (zone[0] not in "+-" and bool(zoneinfo.ZoneInfo(zone)))
+    field, column = alone.field(0), alone.column(0)
+    if "pandas.period" in str(field.type) or b"pandas.period" in (field.metadata or {}).values():
+        return _from_pandas(field.name, alone.to_pandas(ignore_metadata=True).iloc[:, 0])
+    if types.is_dictionary(field.type):
+        levels = column.combine_chunks().dictionary
+        column = column.cast(field.type.value_type)
+        if field.type.ordered and not types.is_primitive(column.type):
+            return pl.Series(column).cast(pl.String).cast(pl.Enum(pl.Series(levels).cast(pl.String)))
+    # polars knows only named zones and whole hours, so other offsets go on as text.
+    zone = (column.type.tz if types.is_timestamp(column.type) else None) or ""
+    if zone.startswith(("+", "-")) and not re.fullmatch(r"[+-](0\d|1[0-2]):00", zone):
+        column = compute.strftime(column, "%Y-%m-%d %H:%M:%S%z")
+    return pl.Series(column)

@@ -1,6 +1,7 @@
 """An adjacency matrix as a list of dyads."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,6 @@ import polars as pl
 from remtide.io.names import as_names, respelled
 from remtide.io.numbers import is_missing
 from remtide.io.table import USUAL_COLUMNS, Table
-from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 
@@ -16,14 +16,18 @@ def is_matrix(table: Table) -> bool:
     return not (table.find(USUAL_COLUMNS["sender"]) or table.find(USUAL_COLUMNS["receiver"]))
 
 
-def named_matrix(values: Array, actors: pl.Series) -> pl.DataFrame:
+def with_arrays_named(source: Any, actors: pl.Series) -> Any:
     """An array has no names, so it must have a row and a column for each of these actors, in their order."""
-    if values.shape != (len(actors),) * 2:
+    if isinstance(source, dict):
+        return {name: with_arrays_named(each, actors) for name, each in source.items()}
+    if not isinstance(source, np.ndarray) or source.ndim != 2:
+        return source
+    if source.shape != (len(actors),) * 2:
         raise RemtideError(
             "An array needs an actors table with one row for each of its rows, in the same order. "
             "Or give a data frame with the actors' names as its index and its columns."
         )
-    return pl.DataFrame(values, schema=actors.to_list(), orient="row")
+    return pl.DataFrame(source, schema=actors.to_list(), orient="row")
 
 
 def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
