@@ -71,6 +71,7 @@ HEADED = {
     "prose with the same words": "# mail from sender to receiver at some time\ntime,from,to\n" + BODY.format(","),
     "a long licence": '# it\'s "free", and so on\n' * 80 + "time;from;to\n" + BODY.format(";"),
     "comments among the rows": "time,from,to\n10,ann,bo\n# 15,x,y\n20,bo,cy\n35,cy,ann\n% the end, at last, now, yes\n",
+    "spaces under a title with other marks": "Mail, all; folders\n\ntime from to\n" + BODY.format(" "),
     "aligned": " time  from   to\n   10  ann\t bo\n   20  bo     cy  \n   35  cy     ann\n",
     "R with spaces": '"time" "from" "to"\n"1" 10 "ann" "bo"\n"2" 20 "bo" "cy"\n"3" 35 "cy" "ann"\n',
     "row numbers under a mark": "#,time,from,to,note\n1,10,ann,bo,\n2,20,bo,cy,\n3,35,cy,ann,\n",

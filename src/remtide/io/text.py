@@ -100,13 +100,15 @@ class _Layout:
             raise RemtideError(f"{name} holds only comments." if text.strip() else f"{name} is empty.")
         separator = options.separator if options.binding else None
         if separator is None:
-            # Spaces are commoner in text than between cells. A header without any rules them out.
-            spaced = " " in lines[0] or not sought.matches(re.split(f"[{_SEPARATORS}]", lines[0]))
-            candidates = _SEPARATORS + " " * spaced + (options.separator or "")
-            dialect = clevercsv.Detector().detect("\n".join(lines), candidates, method="consistency")
-            if dialect is None:
+            dialect = clevercsv.Detector().detect(
+                "\n".join(lines), _SEPARATORS + (options.separator or ""), method="consistency"
+            )
+            if dialect is None and set(lines[-1]) & set(_SEPARATORS):
                 raise RemtideError(f"Cannot tell what separates the cells of {name}. Say it with separator=.")
-            separator = dialect.delimiter or _NO_SEPARATOR
+            separator = (dialect and dialect.delimiter) or _NO_SEPARATOR
+            # Rows that nothing else separates have spaces between their cells, unless the header is one name.
+            if 2 * sum(separator in line for line in lines) < len(lines) and not sought.matches(lines[:1]):
+                separator = " "
         width = max(len(line.split(separator.strip(" ") or None)) for line in lines)
         mark = re.escape(separator)
         return _Layout(separator, width, bool(re.search(rf'"[^"\n{mark}]*"{mark}"[^"\n{mark}]*"', sample)))
