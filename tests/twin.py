@@ -1,6 +1,7 @@
 """A slow, obvious twin of the engine: dense matrices, computed from the definitions at every moment."""
 
 import ast
+import functools
 import itertools
 import math
 from dataclasses import dataclass, field
@@ -65,10 +66,8 @@ class Twin:
             }[name]
         if name.startswith("ps"):
             last = [event[1:3] for event in self.past(time, memory.get("type")) if event[0] == self.latest(time)]
-            return (
-                np.array([[any(self.shift(name, i, j, *pair) for pair in last) for j in range(n)] for i in range(n)])
-                * 1.0
-            )
+            i, j = np.indices((n, n))
+            return 1.0 * functools.reduce(np.logical_or, (self.shift(name, i, j, *pair) for pair in last), ones < 0)
         if name.startswith(("recency", "rrank")):
             return self.recency(name, self.last_times(time, memory.get("type")), self.latest(time), unit) * ones
         w = self.weights(time, **memory)
@@ -97,28 +96,30 @@ class Twin:
                 value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
             )
         w = (w > 0) * 1.0 if unique or name == "spUnique" else w
-        return np.array([[self.closure(name, w, i, j) for j in range(n)] for i in range(n)]) * 1.0
+        return self.closure(name, w)
 
     def shift(self, name, i, j, a, b):
+        """Whether each candidate (i, j) follows the event (a, b) in this way."""
         if not self.directed:
-            return len({i, j} & {a, b}) == {"psABAB": 2, "psABAY": 1}[name]
+            shared = 1 * ((i == a) | (i == b)) + ((j == a) | (j == b))
+            return shared == {"psABAB": 2, "psABAY": 1}[name]
         return {
-            "psABAB": (i, j) == (a, b),
-            "psABBA": (i, j) == (b, a),
-            "psABBY": i == b and j != a,
-            "psABXA": j == a and i != b,
-            "psABXB": j == b and i != a,
-            "psABAY": i == a and j != b,
-            "psABXY": not {i, j} & {a, b},
-            "psABA": i == a,
-            "psABB": i == b,
-            "psABX": i not in (a, b),
-        }[name]
+            "psABAB": lambda: (i == a) & (j == b),
+            "psABBA": lambda: (i == b) & (j == a),
+            "psABBY": lambda: (i == b) & (j != a),
+            "psABXA": lambda: (j == a) & (i != b),
+            "psABXB": lambda: (j == b) & (i != a),
+            "psABAY": lambda: (i == a) & (j != b),
+            "psABXY": lambda: (i != a) & (i != b) & (j != a) & (j != b),
+            "psABA": lambda: i == a,
+            "psABB": lambda: i == b,
+            "psABX": lambda: (i != a) & (i != b),
+        }[name]()
 
     def recency(self, name, last, latest, unit):
         if name.startswith("rrank"):
             last = last if name == "rrankSend" else last.T
-            return (last > -np.inf) / (1 + (last[:, None, :] > last[:, :, None]).sum(axis=2))
+            return (last > -np.inf) / np.array([1 + np.searchsorted(np.sort(-row), -row) for row in last])
         if name != "recencyContinue":
             last = last.max(axis=1 if name.startswith("recencySend") else 0)
             last = last[:, None] if name.endswith("Sender") else last[None, :]
@@ -128,12 +129,20 @@ class Twin:
             else 0
         )
 
-    def closure(self, name, w, i, j):
-        others = [h for h in range(self.actors) if h not in (i, j)]
+    def closure(self, name, w):
+        """Sums over third actors, and for four-cycles over fourth ones, who are neither i nor j."""
+        w, total = w * (1 - np.eye(self.actors)), np.zeros((self.actors, self.actors))
         if name == "fourCycle":
-            return sum(min(w[i, h], w[k, h], w[k, j]) for h in others for k in others)
-        legs = {"itp": (w.T, w.T), "osp": (w, w.T), "isp": (w.T, w)}.get(name, (w, w))
-        return sum(min(legs[0][i, h], legs[1][h, j]) for h in others) if i != j else 0
+            for k, h in np.argwhere(w):
+                senders, receivers = (np.flatnonzero(ties) for ties in (w[:, h], w[k]))
+                senders, receivers = senders[senders != k], receivers[receivers != h]
+                total[np.ix_(senders, receivers)] += np.minimum.outer(w[senders, h], w[k, receivers]).clip(max=w[k, h])
+            return total
+        first, second = {"itp": (w.T, w.T), "osp": (w, w.T), "isp": (w.T, w)}.get(name, (w, w))
+        for h in range(self.actors):
+            senders, receivers = np.flatnonzero(first[:, h]), np.flatnonzero(second[h])
+            total[np.ix_(senders, receivers)] += np.minimum.outer(first[senders, h], second[h, receivers])
+        return total * (1 - np.eye(self.actors))
 
     def factor(self, text, time, layer, layers, among):
         call = ast.parse(text.strip(), mode="eval").body

@@ -99,6 +99,11 @@ class Likelihood:
         with self._lock:
             self._idle.append((me, reader))
 
+    def branches_taken(self) -> dict[str, int]:
+        """How often so far the total rate was adjusted, summed afresh, and summed dyad by dyad."""
+        counts = sum((reader.sums.branches for _, reader in self._idle), np.zeros(3, int))
+        return dict(zip(("adjusted", "rescanned", "enumerated"), counts.tolist(), strict=True))
+
     def _measure(self, span: tuple[int, int]) -> None:
         with self.reader() as reader:
             measure_steps(reader.view, self.timeline, *span)

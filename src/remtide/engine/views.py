@@ -65,7 +65,16 @@ def make_sums(view: View) -> Sums:
         chosen = [0, *of_actors, *of_dyads]
         row[: len(chosen)], row[-2], row[-1] = chosen, len(chosen), 1 + len(of_actors)
     moments = np.zeros((ENUMERATED + 1, parts, parts))
-    return Sums(moments, np.zeros_like(view.bias), np.zeros(2), np.zeros(3), rows, np.ones(1, bool), NO_LEDGER)
+    return Sums(
+        moments,
+        np.zeros_like(view.bias),
+        np.zeros(2),
+        np.zeros(3),
+        rows,
+        np.ones(1, bool),
+        NO_LEDGER,
+        np.zeros(3, np.int64),
+    )
 
 
 def make_ledger(actors: int, slots: int, terms: int) -> Ledger:

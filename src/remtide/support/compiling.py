@@ -2,105 +2,109 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from enum import EnumType
 from pathlib import Path
-from types import SimpleNamespace
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, event, types
+from numba.core import event
 
-from remtide.support.caching import cache_for
-from remtide.support.progress import notice
+from remtide.support import numba_internals
+from remtide.support.progress import notice_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they can do without reference counts, which would cost more than their work.
-_PLAIN = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract"}}
+# For developers: compile with plain `njit` and check every index. It is several times slower.
+CHECKED = bool(os.environ.get("REMTIDE_CHECKED_KERNELS"))
+
+_ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}}
+_REORDERED = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
 
-class _SourceOnly(codegen.JITCodeLibrary):
-    """A helper's LLVM code, left as it is until a kernel takes it in.
-
-    Numba would optimise it and make machine code of it, and do so again for every function above it,
-    which quadruples the first run's wait.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-    @property
-    def codegen(self) -> Any:
-        return SimpleNamespace(set_env=lambda name, env: None)
-
-
-class _HelperCompiler(compiler.Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _SourceOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
-
-
-def _compiled_once(function: Function, **options: Any) -> Function:
-    """One version for all whole numbers, where Numba would make one for each width and each constant."""
-    dispatcher = numba.njit(**{**_PLAIN, **options}, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)(function)
-    resolve = dispatcher.get_call_template
-
-    def widened(kind: Any) -> Any:
-        return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
-
-    dispatcher.get_call_template = lambda arguments, named: resolve(tuple(map(widened, arguments)), named)
-    return cast(Function, dispatcher)
+def _helper(function: Function, **options: Any) -> Function:
+    if CHECKED:
+        return cast(Function, numba.njit(boundscheck=True, error_model="numpy")(function))
+    return cast(Function, numba_internals.compiled_helper(function, **options))
 
 
 def helper(function: Function) -> Function:
     """A function that only kernels call."""
-    return _compiled_once(function)
+    return _helper(function, **_ARITHMETIC)
 
 
 def inline(function: Function) -> Function:
     """A helper that is too small to be worth a call."""
-    return _compiled_once(function, forceinline=True)
-
-
-def slicing(function: Function) -> Function:
-    """A helper that returns part of an array, which without reference counts only pasted-in code may do."""
-    return cast(Function, numba.njit(inline="always")(function))
+    return _helper(function, **_ARITHMETIC, forceinline=True)
 
 
 def summing(function: Function) -> Function:
     """A helper whose sums may be reordered, so that they vectorise."""
-    return _compiled_once(function, fastmath={"contract", "reassoc", "nsz"})
+    return _helper(function, **_REORDERED)
+
+
+def slicing(function: Function) -> Function:
+    """A helper that returns part of an array, which without reference counts only pasted-in code may do."""
+    return _helper(function) if CHECKED else cast(Function, numba.njit(inline="always")(function))
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL."""
-    # Numba's cache misses edits to a callee in another file, so the entry is named after all of them.
-    function.__qualname__ += "_" + _fingerprint()
-    dispatcher = numba.njit(nogil=True, **_PLAIN)(function)
-    dispatcher._cache = cache_for(function)
+    if CHECKED:
+        return cast(Function, numba.njit(boundscheck=True, error_model="numpy", nogil=True)(function))
+    dispatcher = numba.njit(nogil=True, **_ARITHMETIC, **numba_internals.LEAN)(function)
+    numba_internals.keep_on_disk(dispatcher, functools.cache(lambda: fingerprint(dispatcher)))
     return cast(Function, dispatcher)
 
 
-@functools.cache
-def _fingerprint() -> str:
-    package = Path(__file__).parent.parent
-    sources = [package / "effects/columns.py", Path(__file__), *sorted(package.glob("*/kernels/*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
+# A kernel calls this on each named tuple of arrays that it hands to helpers. The fields read as before.
+by_reference: Any = _helper(lambda arrays: arrays) if CHECKED else numba_internals.by_reference
+
+
+def fingerprint(compiled: Any) -> str:
+    """A hash of all that goes into a kernel: its code, that of every helper below it, and each constant they name.
+
+    Numba itself looks only at the kernel's own file.
+    """
+    digest = hashlib.sha256(Path(__file__).read_bytes() + Path(numba_internals.__file__).read_bytes())
+    for ingredient in _ingredients(compiled, set()):
+        digest.update(ingredient.encode())
+    return digest.hexdigest()
+
+
+def _ingredients(value: Any, visited: set[FunctionType], names: tuple[str, ...] = ()) -> Iterator[str]:
+    """`names` are those that the code which uses this value mentions, among them its attributes."""
+    if isinstance(function := getattr(value, "py_func", None), FunctionType):
+        if function not in visited:
+            visited.add(function)
+            yield str(sorted(value.targetoptions.get("fastmath", ())))
+            yield from _ingredients_of_code(function.__code__, function.__globals__, visited)
+    elif isinstance(value, ModuleType) and value.__name__.startswith("remtide"):
+        for name in names:
+            yield from _ingredients(getattr(value, name, None), visited)
+    elif isinstance(value, EnumType):
+        yield repr(list(value))
+    elif not callable(value) and not isinstance(value, ModuleType):
+        yield repr(value)
+
+
+def _ingredients_of_code(code: CodeType, namespace: dict[str, Any], visited: set[FunctionType]) -> Iterator[str]:
+    yield repr((code.co_code, code.co_names))
+    for constant in code.co_consts:
+        yield from (
+            _ingredients_of_code(constant, namespace, visited) if isinstance(constant, CodeType) else [repr(constant)]
+        )
+    for name in code.co_names:
+        if name in namespace:
+            yield from _ingredients(namespace[name], visited, code.co_names)
 
 
 class _CompileNotice(event.Listener):
-    told = False
-
     def on_start(self, started: Any) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("remtide."):
-            self.told = True
-            notice("compiling the engine for this machine, which takes up to half a minute.")
+        if started.data["dispatcher"].py_func.__module__.startswith("remtide."):
+            notice_once("compiling the engine for this machine, which takes up to half a minute.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -7,11 +7,10 @@ import numpy as np
 from remtide.effects.columns import Rule
 from remtide.engine.kernels.graph import slot_for
 from remtide.engine.kernels.layout import ACTOR, DONE, DYAD, EPOCH, NEEDS_ROOM, PAUSED, History
-from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.rules import counts_for, mark_time_point, rank_first, start_epoch, strengthen, tally, write
 from remtide.events.clock import TICK_SLACK
 from remtide.support.arrays import Array
-from remtide.support.compiling import helper, inline, kernel
+from remtide.support.compiling import by_reference, helper, inline, kernel
 
 ROUNDING = 2.3e-16  # times this close, relative to their size, are the same time
 _CHANGES_A_CALL = 1_000_000  # so that Ctrl-C is heard

@@ -8,12 +8,11 @@ from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp, rescale
 from remtide.engine.kernels.layout import BLOCK, LOG_RATE, RECEIVER, SENDER, View
 from remtide.engine.kernels.parts import constant_of, dyad_log_weight, read_row, refresh_stale, set_coef
-from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.sums import CHANGE, ROW, Sums, add_actor, add_pairing, bring_up_to_date, row_moments
 from remtide.engine.kernels.values import set_layer
 from remtide.engine.kernels.walk import Timeline, add_as_terms, go_to
 from remtide.support.arrays import Array
-from remtide.support.compiling import inline, kernel
+from remtide.support.compiling import by_reference, inline, kernel
 
 
 class Margins(NamedTuple):

@@ -35,6 +35,7 @@ from remtide.support.compiling import helper, inline
 # Matrices after those of the senders and the receivers, and the columns of `rows`.
 TOTAL, CHANGE, ROW, ENUMERATED = 2, 3, 4, 5
 BOTH, ONLY_SENDERS, ONLY_RECEIVERS = 2, 3, 4
+ADJUSTING, RESCANNING, ENUMERATING = range(3)
 # A sum is trusted while all that went through it is under this multiple of it: a relative error of 1e-9.
 _TRUST = 1e7
 _CALL_COST = 60  # of starting on a row, in dyads
@@ -48,6 +49,7 @@ class Sums(NamedTuple):
     rows: Array  # which parts take part in a sum, ending in their number and that of the actors' parts
     second: Array  # [whether second moments are wanted]
     ledger: Ledger
+    branches: Array  # [ADJUSTING, RESCANNING or ENUMERATING]: how often each way of summing has been taken
 
 
 @inline
@@ -285,6 +287,7 @@ def bring_up_to_date(v: View, s: Sums, afresh: bool) -> None:
         for which in range(2 + whole):
             afresh |= not trusted(s.moments[which, 0, 0], s.traffic[which])
     clear_dirty(v)
+    s.branches[RESCANNING if afresh else ADJUSTING] += 1
     if afresh:
         close_books(v, s)
         rescan(v, s)
@@ -294,6 +297,7 @@ def bring_up_to_date(v: View, s: Sums, afresh: bool) -> None:
 def enumerate_dyads(v: View, s: Sums, focus: int) -> float:
     """Set ENUMERATED to the moments over every dyad, or over those of sender `focus`. Returns their log scale."""
     actors, out, shift = v.setup[0].actors, s.moments[ENUMERATED], -1e300
+    s.branches[ENUMERATING] += 1
     rescale(out, 0.0)
     for sender in range(max(focus, 0), actors if focus < 0 else focus + 1):
         own = actor_log_weight(v, v.coef, SENDER, sender) if focus < 0 else 0.0

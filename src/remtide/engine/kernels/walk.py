@@ -22,7 +22,6 @@ from remtide.engine.kernels.parts import (
     set_coef,
     stage_level,
 )
-from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.sums import (
     ENUMERATED,
@@ -37,7 +36,7 @@ from remtide.engine.kernels.sums import (
 )
 from remtide.engine.kernels.values import read_term, register_of, set_clock, set_layer, set_spread
 from remtide.support.arrays import Array
-from remtide.support.compiling import helper, kernel
+from remtide.support.compiling import by_reference, helper, kernel
 
 
 class Timeline(NamedTuple):

@@ -6,13 +6,12 @@ from remtide.effects.columns import Stage
 from remtide.engine.kernels.history import ROUNDING, catch_up, next_change, tick_at
 from remtide.engine.kernels.layout import BLOCK, DONE, EXPLODED, LOG_RATE, NEEDS_ROOM, PAUSED, SENDER, History, View
 from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, read_row, refresh_dirty, refresh_stale, seek
-from remtide.engine.kernels.references import by_reference
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_clock, set_spread
 from remtide.simulation.kernels.chance import pick, uniform
 from remtide.simulation.kernels.proposals import Proposals, levels, propose, update_bounds
 from remtide.support.arrays import Array
-from remtide.support.compiling import helper, inline, kernel
+from remtide.support.compiling import by_reference, helper, inline, kernel
 
 _WORK_A_CALL = 30_000_000  # dyads; so that Ctrl-C is heard
 _RACING_EVENTS = 500

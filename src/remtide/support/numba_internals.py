@@ -1,0 +1,170 @@
+"""Everything that rests on Numba's internals, which is why its version is bounded.
+
+| piece | what it buys |
+| --- | --- |
+| `LEAN` | Kernels run without reference counts, which would cost more than their work. |
+| `compiled_helper` | Helpers are optimised only inside their kernel, which cuts compiling to a third. |
+| `by_reference` | A tuple of arrays is passed by address, and not as some 170 words a call. |
+| `keep_on_disk` | The cache notices edits in other files, survives damage, and is not needed in order to run. |
+
+Kernels give the same results with none of these. CI checks that they do, by running their tests with
+REMTIDE_CHECKED_KERNELS=1, under which `compiling` uses plain `numba.njit` with bounds checks.
+"""
+
+import pickle
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import caching, cgutils, codegen, compiler, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+
+from remtide.support.progress import notice_once
+
+LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
+_HOW_TO_KEEP = "To keep it, set NUMBA_CACHE_DIR to a folder that can be written to."
+
+
+def compiled_helper(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(**LEAN, **options, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)(function)
+    resolve = dispatcher.get_call_template
+
+    def widened(kind: Any) -> Any:
+        """Numba would make a version for each width of integer, and for each constant."""
+        return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+
+    dispatcher.get_call_template = lambda arguments, named: resolve(tuple(map(widened, arguments)), named)
+    return dispatcher
+
+
+class _SourceOnly(codegen.JITCodeLibrary):
+    """A helper's LLVM code, left as it is until a kernel takes it in.
+
+    Numba would optimise it and make machine code of it, and do so again for every function above it,
+    which quadruples the first run's wait.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _SourceOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+@intrinsic
+def by_reference(typing_context: Any, target: Any) -> Any:
+    """The tuple's address, valid until the calling kernel returns. Its fields read as before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = cgutils.alloca_once_value(builder, arguments[0])
+        # An empty instruction that hands the address back keeps every read after the store.
+        barrier = ir.FunctionType(address.type, [address.type])
+        return builder.asm(barrier, "", "=r,0,~{memory}", [address], side_effect=True)
+
+    return _Reference(target)(target), generate
+
+
+class _Reference(types.Type):
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(name=f"Reference({target})")
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, reference: _Reference) -> None:
+        super().__init__(manager, reference, manager.lookup(reference.target).get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        field = reference.target[reference.target.fields.index(name)]
+        return _Reference(field) if isinstance(field, types.BaseNamedTuple) else field
+
+
+@lower_getattr_generic(_Reference)
+def _read_field(context: Any, builder: Any, reference: _Reference, address: Any, name: str) -> Any:
+    position = reference.target.fields.index(name)
+    field = cgutils.gep_inbounds(builder, address, 0, position)
+    if isinstance(reference.target[position], types.BaseNamedTuple):
+        return field
+    value = builder.load(field)
+    # The tuple never changes, so loops may keep its arrays' addresses in registers.
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+def keep_on_disk(dispatcher: Any, fingerprint: Callable[[], str]) -> None:
+    """Cache a kernel. A cached version is used only if it was saved under the same fingerprint."""
+    try:
+        dispatcher._cache = _ForgivingCache(dispatcher.py_func, fingerprint)
+    except RuntimeError:  # Numba found no folder that it may write to
+        dispatcher._cache = _NoCache()
+
+
+class _NoCache(caching.NullCache):
+    def load_overload(self, signature: Any, context: Any) -> None:
+        notice_once(
+            f"there is no folder in which to keep the compiled engine, so every run compiles it. {_HOW_TO_KEEP}"
+        )
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Damaged machine code would crash the process, so it is stored with a checksum."""
+
+    def _save_data(self, name: str, data: Any) -> None:
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(zlib.compress(self._dump(data), level=0))
+
+    def _load_data(self, name: str) -> Any:
+        return pickle.loads(zlib.decompress(Path(self._data_path(name)).read_bytes()))
+
+
+class _ForgivingCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any], fingerprint: Callable[[], str]) -> None:
+        super().__init__(function)
+        self._fingerprint = fingerprint
+        self._cache_file = _CheckedFiles(
+            self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
+        )
+
+    def _index_key(self, signature: Any, generator: Any) -> Any:
+        return super()._index_key(signature, generator), self._fingerprint()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            notice_once("the compiled engine on disk is damaged, and will be made again.")
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:  # a full disk, or a damaged index that could not be replaced
+            why = getattr(error, "strerror", None) or error
+            notice_once(f"cannot keep the compiled engine ({why}), so the next run compiles it again. {_HOW_TO_KEEP}")
