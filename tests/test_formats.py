@@ -72,6 +72,9 @@ HEADED = {
     "a long licence": '# it\'s "free", and so on\n' * 80 + "time;from;to\n" + BODY.format(";"),
     "comments among the rows": "time,from,to\n10,ann,bo\n# 15,x,y\n20,bo,cy\n35,cy,ann\n% the end, at last, now, yes\n",
     "spaces under a title with other marks": "Mail, all; folders\n\ntime from to\n" + BODY.format(" "),
+    "R without quotes": "time from to\n1 10 ann bo\n2 20 bo cy\n3 35 cy ann\n",
+    "spaces and decimal commas": "time from to\n10,0 ann bo\n20,0 bo cy\n35,0 cy ann\n",
+    "a tab at the end": "time from to\t\n" + BODY.format(" ").replace("\n", "\t\n"),
     "aligned": " time  from   to\n   10  ann\t bo\n   20  bo     cy  \n   35  cy     ann\n",
     "R with spaces": '"time" "from" "to"\n"1" 10 "ann" "bo"\n"2" 20 "bo" "cy"\n"3" 35 "cy" "ann"\n',
     "row numbers under a mark": "#,time,from,to,note\n1,10,ann,bo,\n2,20,bo,cy,\n3,35,cy,ann,\n",
@@ -267,6 +270,9 @@ MATRICES = {
     "no row names": pd.DataFrame(MATRIX, columns=NAMES).to_csv(index=False),
     "R's write.table": '"cy" "ann" "bo"\n"cy" NA 2 0\n"ann" 0 NA 1.5\n"bo" 3 0 NA\n',
     "rows in another order": pd.DataFrame(MATRIX, NAMES, NAMES).sort_index(),
+    "write.table without quotes": "cy ann bo\ncy 0 2 0\nann 0 0 1.5\nbo 3 0 0\n",
+    "a cross-table": pd.DataFrame(MATRIX, NAMES, NAMES).rename_axis("sender"),
+    "pandas without row names": pd.DataFrame(MATRIX, columns=NAMES),
     "polars": pl.DataFrame(MATRIX, NAMES, orient="row"),
     "an array in the order of the actors table": MATRIX,
     "named": {"near": MATRIX, "other": pd.DataFrame(MATRIX.T, NAMES, NAMES)},
@@ -288,3 +294,73 @@ def test_a_matrix_that_does_not_name_the_actors_is_refused():
         rt.read_events(FRAME, dyads=MATRIX)
     with pytest.raises(rt.RemtideError, match="is not a matrix with the actors' names"):
         rt.read_events(FRAME, dyads=pd.DataFrame(MATRIX))
+
+
+def with_bodies(bodies, separator=","):
+    """Thirty events, some of which have these texts."""
+    rows = (separator.join([str(k), "ann", "bo", bodies.get(k, "hi")]) for k in range(30))
+    return separator.join(["time", "from", "to", "text\n"]) + "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize(
+    "bodies",
+    [
+        {9: '"Rooms:\n12, 13, 14, 15"'},
+        {9: '"We meet at\n12 Main St, Springfield, IL, USA"'},
+        {9: '"Sure.\nOn Fri, Mar 1, 2024, Bo wrote:"'},
+        {3: '"', 4: '"'},
+        {3: '"so', 9: 'end"', 10: '"one\ntwo\nthree\nfour"'},
+    ],
+)
+def test_each_cell_of_many_lines_is_judged_by_itself(bodies, read):
+    assert read(with_bodies(bodies)).table()["time"].to_list() == list(range(30))
+
+
+def test_strays_around_rows_that_leave_out_their_last_cell(read):
+    assert len(read('time,from,to,text\n1,a,b,hi\n2,a,b,"so\n3,a,b\n4,a,b\n5,a,b,end"\n6,a,b\n')) == 6
+
+
+def test_text_in_the_first_column_may_begin_as_a_comment_does(read):
+    assert len(read('text,time,from,to\nhi,1,a,b\n"# Heading",2,b,a\n% of all,3,a,b\n# a remark\n')) == 3
+
+
+def test_utf_8_after_a_long_beginning_in_ascii(read):
+    assert "José" in read("time,from,to\n" + "1,ann@example.org,bo@example.org\n" * 200 + "2,José,b\n").actors
+
+
+def test_rows_without_a_header_are_not_lost_or_shifted(read):
+    with pytest.raises(rt.RemtideError, match="row 1: the time is missing"):
+        read("1,2,\n1,3,\n1,2,100\n2,3,200\n", sender=0, receiver=1, time=2)
+    assert len(read("0,1,2\n0.5,1,3\n1.5,2,1\n", **BY_POSITION)) == 3
+    for content in ("1 2\t7\n2 3\t8\n", "% 2 1 0\n1 2 7\n2 3 8\n"):
+        assert read(content, sender=0, receiver=1, time=2).table().rows() == [(7, "1", "2"), (8, "2", "3")]
+    assert rt.read_events(FRAME.rename_axis("id"), **BY_POSITION).table().rows() == ROWS
+
+
+def test_labels_that_name_only_some_actors_split_nobody(tmp_path):
+    frame = pd.DataFrame({"time": [1.0, 2, 3], "sender": [1.0, 2, 3], "receiver": [2.0, 3, 4]})
+    names = {1: "ann", 2: "bo", 3: "cy"}
+    for labels, actors in [(names, ["1", "2", "3", "4"]), (names | {4: "di"}, ["ann", "bo", "cy", "di"])]:
+        pyreadstat.write_sav(frame, tmp_path / "e.sav", variable_value_labels=dict.fromkeys(frame, labels))
+        assert rt.read_events(tmp_path / "e.sav").actors == actors
+
+
+def test_more_of_what_r_saves():
+    events = rt.read_events(CASES / "workspace.rda", actors=CASES / "by_row_names.rds", dyads=CASES / "shuffled.rds")
+    table = rt.statistics(events, 'send("age") + tie("near")').filter(sender="ann", receiver="bo")
+    assert table.row(0) == (dt.datetime(2024, 3, 1, 9, 30), "ann", "bo", 30, 4)
+
+
+def test_matrices_in_sheets_are_named_by_them(tmp_path):
+    with pd.ExcelWriter(tmp_path / "m.xlsx", engine="xlsxwriter") as book:
+        for name, values in {"advice": MATRIX.T, "friends": MATRIX}.items():
+            pd.DataFrame(values, NAMES, NAMES).to_excel(book, sheet_name=name)
+    table = rt.statistics(rt.read_events(FRAME, dyads=tmp_path / "m.xlsx"), 'tie("friends") + tie("advice")')
+    assert table.filter(sender="ann", receiver="bo").row(0)[3:] == (1.5, 0)
+
+
+def test_records_and_nested_receivers(read, tmp_path):
+    assert rt.read_events(RECORDS).table().rows() == ROWS
+    assert read(json.dumps({"data": {"events": RECORDS}}), "e.json").table().rows() == ROWS
+    assert rt.read_events(tmp_path.parent / f"{tmp_path.name}*" / "e.json").table().rows() == ROWS
+    assert len(read('[{"time": 1, "from": "a", "to": [{"id": "b"}, {"id": "c"}]}]', receiver="to.id")) == 2

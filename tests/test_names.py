@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import polars as pl
 import pytest
 from conftest import CASES
@@ -74,12 +75,35 @@ def test_quoted_names_in_a_list_of_receivers():
         ("['Roe, Bo', \"O'Neil\"]", ",", ["O'Neil", "Roe, Bo"]),
         ("[1.0, 2]", ",", ["1", "2"]),
         ('"Q and A" and Bo', " and ", ["Bo", "Q and A"]),
+        ('c("b", "c")', ",", ["b", "c"]),
+        ("{b,c}", ",", ["b", "c"]),
+        ("Roe, Bo <b@x.org>, Lee, Cy <c@x.org>", ",", ["b@x.org", "c@x.org"]),
         ("b|c", "|", ["b", "c"]),
     ],
 )
 def test_lists_of_receivers(cell, separator, names):
     events = rt.read_events({"time": [1, 2], "from": ["a", "a"], "to": [cell, None]}, split_receivers=separator)
     assert events.table()["receiver"].to_list() == names
+
+
+def test_lists_among_single_names_and_lists_that_were_not_split():
+    frame = {"time": [1, 2, 3], "from": ["a"] * 3, "to": [["b", 3], "b", []]}
+    for source in (frame, pd.DataFrame(frame)):
+        assert rt.read_events(source).table()["receiver"].to_list() == ["3", "b", "b"]
+    for cell in ("['b', 'c']", "b|c", "b, c"):
+        assert (
+            "give split_receivers" in rt.read_events({"time": [1, 2], "from": ["a", "b"], "to": [cell, "a"]}).summary()
+        )
+
+
+def test_names_that_are_the_same_number_are_named():
+    assert "'2', '2.000'" in rt.read_events({"time": [1], "from": ["2"], "to": ["2.000"]}).summary()
+
+
+def test_an_update_finds_ids_that_have_lost_their_zeros():
+    frame = pl.DataFrame({"time": range(9), "from": ["007", "008", "012"] * 3, "to": ["008", "012", "007"] * 3})
+    fit = rt.fit_dynamic(rt.read_events(frame), "1", batch=4.5, dynamics=rt.Discount(0.9))
+    assert fit.update({"time": [9], "from": [7], "to": [12]}).events.actors == fit.events.actors
 
 
 def test_a_bare_na_among_quoted_names_is_missing(tmp_path):
@@ -89,6 +113,7 @@ def test_a_bare_na_among_quoted_names_is_missing(tmp_path):
     for content, is_actor in [
         ('"time","from","to"\n1,"US","NA"\n2,"US",NA\n', True),
         ("time,from,to\n1,US,NA\n", True),
+        ('time,from,to,a,b\n1,US,NA,"x y","z"\n', True),
         ('time,from,to\n1,"Korea, South",NA\n', True),
         ('"time";"from";"to"\n1;1;2\n2;NA;1\n', False),
     ]:

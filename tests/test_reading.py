@@ -257,6 +257,8 @@ def test_several_receivers_and_rows_left_out():
         ("time,sender,receiver\n1,a,b\n\n,a,b\n", "row 4: the time is missing"),
         ("time,sender,receiver\n1,a,b\ninf,a,b\n3,a,b\n", "row 3"),
         ("time,sender,receiver\n1,Doe, J.,b\n", "row 2: it has more cells"),
+        ("time,sender,receiver,note\n1,a,b,hi, there\n2,b,a,ok\n3,b,a,ok\n", "row 2: it has more cells"),
+        ("time,sender,receiver\n1,5,7,0.3\n2,7,5,0.1\n", "row 2: it has more cells"),
         ('time,sender,receiver\n1,"a,b\n2,c,d\n', "row 2.*quotation mark"),
         ('time,sender,receiver\n"1,234",a,b\n', "could be 1234 or 1.234"),
         ("time;sender;receiver\n1.250;a;b\n980;a;b\n", "could be 1.25 or 1250"),

@@ -38,6 +38,16 @@ def test_sets_at_a_few_times_hold_from_then_on():
         rt.fit(events, "1", risk_set=sets | {"time": [0, 0, 8, 8, 8]})
 
 
+def test_a_matrix_or_any_collection_of_pairs(tmp_path):
+    events = rt.read_events({"time": [1, 2], "from": ["a", "b"], "to": ["b", "a"]}, actors={"actor": list("cba")})
+    (tmp_path / "m.csv").write_text(",a,b,c\na,NA,1,NA\nb,1,NA,0\nc,NA,NA,NA\n")
+    for risk_set in (tmp_path / "m.csv", np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]]), {("a", "b"), ("b", "a")}):
+        assert rt.fit(events, "1", start=0, end=10, risk_set=risk_set).coef[0] == pytest.approx(np.log(2 / 20))
+    (tmp_path / "m.csv").write_text(",a,b\na,no,yes\nb,yes,no\n")
+    with pytest.raises(rt.RemtideError, match="must hold 1 or TRUE"):
+        rt.fit(events, "1", risk_set=tmp_path / "m.csv")
+
+
 def test_actors_who_leave_and_return():
     events = rt.read_events(CASES / "spells_events.csv", actors=CASES / "spells_actors.csv")
     assert rt.fit(events, "1", start=0, end=30).coef == pytest.approx([-2.63906], abs=5e-6)

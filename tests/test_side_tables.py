@@ -111,7 +111,7 @@ def test_the_order_survives_more_rows_and_holds_for_bands_and_types(tmp_path):
     bands = pd.cut([5, 50, 500, 5, 50, 500], [0, 9, 99, 999], labels=False)
     table = pd.DataFrame({"actor": range(6), "rank": pd.Categorical.from_codes(bands, ["low", "mid", "high"], True)})
     events = rt.read_events(
-        CASES / "events.csv", actors=table.assign(band=pd.cut([5, 50, 500] * 2, [0, 9, 10, 99, 999]))
+        CASES / "events.csv", actors=table.assign(band=pd.cut([5, 50, 500] * 2, [4, 9, 10, 99, 999]))
     )
     assert rt.fit(events, 'send("band")').terms[1:] == ["send_band[(10, 99]]", "send_band[(99, 999]]"]
     rt.fit_dynamic(events, 'send("rank")', batch=20, dynamics=rt.Discount(0.9)).save(tmp_path / "m.remtide")
@@ -126,6 +126,16 @@ def test_an_actors_table_without_a_header_is_refused(tmp_path):
     (tmp_path / "a.txt").write_text("a\t1A\tF\nb\t1B\tM\nc\t1A\tM\nd\t2A\tF\n")
     with pytest.raises(rt.RemtideError, match="seems to have no header"):
         rt.read_events(FRAME, actors=tmp_path / "a.txt")
+
+
+def test_row_numbers_and_values_are_not_taken_for_names_or_headers(tmp_path):
+    frame = {"time": [1, 2], "from": [1, 2], "to": [2, 3]}
+    (tmp_path / "r.csv").write_text('"","age","person"\n"1",30,3\n"2",20,2\n"3",10,1\n')
+    for table in (tmp_path / "r.csv", pd.DataFrame({"age": [40, 30, 20, 10], "person": [0, 3, 2, 1]})):
+        with pytest.raises(rt.RemtideError, match="no actor column"):
+            rt.read_events(frame, actors=table)
+    (tmp_path / "a.csv").write_text("person,age,state\n1,30,WA\n2,20,ID\n3,10,WA\n")
+    assert rt.read_events(frame, actors=tmp_path / "a.csv").actors == ["1", "2", "3"]
 
 
 def test_actors_in_an_index_without_a_name():

@@ -67,7 +67,9 @@ def test_a_date_and_its_time_of_day_are_added(date, time):
     ("clock", "options"),
     [
         (STAMPS.dt.strftime("%H%M"), {}),
+        (STAMPS.dt.strftime("%H%M").astype(int), {}),
         (STAMPS.dt.strftime("%H.%M"), {}),
+        (STAMPS.dt.strftime("%H-%M"), {"time_format": "%H-%M"}),
         (SINCE_MIDNIGHT.dt.seconds, {"time_unit": "s"}),
         (SINCE_MIDNIGHT.dt.seconds / 3600, {"time_unit": "h"}),
         (STAMPS.dt.strftime("%H-%M"), {"time_format": "%Y-%m-%d %H-%M"}),
@@ -88,6 +90,7 @@ def test_a_clock_that_runs_on_is_not_a_time_of_day():
         3,
         4,
     ]
+    assert "'date' is not used" in rt.read_events(pd.DataFrame({"date": DAYS, "time": [1, 2, 3, 4], **PAIRS})).summary()
     unix = pd.DataFrame({"date": DAYS, "time": STAMPS.astype("datetime64[s]").astype("int64"), **PAIRS})
     assert rt.read_events(unix).table()["time"].to_list() == STAMPS.tolist()
 
@@ -135,7 +138,7 @@ def test_times_of_several_offsets_in_one_column():
     assert times(pd.Series(written, dtype=object)) == times(written) == written
 
 
-@pytest.mark.parametrize("zone", [None, "UTC", "+05:30", "-08:00", "+13:00", "Asia/Tokyo"])
+@pytest.mark.parametrize("zone", [None, "UTC", "Z", "+05:30", "-08:00", "+13:00", "Asia/Tokyo"])
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
 def test_arrow_and_parquet_in_any_unit_and_zone(unit, zone, tmp_path):
     column = pa.array(STAMPS).cast(pa.timestamp(unit, zone))
@@ -163,6 +166,8 @@ def test_the_other_types_of_pandas(tmp_path):
         ("%Y-%m-%d %H:%M:%S.%f", ["2024-03-01 10:00:00.250", "2024-03-01 10:00:00.75", "2024-03-01 10:00:01.000001"]),
         ("%Y-%m-%d %H:%M:%S,%f", ["2024-03-01 10:00:00,25", "2024-03-01 10:00:00,750"]),
         ("%Y%m%d%H%M%S%f", ["20240301100000250", "20240301100000750"]),
+        ("%b %d %H:%M:%S", ["Mar 01 10:00:00", "Mar 02 09:00:00"]),
+        ("%Y-%m-%d %I:%M", ["2024-03-01 09:30"]),
         ("%d/%m/%y", ["31/12/69", "01/01/70", "01/01/00", "31/12/68"]),
         ("%d %b %Y %I %p", ["01 Mar 2024 12 AM", "01 Mar 2024 09 PM"]),
         ("%Y-%m-%d %H:%M:%S.%f%z", ["2024-03-01 10:00:00.5+05:30", "2024-03-01 10:00:00.5Z"]),
@@ -193,9 +198,26 @@ def test_a_zone_in_a_pattern_is_honoured(pattern, cell):
     assert (found, found.hour) == (dt.datetime(2024, 3, 1, 10, tzinfo=dt.UTC), 19)
 
 
-def test_a_zone_of_several_meanings_is_refused():
+@pytest.mark.parametrize("zone", ["%Z", "IST"])
+def test_a_zone_of_several_meanings_is_refused(zone):
     with pytest.raises(rt.RemtideError, match="several meanings"):
-        times(["2024-03-01 10:00 IST"], time_format="%Y-%m-%d %H:%M %Z")
+        times(["2024-03-01 10:00 IST"], time_format=f"%Y-%m-%d %H:%M {zone}")
+
+
+def test_days_are_counted_in_the_one_offset_of_a_pattern():
+    assert times(["2024-03-01 00:00 +0100"], time_format="%Y-%m-%d %H:%M %z") == [dt.datetime(2024, 3, 1)]
+
+
+def test_dates_among_date_times_leave_those_their_time_of_day():
+    written = [dt.date(2024, 3, 1), dt.datetime(2024, 3, 2, 10, 30)]
+    assert times(pd.Series(written))[1] == times(written)[1] == written[1]
+
+
+def test_a_side_table_need_not_count_as_the_events_do():
+    frame = {"time": [1709251200000, 1709340000000], "from": ["a", "b"], "to": ["b", "a"]}
+    for stamps in ([20240301, 20240302], [1709251200, 1709337600]):
+        events = rt.read_events(frame, context={"time": stamps, "rain": [0, 1]})
+        assert rt.statistics(events, 'context("rain")')["context_rain"].to_list() == [0, 0, 1, 1]
 
 
 def test_a_numeric_clock_with_a_unit_and_an_origin(tmp_path):

@@ -15,7 +15,7 @@ from remtide.events.reading import Rows, merged_reading, read_rows, with_rows
 from remtide.events.roster import RECEIVER, SENDER, Roster
 from remtide.events.side_tables import unknown_in_dyads, with_attributes
 from remtide.events.times import moment
-from remtide.io.names import spelled_as
+from remtide.io.names import respelled, spelled_as
 from remtide.support.errors import RemtideError
 from remtide.support.progress import notice
 
@@ -133,7 +133,14 @@ def _read_like(events: Events, source: Any) -> Rows:
 def _spelled_like(events: Events, rows: Rows) -> Rows:
     known = {"sender": events.roster.names, "receiver": events.roster.names, "type": pl.Series(events.types)}
     columns = [spelled_as(rows.frame[role], names) for role, names in known.items() if role in rows.frame.columns]
-    return replace(rows, frame=rows.frame.with_columns(columns))
+    frame = rows.frame.with_columns(columns)
+    # A spreadsheet drops the leading zeros of every id, so if any are left, 7 is not 007.
+    arrived = pl.concat([frame["sender"], frame["receiver"]]).unique()
+    if not arrived.str.contains(r"^0\d").any():
+        names = events.roster.names
+        padded = respelled(arrived, names.filter(names.str.contains(r"^0\d+$") | names.is_in(arrived.implode())))
+        frame = frame.with_columns(pl.col("sender", "receiver").replace(arrived, padded))
+    return replace(rows, frame=frame)
 
 
 def _on_clock(events: Events, rows: Rows) -> Rows:

@@ -1,6 +1,7 @@
 """The tables that come with the events: attributes of actors, of dyads and of the moment, and the risk set."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,10 @@ def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> 
     for name, each in source.items() if is_mapping else [(None, source)]:
         tables = list(side_tables(each, KEYS["dyads"], options))
         for table in tables:
-            attribute = name or (Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX)
+            sheet = re.search(r" \((?:sheet )?(.*)\)$", table.source)
+            attribute = name or (
+                sheet[1] if sheet else Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX
+            )
             yield as_dyads(table, attribute, names) if is_matrix(table) else table
 
 
@@ -64,18 +68,37 @@ def _is_source(value: Any) -> bool:
 def _actor_column(table: Table, names: pl.Series | None) -> str:
     usual = [found for name in USUAL_COLUMNS["actor"] if (found := table.find([name]))]
     if names is not None and len(usual) != 1:
-        for column in dict.fromkeys([*usual, *table.titled[:1], *table.frame.columns[:1]]):
+        # A first column without a title holds the names, unless it only numbers the rows.
+        untitled = [
+            name for name in table.frame.columns[:1] if name not in table.titled and not _counts_rows(table, name)
+        ]
+        for column in dict.fromkeys([*usual, *untitled, *table.titled[:1]]):
             if column in names and column not in usual:
                 raise RemtideError(f"{table.source} seems to have no header: it begins with the actor {column!r}.")
-            if names.is_in(respelled(as_names(table.frame[column]), names).implode()).any():
+            if _holds_some(table, column, names) or _holds_some(table.labelled(column), column, names):
                 return column
     return usual[0] if usual else table.refuse_without("actor")
 
 
+def _counts_rows(table: Table, column: str) -> bool:
+    """Also with gaps, as after some rows were dropped."""
+    numbers = table.frame[column].cast(pl.String).cast(pl.Int64, strict=False)
+    return not numbers.null_count() and numbers.is_sorted()
+
+
+def _holds_some(table: Table, column: str, names: pl.Series) -> bool:
+    return names.is_in(respelled(as_names(table.frame[column]), names).implode()).any()
+
+
 def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None) -> pl.DataFrame:
-    columns, used = {}, set()
-    for key in KEYS[kind]:
-        used.add(name := _actor_column(table, names) if key == "actor" else table.column(key))
+    columns = {}
+    keys = {key: _actor_column(table, names) if key == "actor" else table.column(key) for key in KEYS[kind]}
+    with_labels = table.labelled(*keys.values())
+    if with_labels is not table and (
+        names is None or all(_holds_some(with_labels, name, names) for name in keys.values())
+    ):
+        table = with_labels
+    for key, name in keys.items():
         refuse_open_quotes(table, name)
         columns[key] = as_names(table.frame[name])
         table.refuse(columns[key].is_null(), name, f"the {key} is missing.")
@@ -93,8 +116,8 @@ def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names:
     if "enter" in columns:
         table.refuse(columns["leave"] < columns["enter"], table.frame.columns[0], "leave comes before enter.")
     for name in table.titled:
-        if name not in {*used, *stamps.values(), *columns} and not table.frame[name].dtype.is_nested():
-            columns[name] = _values(table, name)
+        if name not in {*keys.values(), *stamps.values(), *columns} and not table.frame[name].dtype.is_nested():
+            columns[name] = _values(table.labelled(name), name)
     return pl.DataFrame(columns)
 
 

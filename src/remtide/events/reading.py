@@ -103,6 +103,7 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*NEEDED_ROLES, *given)}
     if len(set(found.values())) < len(found):
         raise RemtideError(f"One column cannot play two parts: {found}.")
+    table = table.labelled(found["sender"], found["receiver"])
     for side in ("sender", "receiver"):
         refuse_open_quotes(table, found[side])
     receivers = table.frame[found["receiver"]]
@@ -121,6 +122,11 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     times = read_dated_times(table, date, found["time"], time_options)
     clock, readings = clock_of(times, time_options)
     frame = frame.with_columns(time=readings)
+    unused = table.find(["date"])
+    if unused and unused not in (date, found["time"]) and (times.format == "number" or not clock.calendar):
+        reading = reading.noting(
+            [f"Column {unused!r} is not used. If the times are times of day, give date={unused!r}."]
+        )
     if "weight" in found:
         frame = frame.with_columns(weight=as_numbers(table, found["weight"]))
         problem = (
@@ -129,7 +135,7 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
         )
         table.refuse(frame["weight"] < 0, found["weight"], problem)
     if "type" in found:
-        frame = frame.with_columns(type=as_categories(table.frame[found["type"]]))
+        frame = frame.with_columns(type=as_categories(table.labelled(found["type"]).frame[found["type"]]))
         table.refuse(frame["type"].is_null(), found["type"], "the type is missing.")
     if rest := [name for name in table.titled if name not in found.values()]:
         frame = frame.with_columns(rest=table.frame[rest].to_struct())

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.events.attributes import MATRIX, attribute_names, read_attributes
+from remtide.events.attributes import MATRIX, attribute_names
 from remtide.events.events import Events
 from remtide.events.roster import RECEIVER, SENDER
+from remtide.events.side_tables import read_for
 from remtide.events.spells import Spells
 from remtide.support.arrays import Array, pair_ends, pair_keys
 from remtide.support.errors import RemtideError, listing
@@ -130,10 +131,20 @@ def make_risk_set(events: Events, choice: Any) -> RiskSet:
 
 def _read_spells(events: Events, source: Any, since: float) -> Spells:
     """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
-    if isinstance(source, list) and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in source):
+    if isinstance(source, np.ndarray) and source.shape[1:] == (2,) and len(source) != 2:
+        source = source.tolist()
+    if isinstance(source, list | tuple | set) and all(
+        isinstance(pair, tuple | list) and len(pair) == 2 for pair in source
+    ):
         source = {"sender": [pair[0] for pair in source], "receiver": [pair[1] for pair in source]}
-    table = read_attributes(source, "risk_set", events.clock, events.reading.options, events.roster.names)
-    if unused := [name for name in attribute_names(table, "risk_set") if name != MATRIX]:
+    table = read_for(events, "risk_set", source)
+    if MATRIX in table.columns:
+        if not table[MATRIX].dtype.is_float():
+            raise RemtideError(
+                "As a matrix, risk_set must hold 1 or TRUE for each dyad at risk, and otherwise 0 or FALSE."
+            )
+        table = table.filter(pl.col(MATRIX).is_not_nan()).drop(MATRIX)
+    if unused := attribute_names(table, "risk_set"):
         notice(f"every row of risk_set puts its dyad at risk; its columns {listing(unused)} are not used.")
     senders = events.roster.require(table["sender"], SENDER, "risk_set")
     receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")

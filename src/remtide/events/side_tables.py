@@ -21,7 +21,7 @@ def with_attributes(events: Events, sources: dict[str, Any], ready: Events | Non
         # The other events' marks stand in for what they did not know, which these may know.
         added = [without_marks(ready.tables[kind], kind)] if ready is not None and kind in ready.tables else []
         if sources.get(kind) is not None:
-            added.append(_read(events, kind, sources[kind]))
+            added.append(read_for(events, kind, sources[kind]))
         if kind == "actors":
             added = [table.with_columns(respelled(table["actor"], events.roster.names)) for table in added]
         if added:
@@ -30,11 +30,12 @@ def with_attributes(events: Events, sources: dict[str, Any], ready: Events | Non
     return events
 
 
-def _read(events: Events, kind: str, source: Any) -> pl.DataFrame:
+def read_for(events: Events, kind: str, source: Any) -> pl.DataFrame:
+    """A table of this kind, with the clock, the names and the options of these events."""
     names = events.roster.names
     listed = names.head(0) if events.actor_table is None else events.actor_table["actor"].unique(maintain_order=True)
-    if kind == "dyads":
-        with about("the dyads table"):
+    if "sender" in KEYS[kind]:
+        with about(f"the {kind} table"):
             source = with_arrays_named(source, listed)
     return read_attributes(source, kind, events.clock, events.reading.options, pl.concat([names, listed]).unique())
 
@@ -67,6 +68,10 @@ def table_notes(events: Events, active: pl.Series) -> list[str]:
         notes.append("enter and leave in the dyads table are mere attributes. In risk_set= they say who is at risk.")
     for kind, table in events.tables.items():
         for name in attribute_names(table, kind):
+            if name == events.reading.columns.get("time"):
+                notes.append(
+                    f'In the {kind} table, {name!r} is an attribute. If it says from when a row holds, call it "time".'
+                )
             if not table[name].dtype.is_float() and (pairs := alike(table[name])):
                 notes.append(
                     f"In the {kind} table, values of {name!r} differ only in case or a trailing mark: {pairs}."

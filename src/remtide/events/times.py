@@ -32,19 +32,25 @@ def times_on(clock: Clock, table: Table, name: str, form: str | None = None, dat
     column = table.frame[name]
     if not clock.calendar and column.dtype != pl.Duration and mostly_numbers(column):
         return as_numbers(table, name).to_numpy()
-    # The events' format is only a hint here, and is dropped if this column is of another kind.
-    if form and "%" not in form and (form in ORDERS) == mostly_numbers(column):
-        form = None
-    options = TimeOptions(form, clock.timezone, clock.counted_in, clock.counted_from)
+    options = TimeOptions(None, clock.timezone, clock.counted_in, clock.counted_from)
     date = date_beside(table, name, options) if dated and clock.calendar else None
+    # The events' format is only a hint here. An order or a pattern is tried first, and a kind of number last.
+    hint_first = form is not None and ("%" in form or form in ORDERS)
     try:
-        times = read_dated_times(table, date, name, options)
+        times = read_dated_times(table, date, name, replace(options, format=form if hint_first else None))
     except RemtideError:
         if not form or "%" not in form:
             raise
-        times = read_dated_times(table, date, name, replace(options, format=None))
-    if clock.calendar and times.values.dtype.is_float() and times.values.is_between(*SPREADSHEET_RANGE).all():
-        times = read_dated_times(table, None, name, replace(options, format="excel"))
+        times = read_dated_times(table, date, name, options)
+    if clock.calendar and times.values.dtype.is_float():
+        kind = (
+            "excel"
+            if times.values.is_between(*SPREADSHEET_RANGE).all() and not (form or "").startswith("unix")
+            else form
+        )
+        times = read_dated_times(
+            table, None, name, replace(options, format=kind if not hint_first or kind == "excel" else None)
+        )
     own, values = clock_of(times, options)
     if own.calendar != clock.calendar:
         kind = 'dates. Write one such as "2024-01-31"' if clock.calendar else "plain numbers"

@@ -33,7 +33,6 @@ _STAMP = (
     r" *(?:h\b|uhr)? *(?:(?<half>[ap])\.?m\b\.?)?"
     r" *(?<zone>[a-z]{1,4})? *(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?: \(\w+\))?)?$"
 )
-_ZONE_NAME = "|".join(sorted(_OFFSETS, key=len, reverse=True)).upper()
 _FIRST_SHORT_YEAR = 69  # as in Python, two digits mean 1969 to 2068
 _HINT = 'Correct it, or describe it with time_format=, such as "%d/%m/%Y %H:%M".'
 
@@ -47,24 +46,32 @@ def require_read(table: Table, name: str, read: pl.Series, hint: str = _HINT) ->
 
 
 def with_pattern(text: pl.Series, pattern: str) -> pl.Series:
-    """Stamps by a pattern of Python's, or null. polars is far faster than Python, but reads patterns a little apart."""
+    """Stamps by a pattern of Python's, or null. polars is far faster than Python, but reads fewer patterns."""
     if not re.search("%[:#]*z", pattern):
         # polars would skip a zone's name, and take a fixed offset for mere text.
-        pattern, zones = re.subn(rf"%Z|(?<!%)(?:{_ZONE_NAME}|[+-]\d\d:?\d\d)(?![A-Za-z])", "%z", pattern)
-        for zone in _ZONE_NAME.split("|") if zones else ():
-            text = text.str.replace(rf"([^A-Z]|^){zone}\b", f"${{1}}{_OFFSETS[zone.lower()]:+03d}00")
-    if re.search(r"(?<!\.)%f", pattern):
-        return text.map_elements(
-            lambda cell: _by_python(cell, pattern), pl.Datetime("us", "UTC" if "%z" in pattern else None)
-        )
+        pattern, zones = re.subn(r"%Z|(?<!%)(?:[A-Z]{2,4}T|UTC|Z|[+-]\d\d:?\d\d)(?![A-Za-z])", "%z", pattern)
+        for zone, hours in _OFFSETS.items() if zones else ():
+            text = text.str.replace(rf"([^A-Z]|^){zone.upper()}\b", f"${{1}}{hours:+03d}00")
+    stamps = (
+        None if re.search(r"(?<!\.)%f", pattern) or not re.search("%[YyFDx+c]", pattern) else _by_polars(text, pattern)
+    )
+    if stamps is None:
+        kind = pl.Datetime("us", "UTC" if "%z" in pattern else None)
+        stamps = text.map_elements(lambda cell: _by_python(cell, pattern), kind)
+    if stamps.dtype == pl.Datetime("us", None):
+        return stamps
+    written = text.str.extract(r"([+-]\d\d):?00(?:\D|$)[^+-]*$").unique()
+    return _at_offset(stamps, int(written[0])) if len(written) == 1 and written[0] else stamps
+
+
+def _by_polars(text: pl.Series, pattern: str) -> pl.Series | None:
     if re.search("%[HI]", pattern) and "%M" not in pattern:
         text, pattern = text + ":00", pattern + ":%M"
     try:
-        stamps = text.str.to_datetime(
-            pattern.replace(".%f", "%.f").replace("%z", "%#z"), time_unit="us", strict=False, cache=False
-        )
-    except pl.exceptions.PolarsError as error:
-        raise RemtideError(f"time_format={pattern!r} is not usable: {str(error).splitlines()[0]}") from error
+        own_pattern = pattern.replace(".%f", "%.f").replace("%z", "%#z")
+        stamps = text.str.to_datetime(own_pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:
+        return None
     year = stamps.dt.year().fill_null(0)
     if re.search("%[yDx]", pattern):
         stamps = stamps.dt.offset_by("-100y").zip_with(year >= 2000 + _FIRST_SHORT_YEAR, stamps)
@@ -72,10 +79,15 @@ def with_pattern(text: pl.Series, pattern: str) -> pl.Series:
 
 
 def _by_python(cell: str, pattern: str) -> dt.datetime | None:
-    with suppress(ValueError):
+    with suppress(ValueError, re.error):
         stamp = dt.datetime.strptime(cell, pattern)
         return stamp.astimezone(dt.UTC) if stamp.tzinfo else stamp
     return None
+
+
+def _at_offset(instants: pl.Series, hours: int) -> pl.Series:
+    """So that days and hours are counted as they were written. The names of these zones have the other sign."""
+    return instants.dt.convert_time_zone(f"Etc/GMT{-hours:+d}" if 0 < abs(hours) <= 12 else "UTC")
 
 
 def without_pattern(table: Table, name: str, order: str | None) -> tuple[pl.Series, str | None, bool]:
@@ -110,7 +122,7 @@ def without_pattern(table: Table, name: str, order: str | None) -> tuple[pl.Seri
     require_read(table, name, minutes, "Its zone is missing or has several meanings. Write an offset such as +02:00.")
     instants = (stamps.cast(pl.Int64) - minutes * 60_000_000).cast(pl.Datetime("us", "UTC"))
     if minutes.n_unique() == 1 and minutes[0] % 60 == 0 and abs(minutes[0]) <= 720:
-        return instants.dt.convert_time_zone(f"Etc/GMT{-minutes[0] // 60:+d}" if minutes[0] else "UTC"), order, False
+        return _at_offset(instants, minutes[0] // 60), order, False
     return instants, order, True
 
 

@@ -1,28 +1,37 @@
 """pandas, Arrow and Parquet tables as polars frames."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from remtide.io.table import Table, untitled
 from remtide.support.errors import RemtideError
 
+_SEVERAL = (list, tuple, set, np.ndarray)
+
 
 def as_polars(frame: Any, keeps_index: bool = False) -> pl.DataFrame:
+    """A pandas index with a name becomes the last columns. With `keeps_index`, any but row numbers comes first."""
     if isinstance(frame, pl.LazyFrame | pl.DataFrame):
         return frame.lazy().collect()
     try:
         if isinstance(frame, dict):
             return pl.DataFrame([_from_values(str(name), values) for name, values in frame.items()])
         if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
-            if any(frame.index.names):
-                frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-            elif keeps_index and frame.index.nlevels == 1:
-                frame = frame.reset_index(names=untitled(0))
-            return pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
+            columns = [_from_pandas(str(name), column) for name, column in frame.items()]
+            index = [
+                _from_pandas(untitled(0) if name is None else str(name), frame.index.get_level_values(at).to_series())
+                for at, name in enumerate(frame.index.names)
+                if name not in frame.columns
+                and (name is not None or (keeps_index and not at and _has_names(frame.index)))
+            ]
+            return pl.DataFrame(index + columns if keeps_index else columns + index)
         if hasattr(frame, "__arrow_c_stream__"):
             import pyarrow
 
@@ -30,6 +39,28 @@ def as_polars(frame: Any, keeps_index: bool = False) -> pl.DataFrame:
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise RemtideError(f"Cannot read the data frame: {str(error).splitlines()[0]}") from error
     raise RemtideError(f"Expected a path or a pandas, polars or Arrow table, not a {type(frame).__name__}.")
+
+
+def _has_names(index: Any) -> bool:
+    return type(index).__name__ != "RangeIndex" or (index.start, index.step) != (0, 1)
+
+
+def from_objects(name: str, values: list[Any]) -> pl.Series:
+    """Python's objects as a column. Those of several types, and times with zones, become text and are read as that."""
+    values = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, _SEVERAL) for kind in kinds):
+        lists = (value if isinstance(value, _SEVERAL) else [value] for value in values)
+        return pl.Series(name, [list(map(_as_text, each)) for each in lists], pl.List(pl.String))
+    if kinds <= {int, float} or (len(kinds) == 1 and not any(getattr(value, "tzinfo", None) for value in values)):
+        column = pl.Series(name, values, strict=False)
+        if column.dtype != pl.Object and column.null_count() == values.count(None):
+            return column
+    return pl.Series(name, list(map(_as_text, values)), pl.String)
+
+
+def _as_text(value: Any) -> str | None:
+    return None if value is None else str(value)
 
 
 def read_columnar(stream: IO[bytes], name: str, is_parquet: bool, piece_rows: int | None) -> Iterator[Table]:
@@ -48,9 +79,11 @@ def read_columnar(stream: IO[bytes], name: str, is_parquet: bool, piece_rows: in
 
 
 def _from_values(name: str, values: Any) -> pl.Series:
+    if isinstance(values, list | tuple):
+        return from_objects(name, list(values))
     if hasattr(values, "to_frame") and not isinstance(values, pl.Series):
         return _from_pandas(name, sys.modules["pandas"].Series(values))
-    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
+    if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
         values = values.astype(f"{values.dtype.kind}8[us]")
     return pl.Series(name, values, strict=False)
 
@@ -60,14 +93,20 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
     if str(column.dtype).startswith("period"):
         column = column.dt.to_timestamp()
-    cells = column.dropna().head(1000) if column.dtype == object else ()
-    try:
-        # Arrow would give all the times of a column the zone of the first.
-        if not any(getattr(cell, "tzinfo", None) for cell in cells):
+    if str(column.dtype) == "category":
+        levels = column.cat.categories
+        # Numbers in their own order stay numbers.
+        if (
+            column.cat.ordered
+            and levels.dtype.kind not in "Mm"
+            and not (levels.dtype.kind in "iufb" and levels.is_monotonic_increasing)
+        ):
+            names = pl.Series(name, list(map(str, levels)), pl.String)
+            return names.cast(pl.Enum(names)).gather(pl.Series(column.cat.codes.to_numpy()).replace(-1, None))
+    if column.dtype != object:
+        with suppress(pyarrow.ArrowException):  # it has no type for some, such as sparse columns
             return _from_arrow(pyarrow.table({name: pyarrow.array(column, from_pandas=True)})).to_series()
-    except (pyarrow.ArrowException, OverflowError):
-        pass  # Arrow has no type for mixed columns, such as spreadsheets produce
-    return pl.Series(name, column.astype(object).map(str).where(column.notna(), None).tolist(), pl.String, strict=False)
+    return from_objects(name, column.astype(object).where(column.notna(), None).tolist())
 
 
 def _from_arrow(table: Any) -> pl.DataFrame:
@@ -76,7 +115,7 @@ def _from_arrow(table: Any) -> pl.DataFrame:
 
 def _arrow_column(alone: Any) -> pl.Series:
     """Of a table of one column. polars by itself would lose a category's order, and take periods for numbers."""
-    from pyarrow import compute, types
+    from pyarrow import compute, timestamp, types
 
     field, column = alone.field(0), alone.column(0)
     if "pandas.period" in str(field.type) or b"pandas.period" in (field.metadata or {}).values():
@@ -90,4 +129,6 @@ def _arrow_column(alone: Any) -> pl.Series:
     zone = (column.type.tz if types.is_timestamp(column.type) else None) or ""
     if zone.startswith(("+", "-")) and not re.fullmatch(r"[+-](0\d|1[0-2]):00", zone):
         column = compute.strftime(column, "%Y-%m-%d %H:%M:%S%z")
+    elif zone == "Z":
+        column = column.cast(timestamp(column.type.unit, "UTC"))
     return pl.Series(column)

@@ -14,6 +14,8 @@ from remtide.support.errors import RemtideError
 HEADER_ROWS = 50  # the header must be among these, comments aside
 COMMENT = r"^(?:[#%]+(?: |$)|```)"  # the space keeps "#python" an actor; the backticks are Markdown's fence
 _LIKE_A_TIME = r"[+-]?\.?\d|\w\D*\d+\D+\d"
+_ONE_NAME = 2  # what one sought name counts for
+_CELLS_OF_AN_EVENT = 3
 
 Row = list[str]
 
@@ -30,17 +32,18 @@ class Sought:
         needed, optional = (
             len({*map(folded, names)} & {*map(folded, titles)}) for names in (self.names, self.optional)
         )
-        return 2 * needed + optional
+        return _ONE_NAME * needed + optional
 
 
 @dataclass(frozen=True)
 class Header:
     titles: Row  # empty where a column has none
     first_row: int
+    begins_with_text: bool = False  # the first column is free text, which may begin as a comment does
 
     @staticmethod
-    def find(cells: Table, sought: Sought) -> "Header":
-        is_comment = _comments(cells.frame)
+    def find(cells: Table, sought: Sought, written_by_r: bool = False) -> "Header":
+        is_comment = cells.frame.select(_is_comment(cells.frame)).to_series()
         reach = int((~is_comment).cum_sum().search_sorted(HEADER_ROWS + 1))
         rows = [_trimmed(row) for row in cells.frame.head(reach).rows()]
         plain = [row for row, comment in zip(rows, is_comment[:reach], strict=True) if row and not comment]
@@ -50,15 +53,21 @@ class Header:
             Header(_commented(row, body, cells.separator) if is_comment[at] else row, at + 1)
             for at, row in enumerate(rows)
         ]
+        if cells.separator and _lacks_corner(plain, cells.separator, written_by_r):
+            candidates[rows.index(plain[0])] = Header(["", *plain[0]], rows.index(plain[0]) + 1)
         if sought.time_position is not None:
             return _above_first_time(candidates, rows, sought.time_position, width)
+        first_is_full = bool(plain) and sum(map(bool, plain[0])) >= width > 1
 
         def merit(header: Header) -> tuple[int, bool, int]:
-            filled = sum(map(bool, header.titles))
-            matches = sought.matches(header.titles) if filled > 1 or width == 1 else 0
-            return matches, not is_comment[header.first_row - 1], len(header.titles)
+            matches = sought.matches(header.titles) if sum(map(bool, header.titles)) > 1 or width == 1 else 0
+            # One word in a later row, such as the state ID, is a value.
+            if first_is_full and header.first_row > rows.index(plain[0]) + 1 and matches <= _ONE_NAME:
+                matches = 0
+            return matches, not is_comment[header.first_row - 1], min(len(header.titles), width)
 
-        return max(candidates, key=merit)
+        best = max(candidates, key=merit)
+        return replace(best, begins_with_text=not sought.matches(best.titles[:1]))
 
     def over(self, cells: Table) -> Table:
         """The rows below, named, without empty rows, comments and repeats of the header."""
@@ -70,7 +79,11 @@ class Header:
         used, spare = frame.columns[: len(names)], frame.columns[len(names) :]
         repeats = [pl.col(column).eq_missing(title) for column, title in zip(used, self.titles, strict=False) if title]
         idle = frame.select(pl.all_horizontal(pl.all().is_null()) | pl.all_horizontal(repeats or False)).to_series()
-        is_comment = _comments(frame) & ~idle
+        marked = _is_comment(frame)
+        if self.begins_with_text and len(used) > _CELLS_OF_AN_EVENT:
+            is_full = pl.sum_horizontal(pl.col(used).is_not_null()) > _CELLS_OF_AN_EVENT
+            marked &= ~(is_full & pl.col(used[0]).str.contains(r"^[#%]+(?: \D|$)"))
+        is_comment = frame.select(marked).to_series() & ~idle
         table = replace(table, comments=int(is_comment.sum())).keep(~(idle | is_comment))
         if cells.separator and spare:
             table.refuse(
@@ -87,14 +100,12 @@ def best_sheets(sheets: list[tuple[Header, Table]], name: str, sought: Sought) -
     if not sheets:
         raise RemtideError(f"{name} is empty.")
     best = max(sheets, key=lambda sheet: sought.matches(sheet[0].titles))
-    if not sought.matches(best[0].titles) and sought.time_position is None:
-        return [best]
-    titles = sorted(map(folded, best[0].titles))
-    return [sheet for sheet in sheets if {*map(folded, sheet[0].titles)} - {""} == {*titles} - {""}]
+    titles = {*map(folded, best[0].titles)} - {""}
+    return [sheet for sheet in sheets if {*map(folded, sheet[0].titles)} - {""} == titles]
 
 
-def _comments(cells: pl.DataFrame) -> pl.Series:
-    return cells.to_series().str.contains(COMMENT).fill_null(False)
+def _is_comment(cells: pl.DataFrame) -> pl.Expr:
+    return pl.col(cells.columns[0]).str.contains(COMMENT).fill_null(False)
 
 
 def _trimmed(row: Sequence[str | None]) -> Row:
@@ -114,14 +125,28 @@ def _commented(row: Row, body: list[Row], separator: str | None) -> Row:
     return next((words for words in (re.split(r"[\s,;]+", text), text.split("\n")) if len(words) == width), [])
 
 
+def _lacks_corner(rows: list[Row], separator: str, written_by_r: bool) -> bool:
+    """R's write.table leaves the row names without a heading. They count the rows, or in a matrix match the columns."""
+    names = [row[0] for row in rows[1:]]
+    if not names or len(rows[0]) + 1 != max(map(len, rows[1:])) or len(set(names)) < len(names):
+        return False
+    if written_by_r:
+        return True
+    counting = separator.isspace() and names == [str(number) for number in range(1, len(rows))]
+    return len(names) > 1 and len(set(map(len, rows[1:]))) == 1 and (counting or set(names[:2]) <= set(rows[0]))
+
+
 def _above_first_time(candidates: list[Header], rows: list[Row], position: int, width: int) -> Header:
-    """Where columns are given by position, the events begin at the first row that has a time."""
+    """Where columns are given by position, the events begin at the first row that has a time, or lacks only that."""
+    # pandas heads unnamed columns 0, 1, 2, and that is an event only where other rows are like it.
+    numbering = None if re.fullmatch(r"(\d{1,4}(\.\d+)?( |$))*", " ".join(rows[-1])) else list(map(str, range(width)))
     for at, row in enumerate(rows):
-        cell = row[position] if max(position, 1) < len(row) and not re.match(COMMENT, row[0]) else ""
-        # pandas heads unnamed columns 0, 1, 2, and that is an event only where the next row is like it.
-        numbering = row == [str(k) for k in range(width)] and not re.fullmatch(r"(\d{1,4} ?)*", " ".join(rows[-1]))
-        if (re.match(_LIKE_A_TIME, cell) or cell in MISSING_WORDS) and not numbering:
+        if len(row) < 2 or re.match(COMMENT, row[0]) or row == numbering:
+            continue
+        time = row[position] if position < len(row) else "NA"
+        is_event = re.match(_LIKE_A_TIME, time) or time in MISSING_WORDS or (position > 0 and not time)
+        if is_event and (position < len(row) or len(row) == width - 1):
             above = candidates[at - 1].titles if at else []
-            named = len(above) >= width and len(set(above)) == len(above)
+            named = len(above) >= width and len(set(above)) == len(above) and not any(map(str.isdecimal, above))
             return Header(above if named else [""] * max(width, *map(len, rows[at:])), at)
     return Header([""] * width, 0)

@@ -13,7 +13,7 @@ from remtide.support.errors import RemtideError
 
 
 def is_matrix(table: Table) -> bool:
-    return not (table.find(USUAL_COLUMNS["sender"]) or table.find(USUAL_COLUMNS["receiver"]))
+    return not (table.find(USUAL_COLUMNS["sender"]) and table.find(USUAL_COLUMNS["receiver"]))
 
 
 def with_arrays_named(source: Any, actors: pl.Series) -> Any:
@@ -46,7 +46,7 @@ def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
         frame = frame[:, 1:]
     if not all(side.is_in(actors.implode()).any() and side.is_unique().all() for side in (senders, receivers)):
         raise RemtideError(
-            f"{table.source} has no columns called sender and receiver, and is not a matrix with the actors' names in "
+            f"{table.source} lacks a column called sender or receiver, and is not a matrix with the actors' names in "
             "its first row and column."
         )
     parts, rows = [], []

@@ -8,7 +8,8 @@ from remtide.support.writing import revived
 
 # A whole number as it is written once a missing value has made its column one of floats: 2.0, or R's 1e+05.
 # Three zeros after a point may be a thousand.
-_WHOLE_FLOAT = r"^-?(?:0|[1-9]\d{0,14})(?:[.,]0|\.00|\.0{4,})$|^-?\d(?:\.\d+)?e\+(?:0\d|1[0-4])$"
+_WHOLE_FLOAT = r"^-?(?:0|[1-9]\d{0,14})(?:[.,]0|\.00|\.0{4,})$|^-?\d(?:(?:\.\d+)?e|E)\+(?:0\d|1[0-4])$"
+_BRACKETED = r"^(?:c?\(|[\[{])(.*)[)\]}]$"
 _ADDRESS = r"[^<>\s]+@[^<>\s]+"
 _WITH_ADDRESS = (rf'^(?:"[^"]*"|[^<>@;]*|[^<>,;]*)\s*<(?:mailto:)?({_ADDRESS})>$', rf"^({_ADDRESS}) \([^()@]*\)$")
 
@@ -26,7 +27,7 @@ def as_names(column: pl.Series) -> pl.Series:
     for pattern in _WITH_ADDRESS:
         names = names.str.replace(pattern, "$1")
     numbers = names.str.replace(",", ".").cast(pl.Float64, strict=False)
-    whole = (names.str.contains(_WHOLE_FLOAT) | names.str.ends_with(".000").all()) & (numbers % 1 == 0)
+    whole = names.str.contains(_WHOLE_FLOAT) & (numbers % 1 == 0)
     names = numbers.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole.fill_null(False), names)
     changed = typed.ne_missing(names)
     return text.replace(typed.filter(changed), names.filter(changed)) if changed.any() else text
@@ -51,10 +52,15 @@ def as_lists(column: pl.Series, separator: str | None) -> pl.Series:
     if column.dtype != pl.List:
         if not isinstance(separator, str) or not separator:
             raise RemtideError(f'split_receivers must be the separator, such as ";", not {separator!r}.')
-        # A Python list in a CSV file has brackets, and either kind of quotation mark.
         text = as_names(column) if column.dtype.is_numeric() else column.cast(pl.String)
-        text = text.str.replace(r"""^\[((?:['"\d].*)?)\]$""", "$1")
         mark = pl.escape_regex(separator)
+        # Python, R and SQL write a list in brackets. R writes one of a single name without.
+        if text.str.contains(_BRACKETED).all():
+            text = text.str.replace(_BRACKETED, "$1")
+        text = text.str.replace(rf"""^(?:c?\(|[\[{{])(|['"].*|.*{mark}.*)[)\]}}]$""", "$1")
+        if separator.strip() == ",":
+            # Mail programs do not always quote a name such as Roe, Bo before its address.
+            text = text.str.replace_all(r'(^|>\s*,)[^"<>@,]+,[^"<>@,]+<', "$1<")
         column = text.str.extract_all(rf"""(?s)(?:\s*'[^']*'\s*|(?:"[^"]*"|.)*?)(?:{mark}|$)""")
         column = column.list.eval(pl.element().str.strip_suffix(separator).str.strip_chars())
         column = column.list.eval(pl.element().str.replace(r"""^(?:"([^"]*)"|'([^']*)')$""", "$1$2"))
@@ -75,10 +81,18 @@ def alike(names: pl.Series) -> str:
 def doubts_about(names: pl.Series) -> list[str]:
     """Names are taken as they are typed; these are the usual signs that some were not meant so."""
     notes = []
-    if len(lists := names.filter(names.str.contains(r";|@.*,.*@")).sort()):
+    parts = names.str.extract_all(r"[^,|\s](?:[^,|]*[^,|\s])?")
+    of_others = (parts.list.len() > 1) & parts.list.eval(pl.element().is_in(names.implode())).list.any()
+    if len(lists := names.filter(names.str.contains(r""";|@.*,.*@|^c?[\[(](?:['"]|\]$)""") | of_others).sort()):
         notes.append(f"{lists[0]!r} is taken as one actor. If such cells list several, give split_receivers=.")
     if pairs := alike(names):
         notes.append(f"Names that differ only in case or a trailing mark are different actors: {pairs}.")
+    numbers = names.str.strip_chars_start("#%").cast(pl.Float64, strict=False)
+    if len(equal := names.filter(numbers.is_not_null() & numbers.is_duplicated()).sort()):
+        first = numbers.filter(names == equal[0])[0]
+        notes.append(
+            f"Names that are the same number are different actors, as are {listing(names.filter(numbers == first), 4)}."
+        )
     if len(blanks := names.filter(names.str.contains(r"^(?:NA|N/A|#N/A|NaN|nan|NULL|null|None)$")).sort()):
         notes.append(f"{listing(blanks)} is taken as an actor. If it means that nobody is known, empty those cells.")
     return notes

@@ -30,7 +30,7 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 # What macOS and Office leave beside a file.
 _COMPANION = r"(^|/)(\._|~\$|\.~lock|\.DS_Store|__MACOSX)"
-_NOT_DATA = rf"(?i){_COMPANION}|(^|/)(\.[^./]|read_?me|licen[cs]e)|(/|\.(md|pdf|docx?|html?))$"
+_NOT_DATA = rf"(?i){_COMPANION}|(^|/)(\.[^./]|(read_?me|licen[cs]e)(?!.+\.[ct]sv))|(/|\.(md|pdf|docx?|html?))$"
 _BYTES_A_BYTE = 6  # the memory that splitting it into cells takes, for each byte of a file
 _FAILURES = (
     OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError,
@@ -55,6 +55,8 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
     parts = source if isinstance(source, list | tuple) else [source]
     if not parts:
         raise RemtideError("No files were given.")
+    if parts is source and all(map(foreign.is_record, parts)):
+        parts = [foreign.from_rows(list(parts))]
     parts = [each for part in parts for each in (_matching(part) if isinstance(part, str | os.PathLike) else [part])]
     uses = Counter(part.resolve() for part in parts if isinstance(part, Path))
     if twice := [path for path, count in uses.items() if count > 1]:
@@ -75,7 +77,9 @@ def _matching(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(source).expanduser()
     if os.path.exists(path) or not path.name:
         return [path]
-    paths = sorted(found for found in path.parent.glob(path.name) if not re.search(_COMPANION, found.name))
+    # A folder's name is taken as it stands if there is such a folder, as it may hold brackets.
+    root = next(folder for folder in path.parents if folder.is_dir())
+    paths = sorted(found for found in root.glob(str(path.relative_to(root))) if not re.search(_COMPANION, found.name))
     if not paths:
         raise RemtideError(f"There is no file {str(source)!r}.")
     return paths

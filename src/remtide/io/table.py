@@ -1,9 +1,9 @@
 """A table of named columns that knows where each row came from."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ class Table:
     separator: str | None = None  # this and the encoding are known for text files
     encoding: str | None = None
     comments: int = 0  # the comment lines that stood among the rows
+    labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # of the codes in a Stata or SPSS column
 
     @staticmethod
     def of(frame: pl.DataFrame, source: str, first_row: int = 1) -> "Table":
@@ -45,6 +46,26 @@ class Table:
             return ()
         between = {"\t": "tabs", " ": "spaces"}.get(str(self.separator), repr(self.separator))
         return (f"The text was read as {self.encoding}, with {between} between the cells.",)
+
+    def labelled(self, *columns: str) -> "Table":
+        """With labels for the codes of all these columns or of none, so that a name is spelled alike in each.
+
+        Labels stand for codes only if every code has one of its own. Otherwise they mark a few special values.
+        """
+        relabelled = []
+        for column in columns:
+            labels = self.labels.get(column)
+            if not labels:
+                return self
+            used = {code: labels.get(code) for code in self.frame[column].drop_nulls().unique().sort()}
+            if len(set(used.values()) - {None}) < len(used):
+                return self
+            relabelled.append(pl.col(column).replace_strict(used, return_dtype=pl.Enum(list(map(str, used.values())))))
+        return replace(
+            self,
+            frame=self.frame.with_columns(relabelled),
+            labels={name: each for name, each in self.labels.items() if name not in columns},
+        )
 
     def keep(self, mask: pl.Series) -> "Table":
         return self if mask.all() else replace(self, frame=self.frame.filter(mask), rows=self.rows[mask.to_numpy()])

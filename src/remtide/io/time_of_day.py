@@ -11,7 +11,7 @@ from remtide.io.times import DAY, TimeOptions, Times, elapsed_seconds, mostly_nu
 from remtide.support.errors import RemtideError
 
 # The day that spreadsheets, pandas, Stata and R put before a time of day that has none.
-_PLACEHOLDER_DAY = r"^(?:1899-12-3[01]|190[04]-01-01|19[67]0-01-01)[ T]"
+_PLACEHOLDER_DAY = r"^(?:1899-12-3[01]|(?:12.3[01]|3[01].12).1899|(?:190[04]|19[67]0|2000)-01-01|0?1.0?1.190[04])[ T]"
 _CLOCK_READING = r"(?i)^(?:\d+ days?,? )?\d{1,2}(?:[:h]\d\d|\.\d\d\.\d\d$|(?:\.\d\d)? ?[ap]\.?m)"
 _DIGITS_ONLY = r"^([01]?\d|2[0-3])[.,]?([0-5]\d)([0-5]\d)?$"
 
@@ -29,7 +29,9 @@ def date_beside(table: Table, time: str, options: TimeOptions, time_was_named: b
         return date if 2 * _clock_text(column).str.contains(_CLOCK_READING).sum() > len(column) else None
     numbers = try_numbers(table, time)
     daily = _starts_anew(table.frame[date], numbers)
-    if (_are_fractions(numbers) and (daily or whole_seconds(numbers.to_numpy()))) or (daily and options.unit):
+    if _are_fractions(numbers) and (daily or not time_was_named or whole_seconds(numbers.to_numpy())):
+        return date
+    if options.unit and (daily or (numbers * options.unit <= DAY).all()):
         return date
     if not time_was_named and (daily or _clock_text(column).str.contains(_DIGITS_ONLY).all()):
         problem = (
@@ -46,25 +48,31 @@ def read_dated_times(table: Table, date: str | None, time: str, options: TimeOpt
         return read_times(table, time, options)
     column = table.frame[time]
     table.refuse(column.is_null(), time, "the time of day is missing. Fill it in or remove the row.")
-    if re.search("%[HIRTX]", options.format or ""):
+    pattern = options.format or ""
+    of_day_only = re.search("%[HIRTX]", pattern) and not re.search("%[YyFDx]", pattern)
+    if re.search("%[HIRTX]", pattern) and not of_day_only:
         day = table.frame[date].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
         return read_times(_holding(table, time, day + " " + _clock_text(column)), time, options)
-    dates = read_times(table, date, TimeOptions(options.format))
+    dates = read_times(table, date, TimeOptions(None if of_day_only else options.format))
     if dates.values.dtype != pl.Datetime:
         raise RemtideError(f"Column {date!r} of {table.source} holds plain numbers, not dates.")
     zone = getattr(dates.values.dtype, "time_zone", None)
     wall = dates.values.dt.replace_time_zone(None).dt.cast_time_unit("us")
     days = wall.dt.truncate("1d")
-    seconds = _since_midnight(table, time, options)
-    if seconds is None:
-        text = _clock_text(column).str.replace(r"^(\d\d?)[.,]?(\d\d)(\d\d)$", "$1:$2:$3")
+    seconds = None if of_day_only else _since_midnight(table, time, options)
+    form = f"%Y-%m-%d {pattern}" if of_day_only else None
+    if of_day_only:
+        stamps = days.dt.strftime("%Y-%m-%d ") + _clock_text(column)
+    elif seconds is None:
+        text = _clock_text(column).str.replace(r"^(\d)$", "00$1").str.replace(r"^(\d\d)$", "0$1")
+        text = text.str.replace(r"^(\d\d?)[.,]?(\d\d)(\d\d)$", "$1:$2:$3")
         stamps = days.dt.strftime("%Y-%m-%d ") + text.str.replace(r"^(\d\d?)[.,]?(\d\d)$", "$1:$2")
     else:
         stamps = days + (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
-    times = read_times(_holding(table, time, stamps), time, TimeOptions(timezone=options.timezone or zone))
+    times = read_times(_holding(table, time, stamps), time, TimeOptions(form, options.timezone or zone))
     disagree = (wall != days) & (wall.dt.truncate("1m") != times.values.dt.replace_time_zone(None).dt.truncate("1m"))
     table.refuse(disagree, date, f"{{cell}} has another time of day than column {time!r}. Name it with time={date!r}.")
-    return Times(times.values, dates.format, dates.notes + times.notes)
+    return Times(times.values, pattern if of_day_only else dates.format, dates.notes + times.notes)
 
 
 def _since_midnight(table: Table, time: str, options: TimeOptions) -> pl.Series | None:
@@ -81,13 +89,14 @@ def _since_midnight(table: Table, time: str, options: TimeOptions) -> pl.Series 
     if _are_fractions(numbers):
         return (numbers * DAY).round()  # fractions are saved to a few decimals, and spreadsheets show whole seconds
     problem = "cannot read {cell} as a time of day. Write it as 09:30, or give time_unit= if it counts from midnight."
-    table.refuse(~_clock_text(column).str.contains(_DIGITS_ONLY), time, problem)
+    table.refuse(~_clock_text(column).str.zfill(3).str.contains(_DIGITS_ONLY), time, problem)
     return None
 
 
 def _clock_text(column: pl.Series) -> pl.Series:
     text = column.dt.strftime("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
-    return text.str.strip_chars().str.replace(_PLACEHOLDER_DAY, "")
+    timeless = text.str.strip_chars().str.replace(_PLACEHOLDER_DAY, "")
+    return timeless if text.str.contains(_PLACEHOLDER_DAY).all() else text.str.strip_chars()
 
 
 def _are_fractions(numbers: pl.Series) -> bool:

@@ -36,6 +36,11 @@ class TimeOptions:
             except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
                 raise RemtideError(f'Unknown time zone {self.timezone!r}. Use a name like "Europe/Paris".') from None
 
+    @property
+    def order(self) -> str | None:
+        """Of day, month and year, if that is what the format says."""
+        return self.format if self.format in ORDERS else None
+
 
 @dataclass(frozen=True)
 class Times:
@@ -132,7 +137,7 @@ def _counted(table: Table, name: str, counts: Array, options: TimeOptions, unit:
     if unit is None:
         raise RemtideError('time_origin= needs time_unit= to say what the numbers count, such as "s" or "d".')
     given = Table.of(pl.DataFrame({"origin": [options.origin or "1970-01-01"]}), "time_origin")
-    origin = _from_text(given, "origin", TimeOptions(timezone=options.timezone)).values
+    origin = _from_text(given, "origin", TimeOptions(options.order, options.timezone)).values
     zone = getattr(origin.dtype, "time_zone", None)
     if unit >= DAY:
         # Days are those of the calendar, however many hours daylight saving gave them.
