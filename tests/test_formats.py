@@ -95,7 +95,7 @@ def test_no_event_is_taken_for_a_header_nor_a_header_for_an_event(top, read):
 
 
 def test_a_first_event_that_looks_like_pandas_header_is_kept(read):
-    assert len(read("0 1 2\n1 2 0\n2 0 1\n", **BY_POSITION)) == 3
+    assert len(read("0 1 2\n1 2 0\n20000 0 1\n", **BY_POSITION)) == 3
 
 
 def test_hashtags_are_actors_and_comments_are_counted(read):
@@ -292,8 +292,10 @@ def test_an_adjacency_matrix_is_a_dyad_attribute(name, tmp_path):
 def test_a_matrix_that_does_not_name_the_actors_is_refused():
     with pytest.raises(rt.RemtideError, match="In the dyads table: An array needs an actors table"):
         rt.read_events(FRAME, dyads=MATRIX)
+    with pytest.raises(rt.RemtideError, match="columns numbered from 0"):
+        rt.read_events({"time": [1, 2], "from": [1, 2], "to": [2, 3]}, dyads=pd.DataFrame(MATRIX))
     with pytest.raises(rt.RemtideError, match="is not a matrix with the actors' names"):
-        rt.read_events(FRAME, dyads=pd.DataFrame(MATRIX))
+        rt.read_events(FRAME, dyads={"ego": ["ann"], "alter": ["bo"], "near": [1]})
 
 
 def with_bodies(bodies, separator=","):

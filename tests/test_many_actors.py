@@ -13,7 +13,7 @@ from remtide.effects.model import make_model
 from remtide.engine.building import whole_likelihood
 from remtide.engine.kernels.layout import BLOCK
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.many_actors]
 
 ACTORS = 600
 HISTORY = 2500  # events, one at each whole time from 0

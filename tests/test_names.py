@@ -113,6 +113,7 @@ def test_a_bare_na_among_quoted_names_is_missing(tmp_path):
     for content, is_actor in [
         ('"time","from","to"\n1,"US","NA"\n2,"US",NA\n', True),
         ("time,from,to\n1,US,NA\n", True),
+        ('time,from,to\n1,"a","b"\n2,NA,"b"\n', False),
         ('time,from,to,a,b\n1,US,NA,"x y","z"\n', True),
         ('time,from,to\n1,"Korea, South",NA\n', True),
         ('"time";"from";"to"\n1;1;2\n2;NA;1\n', False),

@@ -139,7 +139,7 @@ def _lacks_corner(rows: list[Row], separator: str, written_by_r: bool) -> bool:
 def _above_first_time(candidates: list[Header], rows: list[Row], position: int, width: int) -> Header:
     """Where columns are given by position, the events begin at the first row that has a time, or lacks only that."""
     # pandas heads unnamed columns 0, 1, 2, and that is an event only where other rows are like it.
-    numbering = None if re.fullmatch(r"(\d{1,4}(\.\d+)?( |$))*", " ".join(rows[-1])) else list(map(str, range(width)))
+    numbering = None if re.fullmatch(r"[\d. ]*", " ".join(rows[-1])) else list(map(str, range(width)))
     for at, row in enumerate(rows):
         if len(row) < 2 or re.match(COMMENT, row[0]) or row == numbering:
             continue

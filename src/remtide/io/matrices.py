@@ -37,6 +37,9 @@ def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
     """
     frame = table.frame
     titles = _as_spelled(pl.Series(frame.columns), actors)
+    numbered = frame.columns == list(map(str, range(frame.width)))  # as pandas heads an array's columns
+    if numbered and not titles.is_in(actors.implode()).all():
+        raise RemtideError(f"{table.source} has columns numbered from 0, which are not the actors' names. Name them.")
     if frame.height == frame.width and titles[0] in actors:
         senders = titles
         receivers = titles

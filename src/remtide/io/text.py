@@ -119,8 +119,10 @@ class _Layout:
             raise RemtideError(f"{name} holds only comments." if text.strip() else f"{name} is empty.")
         separator = (options.binding and options.separator) or _separator(lines, name, sought, options)
         width = max(len(line.split(separator.strip(" ") or None)) for line in lines)
-        bare_words = re.findall(r"[^\W\d]{2,}|\b[^\W\d]", re.sub(_QUOTED, "", sample.rpartition("\n")[0]))
-        quotes_words = unquoted != sample and set(bare_words) <= _BARE_IN_R
+        bare_words = re.findall(
+            r"[^\W\d]{2,}|\b[^\W\d]", re.sub(_QUOTED, "", sample.rpartition("\n")[0]).partition("\n")[2]
+        )
+        quotes_words = set(bare_words) <= _BARE_IN_R and bool(re.search(r'(?<!")"[\w.@-]+"(?!")', sample))
         return _Layout(separator, width, quotes_words, Quoting.of(lines, separator))
 
     def cells(self, text: str) -> pl.DataFrame:
