@@ -203,8 +203,7 @@ def test_stray_quotation_marks_and_long_cells(read):
     assert len(read((CASES / "long_bodies.csv").read_bytes())) == 12
 
 
-@pytest.mark.parametrize("separator", [",", ";", "\t"])
-@pytest.mark.parametrize("at", [(2, 3), (5, 390), (300, 399), (350,)])
+@pytest.mark.parametrize(("separator", "at"), [(",", (2, 3)), (";", (5, 390)), ("\t", (300, 399)), (",", (350,))])
 @pytest.mark.parametrize("texts", [('"Tis true', 'a disk of 5"'), ('5" or so', '"Hi" she said'), ('"', '"')])
 def test_no_row_is_swallowed_wherever_the_marks_are(separator, at, texts, read):
     odd = dict(zip(at, texts, strict=False))

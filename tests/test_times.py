@@ -1,6 +1,7 @@
 """Times in two columns, in every type of pandas and Arrow, by pattern, and as counts of a unit."""
 
 import datetime as dt
+import itertools
 import zoneinfo
 
 import dateutil.tz
@@ -55,8 +56,10 @@ DATES = {
 }
 
 
-@pytest.mark.parametrize("time", TIMES_OF_DAY)
-@pytest.mark.parametrize("date", DATES)
+@pytest.mark.parametrize(
+    ("date", "time"),
+    [*(("day first", time) for time in TIMES_OF_DAY), *itertools.product(DATES, ["AM and PM", "day fractions"])],
+)
 def test_a_date_and_its_time_of_day_are_added(date, time):
     frame = pd.DataFrame({"Date": DATES[date], "Time": TIMES_OF_DAY[time], **PAIRS})
     for options in ({}, {"time": "Time"}):

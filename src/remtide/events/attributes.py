@@ -124,6 +124,8 @@ def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names:
 def _values(table: Table, name: str) -> pl.Series:
     """A missing value is NaN or "NA". Null is for a table that lacks the column."""
     column = table.frame[name]
+    if column.dtype.is_numeric():
+        return try_numbers(table, name).fill_null(np.nan)
     if column.dtype == pl.Duration:
         return (column.dt.total_microseconds() / 1e6).fill_null(np.nan)
     text = as_categories(column)

@@ -1,6 +1,7 @@
 """An attribute, looked up by name, as coded changes over time."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -35,6 +36,10 @@ class Changes:
     levels: tuple[str, ...] = ()
 
 
+# Every replay of a history asks for its attributes again.
+_CODED: WeakKeyDictionary[Events, dict[tuple[str, str, bool], Changes]] = WeakKeyDictionary()
+
+
 def has_attribute(events: Events, kind: str, name: str) -> bool:
     return find_attribute(name, attribute_names(events.tables.get(kind), kind)) is not None
 
@@ -50,7 +55,14 @@ def changes(events: Events, kind: str, name: str, categorical: bool, start: floa
         known += list(CALENDAR_LEVELS) * (kind == "context")
         hint = suggestion(name, known) if known else f"Give a table of them with {kind}=."
         raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
-    keys = list(KEYS[kind])
+    coded = _CODED.setdefault(events, {})
+    if (kind, column, categorical) not in coded:
+        coded[kind, column, categorical] = _coded_changes(events, kind, name, column, categorical)
+    return coded[kind, column, categorical]
+
+
+def _coded_changes(events: Events, kind: str, name: str, column: str, categorical: bool) -> Changes:
+    table, keys = events.tables[kind], list(KEYS[kind])
     rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
     missing = is_unknown("value")
     if kind == "dyads" and (unknown := rows.filter(missing.all().over(keys))).height:

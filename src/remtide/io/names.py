@@ -9,6 +9,8 @@ from remtide.support.writing import revived
 # A whole number as it is written once a missing value has made its column one of floats: 2.0, or R's 1e+05.
 # Three zeros after a point may be a thousand.
 _WHOLE_FLOAT = r"^-?(?:0|[1-9]\d{0,14})(?:[.,]0|\.00|\.0{4,})$|^-?\d(?:(?:\.\d+)?e|E)\+(?:0\d|1[0-4])$"
+# Each step of tidying costs more than a small table takes to read, and most names need none.
+_MAY_NEED_TIDYING = rf"[^!-~ ]|[<(]|^[ ']| $|^$|{_WHOLE_FLOAT}"
 _BRACKETED = r"^(?:c?\(|[\[{])(.*)[)\]}]$"
 _ADDRESS = r"[^<>\s]+@[^<>\s]+"
 _WITH_ADDRESS = (rf'^(?:"[^"]*"|[^<>@;]*|[^<>,;]*)\s*<(?:mailto:)?({_ADDRESS})>$', rf"^({_ADDRESS}) \([^()@]*\)$")
@@ -22,6 +24,8 @@ def as_names(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         return text
     typed = text.unique().drop_nulls()
+    if not typed.str.contains(_MAY_NEED_TIDYING).any():
+        return text
     visible = typed.str.replace_all("[\u00a0\u2007\u202f]", " ").str.replace_all("[\u200b\ufeff]", "")
     names = revived(visible.str.strip_chars().str.normalize("NFC").replace("", None))
     for pattern in _WITH_ADDRESS:
@@ -53,21 +57,26 @@ def as_lists(column: pl.Series, separator: str | None) -> pl.Series:
         if not isinstance(separator, str) or not separator:
             raise RemtideError(f'split_receivers must be the separator, such as ";", not {separator!r}.')
         text = as_names(column) if column.dtype.is_numeric() else column.cast(pl.String)
-        mark = pl.escape_regex(separator)
-        # Python, R and SQL write a list in brackets. R writes one of a single name without.
-        if text.str.contains(_BRACKETED).all():
-            text = text.str.replace(_BRACKETED, "$1")
-        text = text.str.replace(rf"""^(?:c?\(|[\[{{])(|['"].*|.*{mark}.*)[)\]}}]$""", "$1")
-        if separator.strip() == ",":
-            # Mail programs do not always quote a name such as Roe, Bo before its address.
-            text = text.str.replace_all(r'(^|>\s*,)[^"<>@,]+,[^"<>@,]+<', "$1<")
-        column = text.str.extract_all(rf"""(?s)(?:\s*'[^']*'\s*|(?:"[^"]*"|.)*?)(?:{mark}|$)""")
-        column = column.list.eval(pl.element().str.strip_suffix(separator).str.strip_chars())
-        column = column.list.eval(pl.element().str.replace(r"""^(?:"([^"]*)"|'([^']*)')$""", "$1$2"))
+        is_plain = not text.str.contains(r"""["'\[({<]""").any()
+        column = text.str.split(separator) if is_plain else _split_outside_quotes(text, separator)
     flat = pl.DataFrame({"name": column}).with_row_index("row").explode("name", empty_as_null=True)
     names = pl.col("name").drop_nulls().unique(maintain_order=True)
     lists = flat.with_columns(as_names(flat["name"])).group_by("row", maintain_order=True).agg(names)["name"]
     return pl.select(pl.when(lists.list.len() > 0).then(lists)).to_series().alias(column.name)
+
+
+def _split_outside_quotes(text: pl.Series, separator: str) -> pl.Series:
+    mark = pl.escape_regex(separator)
+    # Python, R and SQL write a list in brackets. R writes one of a single name without.
+    if text.str.contains(_BRACKETED).all():
+        text = text.str.replace(_BRACKETED, "$1")
+    text = text.str.replace(rf"""^(?:c?\(|[\[{{])(|['"].*|.*{mark}.*)[)\]}}]$""", "$1")
+    if separator.strip() == ",":
+        # Mail programs do not always quote a name such as Roe, Bo before its address.
+        text = text.str.replace_all(r'(^|>\s*,)[^"<>@,]+,[^"<>@,]+<', "$1<")
+    column = text.str.extract_all(rf"""(?s)(?:\s*'[^']*'\s*|(?:"[^"]*"|.)*?)(?:{mark}|$)""")
+    column = column.list.eval(pl.element().str.strip_suffix(separator).str.strip_chars())
+    return column.list.eval(pl.element().str.replace(r"""^(?:"([^"]*)"|'([^']*)')$""", "$1$2"))
 
 
 def alike(names: pl.Series) -> str:
@@ -111,6 +120,8 @@ def respelled(ids: pl.Series, names: pl.Series) -> pl.Series:
 
     Only ids and names that match nothing exactly are paired, and only one to one.
     """
+    if ids.is_in(names.implode()).all():
+        return ids
     ids = spelled_as(ids, names)
     ids_left, names_left = ids.drop_nulls().unique(), names.unique()
     loose = [

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import polars as pl
+
 HIDDEN_QUOTE = "\0"  # no text table holds it
 _LEAST_CELLS = 3  # with fewer, a line of an address is too like a row
 _FEW_LINES = 20
@@ -29,7 +31,11 @@ class Quoting:
 
     def hide_strays(self, text: str) -> str:
         """Only a pair around a whole cell is left, and not even that if it would swallow rows."""
-        mark = re.escape(self.separator)
+        mark = f"\\x{ord(self.separator):02x}"
+        # polars' regular expressions are far faster than Python's, and enough to tell that all is well.
+        cell = rf'(?:"(?:[^"\n]|"")*"|[^"{mark}\n]*)'
+        if pl.Series([text]).str.contains(rf"\A{cell}(?:[{mark}\n]{cell})*\z")[0]:
+            return text
         if self.separator != " ":
             text = re.sub(rf'{mark} +(?="(?:[^"]|"[{mark}\n]))', lambda _: self.separator, text)
             text = re.sub(rf'" +(?![^{mark}\n])', '"', text)
