@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import remtide as rt
-from remtide.api.simulating import EXAMPLE_FORMULA
+from remtide.results.simulating import EXAMPLE_FORMULA
 
 WEEKS = 26
 # A row for each week. Inertia rises steadily, and reciprocity drops at the start of the 17th week.

@@ -120,6 +120,15 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
     return events, Twin(rows, actors, directed, tick, at_risk, attributes, ("call", "mail"))
 
 
+def glm(table, terms, **options):
+    import statsmodels.api as sm
+
+    x = table[terms].to_numpy()
+    return sm.GLM(table["count"].to_numpy(), x, sm.families.Poisson(), offset=table["log_exposure"].to_numpy()).fit(
+        tol=1e-13, **options
+    )
+
+
 def assert_same(found, expected):
     size = np.abs(expected.information).max() + np.abs(expected.gradient).max() + 1
     assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)

@@ -6,11 +6,12 @@ import pytest
 from conftest import random_network
 
 import remtide as rt
-from remtide.effects.model import make_model
-from remtide.engine.accounts import Stages, accounts_of
-from remtide.engine.building import whole_likelihood
-from remtide.estimation.robust.clusters import expected_by_role, observed_by_role
-from remtide.estimation.robust.pairs import Background, pair_sandwich
+from remtide.engine.accounts import Stages
+from remtide.engine.parameters import Parameters
+from remtide.inference.robust.clusters import expected_by_role, observed_by_role
+from remtide.inference.robust.pairs import Background, pair_sandwich
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.models import make_model
 
 FORMULAS = [
     'inertia(scaling="log") + outdegreeSender(scaling="log", window=3) + indegreeReceiver() + psABAY() + send("age")',
@@ -52,7 +53,7 @@ def ledger_sums(events, formula, coef, timing="interval", model="tie"):
     likelihood = whole_likelihood(make_model(events, formula, timing, kind=model))
     stages = Stages.of(likelihood.model)
     found = np.zeros((2, len(stages.stage_of), len(events.actors), 1 + len(coef)))
-    for accounts in accounts_of(likelihood, coef):
+    for accounts in likelihood.accounts(Parameters(coef)):
         found[1] += expected_by_role(accounts)
         for sums, (actors, rows) in zip(found[0], observed_by_role(accounts, stages), strict=True):
             np.add.at(sums, actors, rows)
@@ -125,7 +126,7 @@ def test_the_sandwich_by_pair_needs_no_list_of_pairs():
     )
     by_pair = np.column_stack([np.bincount(pair, column) for column in scores.T])
 
-    (accounts,) = accounts_of(whole_likelihood(fit.model), fit.coef)
+    (accounts,) = whole_likelihood(fit.model).accounts(Parameters(fit.coef))
     ends = np.hstack([accounts.event_ends, accounts.listed_ends])
     rows = np.vstack([accounts.observed[0], -accounts.by_listed])
     found = pair_sandwich(ends, rows, Background(accounts.by_actor), np.ones(25, bool))

@@ -8,9 +8,9 @@ import pytest
 from conftest import ATTRIBUTES, LOG_PAIR, office, study_file
 
 import remtide as rt
-from remtide.dynamics.robust.influence import _path_moves
-from remtide.dynamics.series import KINDS
-from remtide.dynamics.smoother import Smoother
+from remtide.statespace.robust.influence import _path_moves
+from remtide.statespace.series import KINDS
+from remtide.statespace.smoother import Smoother
 
 WALK = rt.Drift(0.1, False, False, False, False, False)
 

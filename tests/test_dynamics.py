@@ -11,9 +11,9 @@ from dynamics_study import study
 from scipy import linalg
 
 import remtide as rt
-from remtide.dynamics.kernels.kalman import NOISE, Observations
-from remtide.dynamics.smoother import Smoother
-from remtide.dynamics.structure import DAMPING, PERSISTENCE, Setting, Structure
+from remtide.statespace.kernels.kalman import NOISE, Observations
+from remtide.statespace.smoother import Smoother
+from remtide.statespace.structure import DAMPING, PERSISTENCE, Setting, Structure
 
 
 def paths(dyn, kind):
@@ -333,9 +333,9 @@ def test_enrons_next_month_is_predicted():
 
 
 def test_a_scanned_file_gives_the_same_fit(drifting, tmp_path, monkeypatch):
-    from remtide.dynamics import batching
+    from remtide.statespace import batches
 
-    monkeypatch.setattr(batching, "_STREAMED_EVENTS", 300)
+    monkeypatch.setattr(batches, "_STREAMED_EVENTS", 300)
     drifting[0].table().write_parquet(tmp_path / "e.parquet")
     scanned, read = rt.scan_events(tmp_path / "e.parquet"), rt.read_events(tmp_path / "e.parquet")
     first = rt.fit_dynamic(read, LOG_PAIR, 10)

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
-from remtide.effects.model import make_model
-from remtide.engine.building import whole_likelihood
-from remtide.engine.likelihood import Piece
+from remtide.engine.integration import integrate_piece
+from remtide.engine.parameters import Parameters
+from remtide.engine.planning import Piece
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.models import make_model
 
 MEMORIES = {
     "counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"'],
@@ -190,7 +192,7 @@ def rescanned(events, formula, coef, timing="interval"):
 def test_the_incremental_walk_equals_the_rescan(extra, timing, size):
     events, formula = busy_network(120, 1500), INCREMENTAL + extra
     likelihood = whole_likelihood(make_model(events, formula, timing))
-    assert not likelihood.program.rescans
+    assert not likelihood.replay.program.rescans
     coef = np.random.default_rng(2).normal(0, size, likelihood.size)
     coef[-1] /= 1000 if ":" in extra else 1
     assert_same(likelihood.evaluate(coef), rescanned(events, formula, coef, timing))
@@ -215,11 +217,11 @@ def test_going_back_through_the_history_leaves_nothing_behind(formula, kind, act
     used = whole_likelihood(model)
     for coef in rng.normal(0, 0.05, (3, used.size)):
         assert_same(used.evaluate(coef), whole_likelihood(model).evaluate(coef))
-    (piece, *_), full = used.plan(None), used.program.full_coef(coef)
+    piece = used.replay.planner.pieces(None)[0]
     for first in rng.integers(len(piece.steps), size=6):
         part = Piece(piece.steps[first : first + 20], piece.weights[first : first + 20])
-        expected = whole_likelihood(model).integrate(part, full)
-        np.testing.assert_allclose(used.integrate(part, full), expected, rtol=1e-8, atol=1e-8)
+        expected = integrate_piece(whole_likelihood(model).replay, part, Parameters(coef))
+        np.testing.assert_allclose(integrate_piece(used.replay, part, Parameters(coef)), expected, rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.slow

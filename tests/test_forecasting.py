@@ -11,7 +11,7 @@ import pytest
 from conftest import LOG_PAIR
 
 import remtide as rt
-from remtide.forecasting.scores import crps
+from remtide.prediction.scores import crps
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import remtide as rt
-from remtide.events import scanning
+from remtide.data import scanning
 
 ROWS = [(10.0, "ann", "bo"), (20.0, "bo", "cy"), (35.0, "cy", "ann")]
 FRAME = pd.DataFrame(ROWS, columns=["time", "sender", "receiver"])

@@ -9,9 +9,9 @@ from conftest import assert_same
 from twin import Twin
 
 import remtide as rt
-from remtide.effects.model import make_model
-from remtide.engine.building import whole_likelihood
 from remtide.engine.kernels.layout import BLOCK
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.models import make_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.many_actors]
 
@@ -63,7 +63,7 @@ def branches_of(terms, coef, timing="interval", directed=True):
     expected = twin.evidence(terms, coef, START, END, timing == "ordinal", CUTS)
     for _ in range(2):
         assert_same(likelihood.evaluate(coef), expected)
-    return likelihood.branches_taken()
+    return likelihood.replay.readers.branches_taken()
 
 
 def test_the_network_reaches_past_one_block():
@@ -117,7 +117,7 @@ def test_the_actor_oriented_model(size, branch):
         make_model(events, " + ".join(sender + receiver), "interval", START, END, kind="actor")
     )
     assert_same(likelihood.evaluate(coef), twin.actor_evidence(sender, receiver, coef, START, END, cuts=CUTS))
-    assert likelihood.branches_taken()[branch]
+    assert likelihood.replay.readers.branches_taken()[branch]
 
 
 def test_every_dyads_statistics():

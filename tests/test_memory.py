@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import remtide as rt
-from remtide.simulation import replicas
+from remtide.prediction.simulation import replicas
 from remtide.support import limits, memory
 
 GIGABYTE = 10**9

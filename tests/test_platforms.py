@@ -12,7 +12,7 @@ from matplotlib.text import Text
 
 import remtide as rt
 from remtide.cli import main
-from remtide.effects.parsing import parse_formula
+from remtide.effects.formula import parse_formula
 from remtide.report import fonts
 from remtide.support.executors import executor_map
 from remtide.support.progress import notice_once

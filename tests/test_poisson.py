@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import random_network, reference_events
-from test_static import glm
+from conftest import glm, random_network, reference_events
 
 import remtide as rt
-from remtide.estimation import rows
+from remtide.likelihoods import rows
 
 CASES = {
     "std": (lambda: reference_events("plain"), 'inertia(scaling="std") + send("age")', {"start": 0, "end": 120}),

@@ -12,7 +12,7 @@ import xlsxwriter
 from conftest import study_file
 
 import remtide as rt
-from remtide.events import scanning
+from remtide.data import scanning
 
 ROWS = [
     (dt.datetime(2024, 1, 13, 9, 30), "007", "7", 1.5),

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import remtide as rt
-from remtide.effects.model import make_model
-from remtide.engine.building import whole_likelihood
-from remtide.events.spells import Spells
+from remtide.data.spells import Spells
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.models import make_model
 
 STEADY = rt.Discount(0.9)
 

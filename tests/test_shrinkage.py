@@ -8,12 +8,12 @@ from conftest import DATA, reference_events
 from scipy import optimize
 
 import remtide as rt
-from remtide.effects.model import make_model
-from remtide.engine.building import whole_likelihood
-from remtide.estimation import posterior
-from remtide.estimation.kernels.shrinkage import add_prior, expand
-from remtide.estimation.priors import FAMILIES, prior_layout
-from remtide.estimation.random_effects import WithActors
+from remtide.inference import posterior
+from remtide.inference.kernels.shrinkage import add_prior, expand
+from remtide.inference.priors import FAMILIES, prior_layout
+from remtide.inference.random_effects import WithActors
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.models import make_model
 
 QUICK = {"seed": 1, "chains": 2, "tune": 300}
 
@@ -66,7 +66,7 @@ def test_the_posterior_equals_numerical_integration(family, exact):
     row = found.table().row(1, named=True)
     assert abs(row["estimate"] - mean) < 4 * sd / row["ess"] ** 0.5
     assert row["std_error"] == pytest.approx(sd, rel=0.1)
-    assert "exact likelihood" in found.method
+    assert found.method.startswith("NUTS on the exact likelihood" if exact else "normal approximation, co")
 
 
 def test_separation_gives_a_proper_posterior():
@@ -150,7 +150,8 @@ def test_the_actors_derivatives(options):
     events = reference_events("small", directed=options.pop("directed", True))
     formula = 'inertia(scaling="std") + totaldegreeDyad()' + " + outdegreeSender()" * (options.get("kind") == "actor")
     actors = WithActors(whole_likelihood(make_model(events, formula, **options)), True)
-    coef = np.random.default_rng(0).normal(0, 0.1, len(actors.names)) - 3 * (np.array(actors.names) == "baseline")
+    labels = np.array(actors.blocks(np.ones(len(actors.groups))).labels)
+    coef = np.random.default_rng(0).normal(0, 0.1, len(labels)) - 3 * (labels == "baseline")
     found = actors.evaluate(coef)
     np.testing.assert_allclose(
         found.gradient, optimize.approx_fprime(coef, lambda x: actors.evaluate(x).loglik, 1e-7), rtol=1e-4, atol=1e-3

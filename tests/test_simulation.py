@@ -7,11 +7,11 @@ from conftest import LOG_PAIR, random_network
 from scipy import stats
 
 import remtide as rt
+from remtide.data.period import SEGMENT
 from remtide.effects.catalogue import CATALOGUE
-from remtide.effects.model import make_model
-from remtide.engine.building import state_at
-from remtide.events.period import SEGMENT
-from remtide.simulation.simulator import Simulator
+from remtide.likelihoods.building import state_at
+from remtide.likelihoods.models import make_model
+from remtide.prediction.simulation.simulator import Simulator
 
 RNG = np.random.default_rng(0)
 ACTORS = pl.DataFrame({"actor": [f"a{k}" for k in range(9)], "age": RNG.normal(size=9), "team": list("xyzxyzxyz")})
@@ -147,7 +147,7 @@ def test_goodness_of_fit_tells_a_right_model_from_a_wrong_one(drifting, learned)
 
 
 def test_network_statistics_by_hand():
-    from remtide.simulation.replicas import STATISTICS, network_statistics
+    from remtide.prediction.simulation.replicas import STATISTICS, network_statistics
 
     events = rt.read_events({"time": [0, 1, 3, 6, 10], "sender": list("aabba"), "receiver": list("bbacc")})
     found = dict(zip(STATISTICS, network_statistics(events, [events.records, events.records[:0]])[0], strict=True))

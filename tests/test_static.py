@@ -5,14 +5,13 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.api as sm
-from conftest import LOG_PAIR, reference_events
+from conftest import LOG_PAIR, glm, reference_events
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
 from remtide.engine import costs
-from remtide.estimation import newton
+from remtide.inference import newton
 
 
 def test_formulas_as_r_writes_them(plain):
@@ -217,13 +216,6 @@ def test_comparing_models(plain):
     assert table["p_value"][1] < 0.001
     with pytest.raises(rt.RemtideError, match="cannot be compared"):
         rt.compare(small, rt.fit(plain, "inertia()", "ordinal"))
-
-
-def glm(table, terms, **options):
-    x = table[terms].to_numpy()
-    return sm.GLM(table["count"].to_numpy(), x, sm.families.Poisson(), offset=table["log_exposure"].to_numpy()).fit(
-        tol=1e-13, **options
-    )
 
 
 @pytest.mark.parametrize("cluster", ["time", "sender"])

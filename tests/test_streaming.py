@@ -11,7 +11,7 @@ import pytest
 from conftest import DATA, LOG_PAIR, reference_events
 
 import remtide as rt
-from remtide.engine import building
+from remtide.likelihoods import building
 
 FORMULA = 'inertia(scaling="std", window=30) + reciprocity(half_life=20) + otp(scaling="log") + psABAY() + send("age")'
 WALK = rt.Drift(0.02, 0.005, 0, 0.01, 0.05, changes=False)

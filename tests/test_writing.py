@@ -9,8 +9,8 @@ import pytest
 from conftest import DATA, LOG_PAIR
 
 import remtide as rt
-from remtide.api import checks
 from remtide.cli import main
+from remtide.results import checks
 from remtide.support.writing import Replacement
 
 resource = pytest.importorskip("resource")

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 import remtide.support.forking  # noqa: F401
 
 if TYPE_CHECKING:
-    from remtide.api.backtest import Backtest
-    from remtide.api.checks import GoodnessOfFit
-    from remtide.api.comparing import compare
-    from remtide.api.describing import describe
-    from remtide.api.dynamic import DynamicFit, fit_dynamic, load
-    from remtide.api.forecast import Forecast
-    from remtide.api.reporting import write_report
-    from remtide.api.shrinkage import BayesFit, LassoFit, fit_bayes, fit_lasso
-    from remtide.api.simulating import example_events, simulate
-    from remtide.api.static import Fit, fit
-    from remtide.api.tables import export, poisson_table, statistics
-    from remtide.dynamics.discount import Discount
-    from remtide.dynamics.drift import Drift
-    from remtide.estimation.priors import Prior
-    from remtide.events.events import Events
-    from remtide.events.reading import read_events
-    from remtide.events.scanning import scan_events
+    from remtide.data.events import Events
+    from remtide.data.reading import read_events
+    from remtide.data.scanning import scan_events
+    from remtide.inference.priors import Prior
     from remtide.report.reference import list_effects
+    from remtide.results.backtest import Backtest
+    from remtide.results.checks import GoodnessOfFit
+    from remtide.results.comparing import compare
+    from remtide.results.describing import describe
+    from remtide.results.dynamic import DynamicFit, fit_dynamic, load
+    from remtide.results.forecast import Forecast
+    from remtide.results.reporting import write_report
+    from remtide.results.shrinkage import BayesFit, LassoFit, fit_bayes, fit_lasso
+    from remtide.results.simulating import example_events, simulate
+    from remtide.results.static import Fit, fit
+    from remtide.results.tables import export, poisson_table, statistics
+    from remtide.statespace.discount import Discount
+    from remtide.statespace.drift import Drift
     from remtide.support.errors import RemtideError
 
 __version__ = "0.1.0"
@@ -37,9 +37,9 @@ __all__ = [
 
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
-    "support.errors", "events.reading", "events.scanning", "report.reference", "api.static", "api.dynamic",
-    "api.comparing", "api.checks", "api.simulating", "api.tables", "api.shrinkage", "api.describing",
-    "api.reporting", "dynamics.drift", "dynamics.discount",
+    "support.errors", "data.reading", "data.scanning", "report.reference", "results.static", "results.dynamic",
+    "results.comparing", "results.checks", "results.simulating", "results.tables", "results.shrinkage",
+    "results.describing", "results.reporting", "statespace.drift", "statespace.discount",
 )  # fmt: skip
 
 

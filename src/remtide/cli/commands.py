@@ -79,7 +79,7 @@ def fit(
         random: Give senders and receivers random effects.
         controls: Sample this many dyads for each event.
     """
-    from remtide.api.reporting import require_free
+    from remtide.results.reporting import require_free
 
     output, static = output or Output(), static or bool(prior or cluster or random) or controls is not None
     if static and (batching or forecast is not None):
@@ -173,7 +173,7 @@ def example(*, output: Output | None = None) -> None:
 
         remtide example --out results
     """
-    from remtide.api.simulating import EXAMPLE_FORMULA, example_path
+    from remtide.results.simulating import EXAMPLE_FORMULA, example_path
 
     fit(
         [example_path()],
@@ -269,7 +269,7 @@ def update(
         n_events: With ordinal timing, the events in each future batch.
         seed: For everything random.
     """
-    from remtide.api.reporting import require_free
+    from remtide.results.reporting import require_free
 
     output = output or Output()
     if forecast is not None:
@@ -321,7 +321,7 @@ def backtest(
         feedback: Bound simulated rates, hold the statistics, or let them run free.
         seed: For everything random.
     """
-    from remtide.api.reporting import require_free
+    from remtide.results.reporting import require_free
 
     output, grid, saved = output or Output(), numbers(discounts, "--discounts"), files[0].suffix == ".remtide"
     if output.out:

@@ -6,9 +6,9 @@ holds, and A->B is any event at the latest earlier time point.
 
 from typing import Any
 
+from remtide.data.covariates import has_attribute
 from remtide.effects.columns import Combine, Factor, Rule, Tracker
 from remtide.effects.declaration import CATALOGUE, Factors, Use, effect
-from remtide.events.covariates import has_attribute
 from remtide.support.errors import RemtideError
 
 __all__ = ["CATALOGUE"]

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from remtide.data.covariates import CALENDAR_LEVELS, calendar_levels, changes, has_attribute, require_known
+from remtide.data.events import Events
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Attribute, Combine, Factor, Memory, Rule, Tracker
-from remtide.events.covariates import CALENDAR_LEVELS, calendar_levels, changes, has_attribute, require_known
-from remtide.events.events import Events
-from remtide.events.roster import RECEIVER, SENDER
 from remtide.support.errors import RemtideError
 
 # An effect gives one factor, or one for each level of a category.

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from remtide.events.clock import DAY, WEEK, Length
-from remtide.events.events import Events
-from remtide.events.period import Period
+from remtide.data.clock import DAY, WEEK, Length
+from remtide.data.events import Events
+from remtide.data.period import Period
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.effects.family import Family
 from remtide.support.arrays import Array, pair_keys
 
 # From a day on they are whole days and weeks, so that a window always holds the same share of nights and weekends.
@@ -56,7 +58,7 @@ class Defaults:
     ordinal: bool = False
 
 
-def default_formula(events: Events, period: Period, kind: str) -> tuple[str, Defaults]:
+def default_formula(events: Events, period: Period, family: Family) -> tuple[str, Defaults]:
     """Repetition, reply and activity, as far as the network has them. Logs keep busy actors from dominating."""
     regular = events.records[events.strays[0] : events.before(period.end)]
     if not len(regular):
@@ -68,11 +70,13 @@ def default_formula(events: Events, period: Period, kind: str) -> tuple[str, Def
     usable = {"inertia": bool((repeats <= window.size).any())}
     if events.directed:
         usable["reciprocity"] = len(events.roster) > 2 and bool((replies <= window.size).any())
-        usable["outdegreeSender"] = has_partners and kind != "receiver"
+        usable["outdegreeSender"] = has_partners
         usable["indegreeReceiver"] = has_partners
     else:
         usable["sp"] = _has_triangle(regular[-_TRIANGLE_SAMPLE:], window.size)
-    names = [name for name, shown in usable.items() if shown] or ["inertia"]
+    chosen = {side for choice in family.choices for side in choice.chosen}
+    explaining = [name for name in usable if (SENDER if name == "outdegreeSender" else RECEIVER) in chosen]
+    names = [name for name in explaining if usable[name]] or explaining[:1]
     clock = events.clock
     written = f'"{clock.show_length(window)}"' if clock.calendar else f"{window.size:.12g}"
     formula = " + ".join(f'{name}(scaling="log", window={written})' for name in names)

@@ -8,19 +8,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from remtide.data.clock import Length
+from remtide.data.events import Events
+from remtide.data.period import Period
+from remtide.data.risk import RiskSet
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.catalogue import CATALOGUE
-from remtide.effects.columns import Combine, Factor, Stage, Term
+from remtide.effects.columns import Attribute, Combine, Factor, Term
 from remtide.effects.declaration import Effect, Use, memory_from
-from remtide.effects.defaults import Defaults, default_formula
-from remtide.effects.parsing import Call, Product, parse_formula
-from remtide.events.clock import Length
-from remtide.events.events import Events
-from remtide.events.period import Period, modelled_period
-from remtide.events.risk import RiskSet, make_risk_set
+from remtide.effects.defaults import Defaults
+from remtide.effects.family import OF_DYAD, Choice, Family
+from remtide.effects.formula import Call, Product, parse_formula
 from remtide.io.names import as_names, respelled
 from remtide.support import limits
+from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, about, check_choice, listing, suggestion
 
 _NETWORKS = {"d": "directed one-mode", "u": "undirected", "2": "two-mode"}
@@ -34,8 +38,8 @@ class Model:
     period: Period
     risk: RiskSet
     described: tuple[float, float]  # the span whose calendar levels are terms; it stays when the period moves
-    timing: str = "interval"
-    kind: str = "tie"  # or "actor", or "receiver" for the actor-oriented model's second step alone
+    timing: str
+    family: Family
     half_life: float | None = None  # the value that half_life="estimate" stands for
     defaults: Defaults | None = None  # what was chosen, if no formula was given
 
@@ -51,7 +55,46 @@ class Model:
 
     @property
     def has_baseline(self) -> bool:
-        return self.timing == "interval" and self.kind != "receiver"
+        return not self.is_ordinal and self.choices[0].has_rate
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.timing == "ordinal"
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        return self.family.choices
+
+    @property
+    def chooses_dyads(self) -> bool:
+        """Whether dyads compete as wholes. Otherwise each event is a step of its own, with its own sender."""
+        return OF_DYAD in self.choices
+
+    @property
+    def chosen_sides(self) -> set[int]:
+        """Those that the model explains."""
+        return {side for choice in self.choices for side in choice.chosen}
+
+    @property
+    def unsaid(self) -> str:
+        """What the model takes as given or leaves out, in words. It is empty for a model of whole events."""
+        words = {SENDER: "who sends", RECEIVER: "who receives"}
+        return " or ".join(word for side, word in words.items() if side not in self.chosen_sides)
+
+    @cached_property
+    def stages(self) -> Array:
+        """[term]: the stage of the choice that it enters."""
+        return np.array([term.stage for term in self.terms])
+
+    def with_offsets(self, coef: Array) -> Array:
+        """[..., term]: the coefficients, followed by a 1 for each offset."""
+        full = np.ones((*coef.shape[:-1], len(self.terms)))
+        full[..., : coef.shape[-1]] = coef
+        return full
+
+    def layers_of(self, records: Array) -> Array:
+        """The layer in which each event competed: its type, if types compete."""
+        return records["type"] if self.layers > 1 else np.zeros(len(records), np.int32)
 
     @cached_property
     def layers(self) -> int:
@@ -63,6 +106,10 @@ class Model:
     def estimates_half_life(self) -> bool:
         calls = (call for product in parse_formula(self.formula) for call in product.calls)
         return any(("half_life", ESTIMATE) in call.options for call in calls)
+
+    @property
+    def reads_context(self) -> bool:
+        return any(isinstance(factor.network, Attribute) for term in self.terms for factor in term.factors)
 
     @property
     def piling_up(self) -> list[str]:
@@ -95,67 +142,6 @@ class Model:
         raise RemtideError(f"{where} names {name!r}, which is not a term of the model. {suggestion(name, self.names)}")
 
 
-def check_options(events: Events, timing: str, kind: str) -> None:
-    if not isinstance(events, Events):
-        raise RemtideError(f"Expected events from read_events or simulate, not a {type(events).__name__}.")
-    check_choice("timing", timing, ("interval", "ordinal"))
-    check_choice("model", kind, ("tie", "actor", "receiver"))
-    if kind != "tie" and not events.directed:
-        raise RemtideError(f'model="{kind}" needs directed events: someone has to be the sender.')
-
-
-def make_model(
-    events: Events,
-    formula: str | None,
-    timing: str = "interval",
-    start: Any = None,
-    end: Any = None,
-    risk_set: Any = "full",
-    kind: str = "tie",
-    from_first: bool = False,
-) -> Model:
-    """Without a formula it is the default one, and without a start that gets a burn-in of one window."""
-    check_options(events, timing, kind)
-    period = modelled_period(events, start, end, from_first)
-    defaults = None
-    if formula is None:
-        formula, defaults = default_formula(events, period, kind)
-    risk = make_risk_set(events, risk_set)
-    model = Model(events, formula, period, risk, (period.start, period.end), timing, kind, defaults=defaults)
-    return with_burn_in(model, period.anchor) if start is None else model
-
-
-def with_burn_in(model: Model, history_start: float) -> Model:
-    """The default model from when its first window is full, unless no events would be left. Others stay as they are."""
-    if model.defaults is None:
-        return model
-    events = model.events
-    start = float(events.clock.next_tick(history_start + model.defaults.window))
-    if start <= model.period.start or events.before(start) >= events.before(model.period.end):
-        return model
-    return replace(
-        model,
-        period=replace(model.period, start=start, anchor=start),
-        described=(start, model.period.end),
-        defaults=replace(model.defaults, burn_in=True),
-    )
-
-
-def make_static_model(
-    events: Events, formula: str | None, timing: str | None, start: Any, end: Any, risk_set: Any, kind: str
-) -> Model:
-    """A model with constant effects.
-
-    Under a constant baseline, counts of recent events would stand in for trends, nights and weekends. So unless a
-    timing is asked for, the default formula gets the ordinal likelihood, whose baseline is free at every moment.
-    """
-    if formula is not None or timing is not None:
-        return make_model(events, formula, "interval" if timing is None else timing, start, end, risk_set, kind)
-    model = make_model(events, None, "ordinal", start, end, risk_set, kind)
-    assert model.defaults is not None
-    return replace(model, defaults=replace(model.defaults, ordinal=True))
-
-
 @dataclass(frozen=True)
 class _Piece:
     name: str
@@ -164,8 +150,7 @@ class _Piece:
 
 
 def _terms(model: Model) -> tuple[Term, ...]:
-    first_stage = Stage.TIE if model.kind == "tie" else Stage.SENDER
-    terms = [Term("baseline", "baseline", stage=first_stage)] if model.has_baseline else []
+    terms = [Term("baseline", "baseline", stage=model.choices[0].stage)] if model.has_baseline else []
     seen = set()
     for product in parse_formula(model.formula):
         choices = [_pieces(model, call) for call in product.calls]
@@ -191,16 +176,7 @@ def _term(model: Model, product: Product, pieces: tuple[_Piece, ...]) -> Term:
     if product.offset:
         name, label = f"offset({name})", f"offset({label})"
     factors = tuple(piece.factor for piece in pieces)
-    stage = Stage.TIE
-    if model.kind != "tie":
-        of_receiver = any(f.receiver or f.dyad or f.combine == Combine.TYPE for f in factors)
-        stage = Stage.RECEIVER if of_receiver else Stage.SENDER
-    if stage == Stage.SENDER and model.kind == "receiver":
-        raise RemtideError(
-            f"{label} is the same for every receiver, so it cannot explain who is chosen. "
-            'Use it in an interaction, or use model="actor".'
-        )
-    return Term(name, label, factors, stage, product.offset)
+    return Term(name, label, factors, model.family.choice_of(label, factors).stage, product.offset)
 
 
 def _pieces(model: Model, call: Call) -> list[_Piece]:

@@ -1,1 +1,1 @@
-"""History and likelihood kernels: arrays in, evidence out. No effect is known here by name."""
+"""Replaying history, and sums over all candidates. No effect is known here by name."""

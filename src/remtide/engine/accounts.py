@@ -6,26 +6,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.effects.columns import Stage
 from remtide.effects.model import Model
-from remtide.engine.kernels.layout import RECEIVER, SENDER
+from remtide.engine.integration import integral_by_step
+from remtide.engine.kernels.layout import RECEIVER
 from remtide.engine.kernels.ledger import CHOOSER
-from remtide.engine.likelihood import Likelihood, Piece
+from remtide.engine.parameters import Parameters
+from remtide.engine.planning import Piece
+from remtide.engine.replay import Replay
+from remtide.engine.statistics import event_statistics
 from remtide.engine.views import make_ledger
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count, thread_map
 from remtide.support.progress import track
 
 _JOINED = 4
-_LEDGER_ROWS = {"tie": [SENDER, RECEIVER], "actor": [SENDER, CHOOSER, RECEIVER], "receiver": [CHOOSER, RECEIVER]}
 
 
 @dataclass(frozen=True)
 class Stages:
     """The choices that a likelihood is made of, and the roles that actors have in them.
 
-    A role is a way to divide one stage's events among the actors. The last two roles are always the sender and the
-    receiver of the last stage, which is the one whose candidates are dyads.
+    A role is a way to divide one stage's events among the actors. If the last stage's candidates are dyads, the last
+    two roles are its sender and its receiver.
     """
 
     conditional: Array  # [stage]: it only chooses among candidates, and says nothing of the rate
@@ -35,13 +37,18 @@ class Stages:
 
     @staticmethod
     def of(model: Model) -> "Stages":
-        ordinal = model.timing == "ordinal"
-        of_receiver = np.array([term.stage == Stage.RECEIVER for term in model.terms if not term.offset])
-        if model.kind == "actor":
-            holds = np.array([~of_receiver, of_receiver])
-            return Stages(np.array([ordinal, True]), holds, (0, 1, 1), (SENDER, SENDER, RECEIVER))
-        conditional = np.array([ordinal or model.kind == "receiver"])
-        return Stages(conditional, np.ones((1, len(of_receiver)), bool), (0, 0), (SENDER, RECEIVER))
+        choices = model.choices
+        roles = [(stage, side) for stage, choice in enumerate(choices) for side in choice.sides]
+        return Stages(
+            conditional=np.array([model.is_ordinal or not choice.has_rate for choice in choices]),
+            holds=np.array([model.stages[: len(model.names)] == choice.stage for choice in choices]),
+            stage_of=tuple(stage for stage, _ in roles),
+            side_of=tuple(side for _, side in roles),
+        )
+
+    @property
+    def ends_in_dyads(self) -> bool:
+        return self.side_of[-1] == RECEIVER
 
     def divided(self, information: Array) -> Array:
         """[stage, coefficient, coefficient]. The stages share no coefficient, so each has its own block."""
@@ -65,6 +72,12 @@ class Accounts:
     listed_ends: Array  # [side, listed dyad]
     by_listed: Array  # [listed dyad, column]: what the last stage expects of a listed dyad beyond that
 
+    def of_dyads(self, stages: Stages) -> tuple[Array, Array]:
+        """The last stage's observed [event, column] and expected [side, actor, column], or zeros if it has no dyads."""
+        if stages.ends_in_dyads:
+            return self.observed[-1], self.by_actor[-2:]
+        return np.zeros_like(self.observed[-1]), np.zeros((2, *self.by_actor.shape[1:]))
+
     def in_basis(self, stages: Stages, basis: Array) -> "Accounts":
         """With other columns, which are those of each stage times `basis` [stage, column, new column]."""
         return replace(
@@ -76,17 +89,18 @@ class Accounts:
         )
 
 
-def accounts_of(likelihood: Likelihood, coef: Array, batch: int | None = None) -> Iterator[Accounts]:
-    """Exact accounts of one batch, or of all, a piece of the timeline at a time and in order."""
-    stages = Stages.of(likelihood.model)
-    pieces = _joined(likelihood.plan(batch))
-    first, last = likelihood.bounds[[0, -1] if batch is None else [batch, batch + 1]]
+def accounts_of(replay: Replay, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
+    """Exact accounts of one batch, or of all, a piece of the replay at a time and in order."""
+    stages = Stages.of(replay.model)
+    pieces = _joined(replay.planner.pieces(batch))
+    first, last = replay.bounds[[0, -1] if batch is None else [batch, batch + 1]]
     # An event at the very start of a stretch has no exposure, so its step may lie between two pieces.
     cuts = [first, *(piece.steps[0] for piece in pieces[1:]), last]
     jobs = list(zip(pieces, itertools.pairwise(cuts), strict=False))
 
     def account(job: tuple[Piece, tuple[int, int]]) -> Accounts:
-        return _accounts_of_piece(likelihood, stages, coef, job[0], np.arange(*job[1]))
+        piece, span = job
+        return _accounts_of_piece(replay, stages, parameters, piece, np.arange(*span))
 
     # Each piece has a ledger of its own, so only a few are made ahead of the reader.
     ahead = 2 * thread_count()
@@ -104,22 +118,21 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
     ]
 
 
-def _accounts_of_piece(likelihood: Likelihood, stages: Stages, coef: Array, piece: Piece, span: Array) -> Accounts:
-    model = likelihood.model
-    full_coef = likelihood.program.full_coef(coef)
-    columns = 1 + likelihood.size
-    slots = int(likelihood.steps["slots"][piece.steps].max(initial=1))
-    ledger = make_ledger(len(model.events.roster), slots, len(full_coef))
-    trace = np.zeros((len(piece.steps), len(stages.conditional), 1 + len(full_coef)))
-    likelihood.integrate(piece, full_coef, False, trace, ledger)
+def _accounts_of_piece(replay: Replay, stages: Stages, parameters: Parameters, piece: Piece, span: Array) -> Accounts:
+    model = replay.model
+    columns = 1 + len(parameters.coef)
+    slots = int(replay.timeline.steps["slots"][piece.steps].max(initial=1))
+    ledger = make_ledger(len(model.events.roster), slots, len(model.terms))
+    trace = integral_by_step(replay, piece, parameters, ledger)
+    ledger_rows = [CHOOSER if side in choice.given else side for choice in model.choices for side in choice.sides]
+    listed = slice(1, slots if stages.ends_in_dyads else 1)
 
-    event_steps, events = likelihood.events_of(span)
-    layers = events["type"] * (model.layers > 1)
+    event_steps, events = replay.events_of(span)
     uncentred = np.ones((len(events), columns))
-    uncentred[:, 1:] = likelihood.rows(event_steps, events["sender"], events["receiver"], layers)[0][: columns - 1].T
+    uncentred[:, 1:] = event_statistics(replay, span)[1][: columns - 1].T
     observed = uncentred * np.insert(stages.holds, 0, True, axis=1)[:, None]
     by_step = np.ascontiguousarray(trace[:, :, :columns].swapaxes(0, 1))
-    counts = likelihood.steps["count"]
+    counts = replay.steps.count
     for stage in np.flatnonzero(stages.conditional):
         sums = by_step[stage, np.searchsorted(piece.steps, event_steps), 1:]
         observed[stage, :, 1:] -= sums / counts[event_steps, None]
@@ -132,7 +145,7 @@ def _accounts_of_piece(likelihood: Likelihood, stages: Stages, coef: Array, piec
         observed,
         piece.steps,
         by_step,
-        np.ascontiguousarray(ledger.actors[_LEDGER_ROWS[model.kind], :columns].mT),
-        likelihood.final.history.graph.ends[:, 1:slots].astype(np.int64),
-        ledger.slots[1:, :columns] + ledger.closed[:columns, 1:].T,
+        np.ascontiguousarray(ledger.actors[ledger_rows, :columns].mT),
+        replay.final.history.graph.ends[:, listed].astype(np.int64),
+        ledger.slots[listed, :columns] + ledger.closed[:columns, listed].T,
     )

@@ -3,17 +3,18 @@
 import numpy as np
 import polars as pl
 
+from remtide.data.events import Events
 from remtide.effects.columns import Rule, Tracker
-from remtide.engine.likelihood import Likelihood
 from remtide.engine.program import Program
-from remtide.events.events import Events
+from remtide.engine.replay import Replay
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count
 from remtide.support.progress import duration_in_words, notice
 
 SECONDS_A_DYAD = 5e-9
-_PASSES, _LONG = 4, 15.0
+_PASSES = 4  # of Newton's method, usually
+_LONG = 15.0  # seconds
 
 
 def require_room_for_paths(program: Program, records: Array) -> None:
@@ -65,16 +66,14 @@ def _paths_through(events: Events, paths: Tracker, records: Array, window: float
     return first.join(second, on=["stretch", "actor"]).with_columns(paths=pl.col("partners") * pl.col("partners_right"))
 
 
-def announce(likelihood: Likelihood) -> None:
-    seconds = likelihood.work() * _PASSES * SECONDS_A_DYAD / thread_count()
+def announce(replay: Replay) -> None:
+    seconds = replay.planner.work() * _PASSES * SECONDS_A_DYAD / thread_count()
     if seconds < _LONG:
         return
-    timeline, program = likelihood.timeline, likelihood.program
-    memory = sum(array.nbytes for array in timeline) + likelihood.final.slots * program.bytes_per_slot
-    moving = [term.label for term in program.model.terms if any(factor.moves for factor in term.factors)]
+    moving = [term.label for term in replay.model.terms if any(factor.moves for factor in term.factors)]
     why = (
         f' {moving[0]} moves with time, so every step visits all dyads; scaling="log" and window do not.'
         if moving
         else ""
     )
-    notice(f"this fit will take roughly {duration_in_words(seconds)} and {limits.size_in_words(memory)}.{why}")
+    notice(f"this fit will take roughly {duration_in_words(seconds)} and {limits.size_in_words(replay.bytes)}.{why}")

@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.data.covariates import changes
 from remtide.effects.columns import Attribute, Combine, Factor, Rule, Source, Stage, Term, Tracker
 from remtide.effects.model import Model
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
-from remtide.events.covariates import changes
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count
 
 _SLOTS = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
-_STAGES = {"tie": (Stage.TIE, Stage.TIE), "actor": (Stage.SENDER, Stage.RECEIVER), "receiver": (Stage.RECEIVER,) * 2}
 _BUILT_IN = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)
 # What a listed dyad takes besides its numbers. The arrays that grow by doubling are counted half full.
 _GRAPH_BYTES = 80
@@ -63,6 +62,11 @@ class Program:
         return any(factor.moves for term in self.model.terms for factor in term.factors)
 
     @property
+    def feeds_back(self) -> bool:
+        """Whether events change any statistic. One of the trackers only keeps the time."""
+        return len(self.trackers) > 1
+
+    @property
     def ordinal(self) -> bool:
         return bool(self.setup["ordinal"][0])
 
@@ -71,12 +75,6 @@ class Program:
         setup = self.setup.copy()
         setup["ordinal"] = True
         return replace(self, setup=setup)
-
-    def full_coef(self, coef: Array) -> Array:
-        """Coefficients followed by a 1 for each offset."""
-        full = np.ones((*coef.shape[:-1], len(self.terms)))
-        full[..., : coef.shape[-1]] = coef
-        return full
 
 
 def compile_model(model: Model, sampled: bool = False) -> Program:
@@ -98,7 +96,8 @@ def compile_model(model: Model, sampled: bool = False) -> Program:
     setup = np.zeros(1, layout.SETUP)
     setup["actors"], setup["layers"], setup["part_start"] = len(events.roster), model.layers, part_start
     setup["background"], setup["directed"], setup["ordinal"] = not lists_all, events.directed, model.timing == "ordinal"
-    setup["first_stage"], setup["last_stage"] = _STAGES[model.kind]
+    setup["first_stage"] = model.choices[0].stage
+    setup["last_stage"] = model.choices[-1].stage
     setup["even"] = model.risk.pairs is None
     setup["all_present"] = events.roster.always_present
     attributes = {source: number for (source, _), number in numbers.items() if isinstance(source, Attribute)}
@@ -109,7 +108,7 @@ def compile_model(model: Model, sampled: bool = False) -> Program:
             dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
             f"{dense[0].label} does not split by sender and receiver, so all {dyads:,} dyads must be listed. That",
             "Leave the term out, or list fewer dyads with risk_set=."
-            + " A static fit can also sample them with controls=." * (can_be_sampled and model.kind != "actor")
+            + " A static fit can also sample them with controls=." * (can_be_sampled and len(model.choices) == 1)
             + program.thread_advice,
         )
     return program
@@ -197,7 +196,7 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
         piece["sender"], piece["receiver"] = sender, receiver
         pieces.append(piece)
 
-    senders = roster.spells_as(SENDER) if program.model.kind == "tie" else risk.sender_spells(events)
+    senders = roster.spells_as(SENDER) if program.model.chooses_dyads else risk.sender_spells(events)
     for register, spells in ((layout.SENDS, senders), (layout.RECEIVES, roster.spells_as(RECEIVER))):
         add(register, spells.enter, 1.0, spells.owner)
         add(register, spells.leave, 0.0, spells.owner)

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from remtide.effects.family import Choice
+from remtide.engine.kernels.layout import RECEIVER, SENDER
 from remtide.engine.kernels.walk import read_log_weights
-from remtide.engine.likelihood import Likelihood
+from remtide.engine.parameters import Parameters
+from remtide.engine.replay import Replay
 from remtide.support.arrays import Array
 
 _TIED = 1e-9
+_AT_RISK = -1e300  # every candidate's log rate is above it, and that of a dyad not at risk is not
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,22 @@ class LogRates:
     background: bool
 
     @staticmethod
-    def at(likelihood: Likelihood, step: int, coef: Array, layer: int) -> "LogRates":
-        actors, slots = np.empty((2, len(likelihood.model.events.roster))), np.empty(likelihood.steps["slots"][step])
-        with likelihood.reader() as reader:
-            level = read_log_weights(
-                reader.view, likelihood.timeline, step, likelihood.program.full_coef(coef), layer, actors, slots
-            )
-        ends = likelihood.final.history.graph.ends[:, 1 : len(slots)]
-        return LogRates(actors[0], actors[1] + level, ends, slots[1:], not likelihood.program.lists_all)
+    def at(replay: Replay, step: int, parameters: Parameters, layer: int) -> "LogRates":
+        model = replay.model
+        actors = np.empty((2, len(model.events.roster)))
+        slots = np.empty(replay.timeline.steps["slots"][step])
+        coef = model.with_offsets(parameters.coef)
+        with replay.readers.borrow(parameters.actor_effects) as reader:
+            level = read_log_weights(reader.view, replay.timeline, step, coef, layer, actors, slots)
+        ends = replay.listed_dyads()[:, : len(slots) - 1]
+        return LogRates(actors[SENDER], actors[RECEIVER] + level, ends, slots[1:], not replay.program.lists_all)
+
+    def among(self, choice: Choice, sender: int) -> "LogRates":
+        """The rates of this choice's candidates, when it is made for an event of this sender."""
+        if RECEIVER not in choice.chosen:
+            any_receiver = np.zeros(1)
+            return LogRates(self.senders, any_receiver, self.ends[:, :0], self.dyads[:0], True)
+        return self.of_sender(sender) if choice.given else self
 
     def of_sender(self, sender: int) -> "LogRates":
         alone = np.where(np.arange(len(self.senders)) == sender, 0.0, -np.inf)
@@ -61,20 +73,26 @@ def spread_out(count: int, most: int) -> Array:
     return np.unique(np.linspace(count - 1, 0, min(count, most)).round().astype(int))
 
 
-def event_ranks(likelihood: Likelihood, batch: int, coef: Array, most: int) -> tuple[Array, Array]:
+def event_ranks(replay: Replay, batch: int, parameters: Parameters, most: int) -> tuple[Array, Array]:
     """Some of a batch's events, and for each [candidates with a higher rate, with the same rate, in all].
 
-    In an actor-oriented model the candidates are the sender's possible receivers.
+    The candidates are those of the model's last choice: in an actor-oriented model, the sender's possible receivers.
     """
-    model = likelihood.model
-    steps, events = likelihood.events_of(np.arange(*likelihood.bounds[batch : batch + 2]))
+    model = replay.model
+    choice = model.choices[-1]
+    steps, events = replay.events_of(replay.steps_of(batch))
     chosen = spread_out(len(events), most)
-    counts, current, by_layer = np.zeros((len(chosen), 3)), -1, []
-    for row, (step, event) in enumerate(zip(steps[chosen], events[chosen], strict=True)):
-        if step != current:
-            current, by_layer = step, [LogRates.at(likelihood, step, coef, layer) for layer in range(model.layers)]
-            by_layer = [rates if model.kind == "tie" else rates.of_sender(event["sender"]) for rates in by_layer]
-        own = by_layer[event["type"] * (model.layers > 1)].of(event["sender"], event["receiver"])
-        counts[row] = sum(rates.above(np.array([own + _TIED, own - _TIED, -1e300])) for rates in by_layer)
+    steps = steps[chosen]
+    events = events[chosen]
+    receivers = events["receiver"] if RECEIVER in choice.chosen else np.zeros(len(events), int)
+    counts = np.zeros((len(events), 3))
+    by_layer: list[LogRates] = []
+    for row, (step, sender, layer) in enumerate(zip(steps, events["sender"], model.layers_of(events), strict=True)):
+        if row == 0 or step != steps[row - 1]:
+            by_layer = [
+                LogRates.at(replay, step, parameters, each).among(choice, sender) for each in range(model.layers)
+            ]
+        own = by_layer[layer].of(sender, receivers[row])
+        counts[row] = sum(rates.above(np.array([own + _TIED, own - _TIED, _AT_RISK])) for rates in by_layer)
     counts[:, 1] -= counts[:, 0]
-    return events[chosen], counts / (2 - model.events.directed)
+    return events, counts if model.events.directed else counts / 2  # an undirected pair is listed both ways

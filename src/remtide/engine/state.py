@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.data.events import EVENT, joined
+from remtide.data.period import SEGMENT
 from remtide.effects.columns import Rule
 from remtide.effects.model import Model
 from remtide.engine.kernels import layout
@@ -13,8 +15,6 @@ from remtide.engine.kernels.history import replay
 from remtide.engine.kernels.layout import ACTOR, DYAD, Graph, History
 from remtide.engine.kernels.walk import Timeline
 from remtide.engine.program import Program, outside_changes
-from remtide.events.events import EVENT, joined
-from remtide.events.period import SEGMENT
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.parallel import stop_flag, thread_count
@@ -36,7 +36,8 @@ class State:
         status = np.zeros(1, layout.STATUS)
         status["now"], status["clock"], status["least_weight"] = -np.inf, -np.inf, np.inf
         status["resolution"], status["origin"] = clock.resolution.size if clock.resolution else 0, clock.origin
-        status["directed"], status["one_event_a_step"] = events.directed, program.model.kind != "tie"
+        status["directed"] = events.directed
+        status["one_event_a_step"] = not program.model.chooses_dyads
         nothing = np.zeros((2, 1), np.uint32)
         graph = Graph(nothing, nothing[0], np.zeros((2, 1, 2), np.int64), nothing, np.array([1, 0]))
         registers = program.registers.copy()

@@ -67,7 +67,7 @@ def make_sums(view: View) -> Sums:
     moments = np.zeros((ENUMERATED + 1, parts, parts))
     return Sums(
         moments,
-        np.zeros_like(view.bias),
+        np.zeros_like(view.actor_effects),
         np.zeros(2),
         np.zeros(3),
         rows,

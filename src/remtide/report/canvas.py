@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib import dates, figure, ticker
 from matplotlib.axes import Axes
 
-from remtide.events.clock import DAY, Clock
+from remtide.data.clock import DAY, Clock
 from remtide.report.fonts import add_fallbacks, legible
 from remtide.support.arrays import Array
 from remtide.support.errors import printable

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from remtide.data.silences import find_silences
 from remtide.effects.model import Model
-from remtide.estimation.robust.errors import Uncertainty, Verdict
-from remtide.events.silences import find_silences
+from remtide.inference.robust.errors import Uncertainty, Verdict
 from remtide.support.errors import listing, plural
 
 _MOST_NAMED = 3  # stray rows

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from remtide.dynamics.discount import Discounted
-from remtide.dynamics.fitting import Run
-from remtide.dynamics.variation import SIGNIFICANT
 from remtide.effects.columns import Term
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
+from remtide.statespace.discount import Discounted
+from remtide.statespace.run import Run
+from remtide.statespace.variation import SIGNIFICANT
 from remtide.support.errors import plural
 
 _PARTS = ("drifts", "follows a trend", "swings and returns", "varies from batch to batch")
@@ -18,11 +18,10 @@ _CLEAR_RANGE = 2.0  # standard errors between a path's lowest and its highest
 
 def model_in_words(model: Model, events: int) -> str:
     clock, period = model.events.clock, model.period
-    kind = {"tie": "Tie-oriented", "actor": "Actor-oriented", "receiver": "Receiver-choice"}[model.kind]
     dyads = plural(model.risk.size(model.events), "dyad") + (f" times {model.layers} types" if model.layers > 1 else "")
     lines = [
         f"Formula: {' '.join(model.formula.split())}",
-        f"{kind} model with {model.timing} timing, on the {model.risk.kind} risk set of {dyads}.",
+        f"{model.family.title} model with {model.timing} timing, on the {model.risk.kind} risk set of {dyads}.",
         f"{plural(events, 'event')} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
         + (f"; {earlier:,} earlier as history only." if (earlier := model.events.before(period.start)) else "."),
     ]
@@ -96,7 +95,7 @@ def dynamics_in_words(run: Run) -> str:
 
 
 def _whose(model: Model) -> str:
-    return "a dyad's" if model.kind == "tie" else "a sender's"
+    return "a dyad's" if model.chooses_dyads else "a sender's"
 
 
 def _contrast(term: Term) -> tuple[str, float]:

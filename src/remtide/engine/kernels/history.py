@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from remtide.data.clock import TICK_SLACK
 from remtide.effects.columns import Rule
 from remtide.engine.kernels.graph import slot_for
 from remtide.engine.kernels.layout import ACTOR, DONE, DYAD, EPOCH, NEEDS_ROOM, PAUSED, History
 from remtide.engine.kernels.rules import counts_for, mark_time_point, rank_first, start_epoch, strengthen, tally, write
-from remtide.events.clock import TICK_SLACK
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 

@@ -110,7 +110,7 @@ class View(NamedTuple):
     work: Array  # rows of BLOCK numbers
     z: Array  # [part, BLOCK]
     coef: Array  # of the parts
-    bias: Array  # [side, actor]: random effects
+    actor_effects: Array  # [side, actor]: random effects
 
 
 # Rows of View.block, View.dirty and View.work.

@@ -198,7 +198,7 @@ def actor_log_weight(v: View, coef: Array, side: int, actor: int) -> float:
     setup = v.setup[0]
     if not register_of(v, side)[actor]:
         return -np.inf
-    total = v.bias[side, actor]
+    total = v.actor_effects[side, actor]
     for part in range(setup.part_start[side], setup.part_start[side + 1]):
         total += coef[part] * v.actor_parts[part, actor]
     return total
@@ -235,7 +235,7 @@ def read_row(v: View, sender: int, begin: int) -> int:
     sends, receives = register_of(v, SENDS)[sender], register_of(v, RECEIVES)[begin:]
     for i in range(n):
         at_risk = sends * receives[i] * v.dyad_parts[0, slots[i]]
-        log_rate[i] = v.bias[RECEIVER, begin + i] if at_risk else -np.inf
+        log_rate[i] = v.actor_effects[RECEIVER, begin + i] if at_risk else -np.inf
     for part in range(1, len(v.coef)):
         z = v.z[part]
         if part < setup.part_start[RECEIVER]:

@@ -138,7 +138,7 @@ def _scan_actors(v: View, s: Sums, side: int) -> None:
     setup, weights, present = v.setup[0], s.weights[side], register_of(v, side)
     first, last, actors = setup.part_start[side], setup.part_start[side + 1], setup.actors
     for actor in range(actors):
-        weights[actor] = v.bias[side, actor] if present[actor] else -np.inf
+        weights[actor] = v.actor_effects[side, actor] if present[actor] else -np.inf
     for part in range(first, last):
         coef, values = v.coef[part], v.actor_parts[part]
         for actor in range(actors):

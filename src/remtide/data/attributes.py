@@ -1,0 +1,153 @@
+"""The tables that come with the events: attributes of actors, of dyads and of the moment, and the risk set."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.data.clock import Clock
+from remtide.data.times import times_on
+from remtide.io.headers import Sought
+from remtide.io.matrices import as_dyads, is_matrix
+from remtide.io.names import as_categories, as_names, refuse_open_quotes, respelled
+from remtide.io.numbers import is_missing, try_numbers
+from remtide.io.sources import Request, read_tables
+from remtide.io.table import USUAL_COLUMNS, Table, folded, stacked
+from remtide.io.text import TextOptions
+from remtide.support.errors import RemtideError, about
+
+KEYS = {"actors": ("actor",), "dyads": ("sender", "receiver"), "context": (), "risk_set": ("sender", "receiver")}
+_WITH_SPELLS = ("actors", "risk_set")
+MATRIX = "matrix"  # the attribute that a lone matrix makes, which answers to any name
+
+
+def side_tables(source: Any, roles: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[Table]:
+    """`options` are those with which the events were read."""
+    sought = Sought([name for role in roles for name in USUAL_COLUMNS[role]], USUAL_COLUMNS["time"])
+    text = TextOptions(options.get("separator"), options.get("encoding"), binding=False)
+    return read_tables(source, Request(sought, text, keeps_index=True))
+
+
+def read_attributes(
+    source: Any, kind: str, clock: Clock, options: Mapping[str, Any], names: pl.Series | None = None
+) -> pl.DataFrame:
+    """Key columns as text, `time` on the clock (-inf for "always"), and attributes as numbers or text.
+
+    The actors' `names` tell which column of an actors table holds them, and whether a table of dyads is a matrix.
+    """
+    with about(f"the {kind} table"):
+        if "sender" in KEYS[kind] and names is not None:
+            tables = _listed_dyads(source, options, names)
+        else:
+            tables = side_tables(source, KEYS[kind], options)
+        return stacked([_tidy(table, kind, clock, options.get("time_format"), names) for table in tables])
+
+
+def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> Iterator[Table]:
+    """Tables of dyads, with any matrices as such tables. A mapping or the names of their files name several."""
+    is_mapping = isinstance(source, dict) and all(map(_is_source, source.values()))
+    for name, each in source.items() if is_mapping else [(None, source)]:
+        tables = list(side_tables(each, KEYS["dyads"], options))
+        for table in tables:
+            sheet = re.search(r" \((?:sheet )?(.*)\)$", table.source)
+            attribute = name or (
+                sheet[1] if sheet else Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX
+            )
+            yield as_dyads(table, attribute, names) if is_matrix(table) else table
+
+
+def _is_source(value: Any) -> bool:
+    """A file or a frame, as opposed to a column's values."""
+    return isinstance(value, str | os.PathLike) or len(getattr(value, "shape", ())) == 2
+
+
+def _actor_column(table: Table, names: pl.Series | None) -> str:
+    usual = [found for name in USUAL_COLUMNS["actor"] if (found := table.find([name]))]
+    if names is not None and len(usual) != 1:
+        # A first column without a title holds the names, unless it only numbers the rows.
+        untitled = [
+            name for name in table.frame.columns[:1] if name not in table.titled and not _counts_rows(table, name)
+        ]
+        for column in dict.fromkeys([*usual, *untitled, *table.titled[:1]]):
+            if column in names and column not in usual:
+                raise RemtideError(f"{table.source} seems to have no header: it begins with the actor {column!r}.")
+            if _holds_some(table, column, names) or _holds_some(table.labelled(column), column, names):
+                return column
+    return usual[0] if usual else table.refuse_without("actor")
+
+
+def _counts_rows(table: Table, column: str) -> bool:
+    """Also with gaps, as after some rows were dropped."""
+    numbers = table.frame[column].cast(pl.String).cast(pl.Int64, strict=False)
+    return not numbers.null_count() and numbers.is_sorted()
+
+
+def _holds_some(table: Table, column: str, names: pl.Series) -> bool:
+    return names.is_in(respelled(as_names(table.frame[column]), names).implode()).any()
+
+
+def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None) -> pl.DataFrame:
+    columns = {}
+    keys = {key: _actor_column(table, names) if key == "actor" else table.column(key) for key in KEYS[kind]}
+    with_labels = table.labelled(*keys.values())
+    if with_labels is not table and (
+        names is None or all(_holds_some(with_labels, name, names) for name in keys.values())
+    ):
+        table = with_labels
+    for key, name in keys.items():
+        refuse_open_quotes(table, name)
+        columns[key] = as_names(table.frame[name])
+        table.refuse(columns[key].is_null(), name, f"the {key} is missing.")
+    stamps = {"time": table.column("time") if kind == "context" else table.find(USUAL_COLUMNS["time"])}
+    spells = {key: table.find([key]) for key in ("enter", "leave")}
+    if kind in _WITH_SPELLS and any(spells.values()):
+        stamps |= spells
+    for key, column in stamps.items():
+        times = np.full(table.frame.height, np.inf if key == "leave" else -np.inf)
+        if column and (given := ~is_missing(table.frame[column])).any():
+            if key == "time":
+                table.refuse(~given, column, "it has no time, as other rows have. Say from when it holds.")
+            times[given.to_numpy()] = times_on(clock, table.keep(given), column, time_format, dated=key == "time")
+        columns[key] = pl.Series(times)
+    if "enter" in columns:
+        table.refuse(columns["leave"] < columns["enter"], table.frame.columns[0], "leave comes before enter.")
+    for name in table.titled:
+        if name not in {*keys.values(), *stamps.values(), *columns} and not table.frame[name].dtype.is_nested():
+            columns[name] = _values(table.labelled(name), name)
+    return pl.DataFrame(columns)
+
+
+def _values(table: Table, name: str) -> pl.Series:
+    """A missing value is NaN or "NA". Null is for a table that lacks the column."""
+    column = table.frame[name]
+    if column.dtype.is_numeric():
+        return try_numbers(table, name).fill_null(np.nan)
+    if column.dtype == pl.Duration:
+        return (column.dt.total_microseconds() / 1e6).fill_null(np.nan)
+    text = as_categories(column)
+    if isinstance(text.dtype, pl.Enum):
+        return text.cast(pl.Enum(list(dict.fromkeys([*text.dtype.categories, "NA"])))).fill_null("NA")
+    if column.dtype == pl.Categorical or column.dtype.is_temporal():
+        return text.fill_null("NA")
+    try:
+        numbers = try_numbers(table, name)
+    except RemtideError:
+        return text.fill_null("NA")  # ambiguous, which matters only if a formula uses it
+    truth = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    readable = (values for values in (numbers, truth) if (values.is_null() <= is_missing(column)).all())
+    return next((values.fill_null(np.nan) for values in readable), text.fill_null("NA"))
+
+
+def attribute_names(table: pl.DataFrame | None, kind: str) -> list[str]:
+    keys = {"time", *KEYS[kind], *(("enter", "leave") if kind in _WITH_SPELLS else ())}
+    return [] if table is None else [name for name in table.columns if name not in keys]
+
+
+def find_attribute(name: str, names: list[str]) -> str | None:
+    if name in names:
+        return name
+    return next((known for known in names if folded(known) == folded(name)), MATRIX if names == [MATRIX] else None)

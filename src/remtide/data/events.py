@@ -1,0 +1,254 @@
+"""The event history: validated, sorted and integer-coded."""
+
+import bisect
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.data.clock import DAY, HOUR, Clock
+from remtide.data.observation import Observation, read_intervals, read_weekdays
+from remtide.data.roster import RECEIVER, SENDER, Roster
+from remtide.data.strays import count_strays
+from remtide.data.times import moment
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, check_count, plural, printable
+from remtide.support.forking import refuse_forked
+
+EVENT = np.dtype([("time", "f8"), ("weight", "f8"), ("sender", "i4"), ("receiver", "i4"), ("type", "i4")], align=True)
+_TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
+
+
+def joined(parts: list[Array]) -> Array:
+    """Event records end to end, copied as bytes, which is many times faster than field by field."""
+    return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(EVENT)
+
+
+def in_order(records: Array) -> Array:
+    """Sorted as `read_events` sorts them, so that the order within a time point is never the input's."""
+    return records[np.lexsort([records[name] for name in ("type", "weight", "receiver", "sender", "time")])]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the events were read, for the summary and for reading more of them in the same way."""
+
+    sources: tuple[str, ...] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def without(self, count: int, reason: str) -> "Reading":
+        if not count:
+            return self
+        return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + int(count)})
+
+    def noting(self, notes: Sequence[str]) -> "Reading":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def left_out_in_words(self) -> str:
+        reasons = "; ".join(f"{plural(count, 'row')} ({reason})" for reason, count in self.left_out.items())
+        return f"Left out: {reasons or 'no rows'}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """Who contacted whom, and when. Made by `read_events` or `simulate`."""
+
+    records: Array
+    roster: Roster
+    clock: Clock
+    directed: bool = True
+    self_loops: bool = False
+    weighted: bool = False
+    types: tuple[str, ...] = ()
+    start: float | None = None
+    end: float | None = None
+    observation: Observation = field(default_factory=Observation)
+    actor_table: pl.DataFrame | None = None
+    dyad_table: pl.DataFrame | None = None
+    context_table: pl.DataFrame | None = None
+    table_sets_roster: bool = True  # everyone in the actors table is at risk, with events or without
+    means: dict[str, dict[str, float]] | None = None  # by table and attribute, if unknown values are filled in
+    extras: pl.DataFrame | None = None  # the file's other columns, row for row
+    reading: Reading = field(default_factory=Reading)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def actors(self) -> list[str]:
+        return self.roster.names.to_list()
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many rows were left out, by reason."""
+        return dict(self.reading.left_out)
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The attribute tables that there are, by the option that takes them."""
+        return {kind: table for kind, name in _TABLE_FIELDS.items() if (table := getattr(self, name)) is not None}
+
+    def with_table(self, kind: str, table: pl.DataFrame) -> "Events":
+        changed: dict[str, Any] = {_TABLE_FIELDS[kind]: table}
+        return replace(self, **changed)
+
+    def table(self) -> pl.DataFrame:
+        """time, sender, receiver, and weight and type where the events have them."""
+        refuse_forked()
+        records = self.records
+        columns = [self.clock.stamps(records["time"]), *self.pair_names(records["sender"], records["receiver"])]
+        if self.weighted:
+            columns.append(pl.Series("weight", records["weight"]))
+        if self.types:
+            columns.append(pl.Series("type", self.types).gather(records["type"]))
+        return pl.DataFrame(columns)
+
+    def pair_names(self, senders: Array, receivers: Array) -> list[pl.Series]:
+        """Sender and receiver columns. An undirected pair has the lesser name first."""
+        if not self.directed:
+            swap = self.roster.name_rank[senders] > self.roster.name_rank[receivers]
+            senders, receivers = np.where(swap, receivers, senders), np.where(swap, senders, receivers)
+        names = self.roster.names
+        return [names.gather(senders).alias("sender"), names.gather(receivers).alias("receiver")]
+
+    def between(self, start: Any = None, end: Any = None) -> "Events":
+        """Keep the events in [start, end), and make that the period in which the network was observed."""
+        refuse_forked()
+        bounds = [
+            None if value is None else moment(self.clock, value, name)
+            for name, value in (("start", start), ("end", end))
+        ]
+        low = max((time for time in (bounds[0], self.start) if time is not None), default=None)
+        high = min((time for time in (bounds[1], self.end) if time is not None), default=None)
+        times = self.records["time"]
+        after = times >= (-np.inf if low is None else self.clock.next_tick(low))
+        before = times < (np.inf if high is None else self.clock.next_tick(high))
+        if not (after & before).any():
+            raise RemtideError(f"No events lie between {start} and {end}. They run {self.span_in_words()}.")
+        return replace(self._keep(after & before, "outside the chosen period"), start=low, end=high)
+
+    def during_hours(self, start: float, end: float) -> "Events":
+        """Keep the events from hour `start` up to hour `end` of each day; the rest was not observed."""
+        if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size >= DAY):
+            raise RemtideError("during_hours needs times of day, and these events have none.")
+        if not all(isinstance(hour, numbers.Real) and 0 <= hour <= 24 for hour in (start, end)) or start == end:
+            raise RemtideError(f"during_hours needs two different hours from 0 to 24, not {start!r} and {end!r}.")
+        if self.observation.hours:
+            raise RemtideError("during_hours was already applied to these events. Apply it once.")
+        length = ((end - start) % 24 or 24) * HOUR
+        hours = (start % 24 * HOUR, length) if length < DAY else None
+        return self._observed(replace(self.observation, hours=hours), "outside the chosen hours")
+
+    def during_weekdays(self, *days: str | Sequence[str]) -> "Events":
+        """Keep the events of these days of the week; the other days were not observed.
+
+        Args:
+            days: Names or ranges, such as "Mon-Fri", or "Sat", "Sun".
+        """
+        if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size > DAY):
+            raise RemtideError("during_weekdays needs dates that are fine enough to show the day.")
+        if self.observation.weekdays:
+            raise RemtideError("during_weekdays was already applied to these events. Apply it once.")
+        numbers = read_weekdays(days)
+        weekdays = numbers if len(numbers) < 7 else None
+        return self._observed(replace(self.observation, weekdays=weekdays), "outside the chosen weekdays")
+
+    def during(self, intervals: Any, time_format: str | None = None) -> "Events":
+        """Keep the events in these intervals; the time between them was not observed.
+
+        Args:
+            intervals: A list of (start, end), where None leaves a side open, or a file or table with the columns
+                start and end. Intervals after the last event are the ones that a forecast simulates.
+            time_format: How the file writes its times, if not as the events do.
+        """
+        if self.observation.intervals:
+            raise RemtideError("during was already applied to these events. Apply it once, with all the intervals.")
+        options = self.reading.options | ({"time_format": time_format} if time_format else {})
+        listed = read_intervals(intervals, self.clock, options)
+        return self._observed(replace(self.observation, intervals=listed), "outside the listed intervals")
+
+    def _observed(self, observation: Observation, reason: str) -> "Events":
+        refuse_forked()
+        inside = observation.includes(self.clock, self.records["time"])
+        if not inside.any():
+            raise RemtideError(f"No events lie in that time: all are {reason}. They run {self.span_in_words()}.")
+        return replace(self._keep(inside, reason), observation=observation)
+
+    def top_actors(self, n: int) -> "Events":
+        """Keep the n actors who sent and received most, and the events among them."""
+        refuse_forked()
+        check_count("The number of actors", n, 2)
+        senders, receivers = self.records["sender"], self.records["receiver"]
+        ends = np.concatenate([senders[senders != receivers], receivers[senders != receivers]])
+        order = np.lexsort((self.roster.name_rank, -np.bincount(ends, minlength=len(self.roster))))
+        chosen = np.isin(np.arange(len(self.roster)), order[:n])
+        among = chosen[senders] & chosen[receivers]
+        if not among.any():
+            raise RemtideError(f"There are no events among the top {n} actors. Keep more of them.")
+        kept = self._keep(among, f"not among the top {n} actors", chosen)
+        return replace(kept, reading=replace(kept.reading, options={**kept.reading.options, "top_actors": kept.actors}))
+
+    def _keep(self, mask: Array, reason: str, actors: Array | None = None) -> "Events":
+        kept = replace(
+            self,
+            records=self.records[mask],
+            extras=None if self.extras is None else self.extras.filter(mask),
+            reading=self.reading.without(len(mask) - mask.sum(), reason),
+        )
+        if actors is None and (self.actor_table is None or not self.table_sets_roster):
+            ends = np.concatenate([kept.records["sender"], kept.records["receiver"]])
+            actors = np.bincount(ends, minlength=len(self.roster)) > 0
+        return kept if actors is None else kept._among(actors)
+
+    def _among(self, chosen: Array) -> "Events":
+        codes, records = np.cumsum(chosen) - 1, self.records.copy()
+        records["sender"], records["receiver"] = codes[records["sender"]], codes[records["receiver"]]
+        return replace(self, records=records, roster=self.roster.take(np.flatnonzero(chosen)))
+
+    def time_range(self) -> tuple[float, float]:
+        times = self.records["time"]
+        return (float(times[0]), float(times[-1])) if len(times) else (math.nan, math.nan)
+
+    @cached_property
+    def strays(self) -> tuple[int, int]:
+        """How many rows at the beginning and at the end have times far from all the others."""
+        return count_strays(self.records["time"])
+
+    def before(self, time: float) -> int:
+        """How many events came before this time."""
+        return bisect.bisect_left(self.records["time"], time)
+
+    def span_in_words(self) -> str:
+        first, last = self.time_range()
+        return f"from {self.clock.show(first)} to {self.clock.show(last)}" if len(self) else "nowhere"
+
+    def summary(self) -> str:
+        """What was read, and what was left out."""
+        roles = self.roster.roles.sum(axis=1)
+        who = plural(len(self.roster), "actor")
+        if self.roster.two_mode:
+            who = f"{plural(roles[SENDER], 'sender')} and {plural(roles[RECEIVER], 'receiver')}"
+        kind = "event" if self.directed else "undirected event"
+        lines = [f"{plural(len(self), kind)} among {who}" + (f", {self.span_in_words()}." if len(self) else ".")]
+        if self.reading.columns:
+            chosen = ", ".join(f"{role} = {name!r}" for role, name in self.reading.columns.items())
+            lines.append(f"Read from {', '.join(self.reading.sources)}: {chosen}.")
+        if self.clock.resolution:
+            lines.append(f"Each time stands for a whole tick of {self.clock.show_length(self.clock.resolution)}.")
+        if self.observation:
+            lines.append(self.observation.in_words())
+        return printable("\n".join([*lines, self.left_out_in_words(), *self.reading.notes]))
+
+    def left_out_in_words(self) -> str:
+        return self.reading.left_out_in_words()
+
+    def __repr__(self) -> str:
+        return self.summary()

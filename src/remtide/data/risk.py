@@ -1,0 +1,191 @@
+"""Which dyads could have an event, and when."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.data.attributes import MATRIX, attribute_names
+from remtide.data.events import Events
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.data.side_tables import read_for
+from remtide.data.spells import Spells
+from remtide.support.arrays import Array, pair_ends, pair_keys
+from remtide.support.errors import RemtideError, listing
+from remtide.support.progress import notice
+
+PAIR = np.dtype([("sender", "i4"), ("receiver", "i4")])
+
+
+@dataclass(frozen=True, eq=False)
+class RiskSet:
+    """Every dyad of actors who are present, or only the listed ones. Undirected pairs are listed once."""
+
+    kind: str = "full"
+    pairs: Array | None = None
+    spells: Spells | None = None  # in which each of the pairs is listed; they are owned by position
+
+    def dyads(self, events: Events) -> tuple[Array, Array]:
+        """Senders and receivers of every dyad that is ever at risk."""
+        if self.pairs is not None:
+            return self.pairs["sender"], self.pairs["receiver"]
+        roles = events.roster.roles
+        possible = np.outer(roles[SENDER], roles[RECEIVER])
+        np.fill_diagonal(possible, events.self_loops)
+        senders, receivers = np.nonzero(possible if events.directed else np.triu(possible))
+        return senders, receivers
+
+    def size(self, events: Events) -> int:
+        """The length of `dyads`, without building it."""
+        if self.pairs is not None:
+            return len(self.pairs)
+        return int(full_size(events, *events.roster.roles.sum(axis=1)))
+
+    def dyad_spells(self, events: Events) -> Spells:
+        """When each of the pairs is listed with both of its actors present."""
+        assert self.spells is not None
+        spells = self.spells
+        for ends in () if events.roster.always_present else self.dyads(events):
+            spells &= events.roster.spells.take(ends)
+        return spells
+
+    def sender_spells(self, events: Events) -> Spells:
+        """When each actor can send: it is present, and of listed pairs it has one at risk."""
+        if self.pairs is None:
+            return events.roster.spells_as(SENDER)
+        spells = self.dyad_spells(events)
+        return Spells.of(self.pairs["sender"][spells.owner], spells.enter, spells.leave)
+
+    def sizes(self, events: Events) -> tuple[Array, Array, Array]:
+        """The times at which it changes, and from each on its dyads and a sender's possible receivers."""
+        roster = events.roster
+        listed = None if self.pairs is None else self.dyad_spells(events)
+        changes = [edge for spells in (roster.spells, listed) if spells for edge in (spells.enter, spells.leave)]
+        times = np.unique(np.concatenate([[-np.inf], *changes]))
+        times = times[times < np.inf]
+        senders, receivers = (roster.spells_as(role).count_at(times) for role in (SENDER, RECEIVER))
+        others = receivers - (not (events.self_loops or roster.two_mode))
+        return times, full_size(events, senders, receivers) if listed is None else listed.count_at(times), others
+
+    def check(self, events: Events, records: Array) -> None:
+        """Refuse an event that could not have happened."""
+        for side in () if events.roster.always_present else ("sender", "receiver"):
+            present = on_ticks(events, events.roster.spells).hold(records[side], records["time"])
+            _refuse(events, records[~present], f"its {side} was not present then")
+        if self.spells is not None:
+            positions = self._positions(_keys(records))
+            _refuse(events, records[positions < 0], "risk_set does not list its dyad")
+            listed = on_ticks(events, self.spells).hold(positions, records["time"])
+            _refuse(events, records[~listed], "risk_set does not list its dyad at that time")
+
+    def including(self, records: Array, since: float) -> "RiskSet":
+        """An active risk set takes in the dyads of these events, from `since` on."""
+        return self._with(Spells.open_from(np.unique(_keys(records)), since)) if self.kind == "active" else self
+
+    def continued(self, events: Events, source: Any, since: float) -> "RiskSet":
+        """The same up to `since`, and from then on as this table lists it."""
+        if source is None:
+            return self
+        if self.spells is None or self.kind != "listed":
+            raise RemtideError(f"The fit has the {self.kind} risk set, so there is no list for risk_set= to continue.")
+        return replace(self, spells=self.spells.within(end=since))._with(
+            _read_spells(events, source, since).within(since)
+        )
+
+    def _with(self, added: Spells) -> "RiskSet":
+        """With more spells, which are owned by their dyads' keys."""
+        known = np.empty(0, PAIR) if self.pairs is None else self.pairs
+        new_keys = np.setdiff1d(added.owner, _keys(known))
+        new = np.empty(len(new_keys), PAIR)
+        new["sender"], new["receiver"] = pair_ends(new_keys)
+        grown = replace(self, pairs=np.concatenate([known, new]))
+        spells = Spells.of(grown._positions(added.owner), added.enter, added.leave)
+        return replace(grown, spells=spells if self.spells is None else self.spells | spells)
+
+    def _positions(self, keys: Array) -> Array:
+        """Where each of these dyads stands among the pairs, or -1."""
+        own = _keys(self.pairs)
+        return pl.Series(keys).replace_strict(own, np.arange(len(own)), default=-1).to_numpy()
+
+
+def on_ticks(events: Events, spells: Spells) -> Spells:
+    """On a coarse clock, a change takes effect with the next tick."""
+    return replace(spells, enter=events.clock.next_tick(spells.enter), leave=events.clock.next_tick(spells.leave))
+
+
+def full_size(events: Events, senders: Any, receivers: Any) -> Any:
+    ordered = senders * (receivers - (not (events.self_loops or events.roster.two_mode)))
+    return ordered if events.directed else ordered // 2
+
+
+def make_risk_set(events: Events, choice: Any) -> RiskSet:
+    if isinstance(choice, RiskSet):
+        return choice
+    if isinstance(choice, str) and choice in ("full", "active"):
+        return RiskSet(choice).including(events.records, -np.inf)
+    if isinstance(choice, str) and "." not in choice:
+        raise RemtideError(f'risk_set must be "full", "active", or a table of sender and receiver, not {choice!r}.')
+    return RiskSet("listed")._with(_read_spells(events, choice, -np.inf))
+
+
+def _read_spells(events: Events, source: Any, since: float) -> Spells:
+    """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
+    if isinstance(source, np.ndarray) and source.shape[1:] == (2,) and len(source) != 2:
+        source = source.tolist()
+    if isinstance(source, list | tuple | set) and all(
+        isinstance(pair, tuple | list) and len(pair) == 2 for pair in source
+    ):
+        source = {"sender": [pair[0] for pair in source], "receiver": [pair[1] for pair in source]}
+    table = read_for(events, "risk_set", source)
+    if MATRIX in table.columns:
+        if not table[MATRIX].dtype.is_float():
+            raise RemtideError(
+                "As a matrix, risk_set must hold 1 or TRUE for each dyad at risk, and otherwise 0 or FALSE."
+            )
+        table = table.filter(pl.col(MATRIX).is_not_nan()).drop(MATRIX)
+    if unused := attribute_names(table, "risk_set"):
+        notice(f"every row of risk_set puts its dyad at risk; its columns {listing(unused)} are not used.")
+    senders = events.roster.require(table["sender"], SENDER, "risk_set")
+    receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")
+    if not events.directed:
+        senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
+    possible = (senders != receivers) | events.self_loops
+    if not possible.any():
+        raise RemtideError("risk_set lists no dyad that could have an event.")
+    keys, table = pair_keys(senders, receivers)[possible], table.filter(possible)
+    if "enter" not in table.columns:
+        return Spells.of(keys, *_spans_of_sets(events, table["time"].to_numpy(), since))
+    if table["time"].is_finite().any():
+        raise RemtideError("risk_set has a time as well as enter or leave. Give a set for each time, or dyads' spells.")
+    return Spells.listed(keys, table)
+
+
+def _spans_of_sets(events: Events, times: Array, since: float) -> tuple[Array, Array]:
+    """When each row's set begins and ends. A set holds from its time until the next set's.
+
+    If every event has a set at its own exact time, each is the set from which that event came, and so it also holds
+    in the wait before it.
+    """
+    stamps, position = np.unique(times, return_inverse=True)
+    if np.isinf(stamps[0]) and len(stamps) > 1:
+        raise RemtideError("Some tables of risk_set have times and others have none.")
+    covered = events.records["time"][events.before(max(stamps[0], since)) :]
+    begins = stamps
+    if not events.clock.resolution and len(covered) > 1 and np.isin(covered, stamps).all():
+        earlier = events.records["time"][: len(events) - len(covered)]
+        begins = np.nextafter(np.append(earlier[-1] if len(earlier) else -np.inf, stamps[:-1]), np.inf)
+    return begins[position], np.append(begins[1:], np.inf)[position]
+
+
+def _keys(pairs: Any) -> Array:
+    return pair_keys(pairs["sender"], pairs["receiver"])
+
+
+def _refuse(events: Events, outside: Array, why: str) -> None:
+    if len(outside):
+        sender, receiver = (events.roster.names[int(outside[side][0])] for side in ("sender", "receiver"))
+        raise RemtideError(
+            f"The event from {sender!r} to {receiver!r} at {events.clock.show(outside['time'][0])} is outside the "
+            f"risk set: {why} ({len(outside):,} such in all). Widen the risk set or remove the event."
+        )

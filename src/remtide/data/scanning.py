@@ -1,0 +1,130 @@
+"""`scan_events`: files that are larger than memory.
+
+The file is read in pieces and its coded events go to a temporary file, which is then mapped. A dynamic
+fit touches only the batches it is working on.
+"""
+
+import mmap
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from remtide.data.clock import DAY, Clock
+from remtide.data.events import EVENT, Events
+from remtide.data.options import ReadOptions, taking
+from remtide.data.reading import Rows, blank_events, merged_reading, settle_clock, table_rows, with_rows
+from remtide.io.sources import Request, read_tables
+from remtide.io.table import stacked
+from remtide.support.errors import RemtideError
+from remtide.support.progress import track
+
+PIECE_ROWS = 250_000
+
+
+@taking(ReadOptions)
+def scan_events(options: ReadOptions) -> Events:
+    """Like `read_events`, for Parquet or text files in time order that need not fit in memory.
+
+    It takes 32 bytes an event in the temporary folder, and keeps none of the other columns.
+    """
+    sources = options.source if isinstance(options.source, list | tuple) else [options.source]
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+        raise RemtideError("scan_events reads files. For a data frame, use read_events.")
+    survey, extremes = _survey(_pieces(options, "Surveying the file"))
+    clock, _ = settle_clock(survey.clock, extremes, options.resolution)
+    blank = blank_events(_on(clock, survey), options)
+    try:
+        with tempfile.TemporaryFile() as spool:
+            _write_records(blank, _pieces(_settled(options, survey), "Coding the events"), spool)
+            # A private mapping would need memory and swap for all of it. Nothing is written to this shared one, but
+            # an array that cannot be written to would have every kernel compiled again.
+            mapped = mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_WRITE)
+    except OSError as error:
+        raise RemtideError(
+            f"Cannot keep the events in a temporary file: {error.strerror or error}. They take {EVENT.itemsize} bytes "
+            "each, on disk and of address space. Set TMPDIR to a folder with room."
+        ) from error
+    return replace(blank, records=np.ndarray(len(mapped) // EVENT.itemsize, EVENT, mapped))
+
+
+def _pieces(options: ReadOptions, label: str) -> Iterator[Rows]:
+    for table in track(read_tables(options.source, Request(options.sought, options.text, PIECE_ROWS)), label, None):
+        rows = table_rows(table, options)
+        options = _settled(options, rows)
+        rows = replace(rows, frame=rows.frame.drop("rest", strict=False))
+        yield rows if options.self_loops or options.two_mode else rows.without_self_loops()
+
+
+def _settled(options: ReadOptions, rows: Rows) -> ReadOptions:
+    """Later pieces read their times as these rows did."""
+    form = rows.reading.options.get("time_format") or options.time_format
+    return replace(options, time_format=form, date=rows.reading.options.get("columns", {}).get("date", options.date))
+
+
+def _on(clock: Clock, rows: Rows) -> Rows:
+    times = rows.frame["time"].to_numpy()
+    times = clock.tick_start(times if clock.timezone else rows.clock.wall(times))
+    return replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
+
+
+def _write_records(blank: Events, pieces: Iterator[Rows], spool: IO[bytes]) -> None:
+    waiting = None
+    for rows in (_on(blank.clock, piece) for piece in pieces if piece.frame.height):
+        frame = rows.frame if waiting is None else stacked([waiting.frame, rows.frame])
+        # The last time point may go on in the next piece, and its events are put in order together.
+        waiting = replace(rows, frame=frame.filter(pl.col("time") == pl.col("time").max()))
+        spool.write(with_rows(blank, replace(rows, frame=frame.head(frame.height - waiting.frame.height))).records.data)
+    assert waiting is not None
+    spool.write(with_rows(blank, waiting).records.data)
+    spool.flush()
+
+
+def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Any]:
+    """Rows that name every actor and type, and enough of the times to settle the clock."""
+    kept: Rows | None = None
+    reading, times, latest = None, [], -np.inf
+    for rows in pieces:
+        reading = rows.reading if reading is None else merged_reading([reading, rows.reading])
+        if not rows.frame.height:
+            continue
+        own = rows.frame["time"].to_numpy()
+        if len(back := np.flatnonzero(np.diff(own, prepend=latest) < 0)):
+            raise RemtideError(
+                f"{rows.reading.sources[0]} is not in time order: {rows.clock.show(own[back[0]])} comes after a later "
+                "time. Sort it, or read it whole with read_events."
+            )
+        latest = own[-1]
+        times.append(own[[0, len(own) // 2, -1, _least_round(rows.clock, own)]])
+        frame = rows.frame if kept is None else stacked([kept.frame, rows.frame])
+        firsts = (pl.col(name).is_first_distinct() for name in ("sender", "receiver", "type") if name in frame.columns)
+        kept = replace(rows, frame=frame.filter(pl.any_horizontal(firsts)))
+    if kept is None or reading is None:
+        raise RemtideError("There are no events in the file.")
+    return replace(kept, reading=reading), np.concatenate(times)
+
+
+def _least_round(clock: Clock, times: Any) -> int:
+    """A time that is not at midnight, if there is one."""
+    return int(np.argmax(clock.wall(times) % DAY))
+
+
+def _mapping(events: Events) -> mmap.mmap | None:
+    owner = events.records
+    while isinstance(owner, np.ndarray):
+        owner = owner.base  # type: ignore[assignment]
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
+def is_spooled(events: Events) -> bool:
+    return _mapping(events) is not None
+
+
+def release(events: Events) -> None:
+    """Give back the pages of a scanned file that have been read."""
+    if (mapped := _mapping(events)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,90 @@
+"""Giving events their attribute tables: who is then at risk, and what the summary says of them."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from remtide.data.attributes import KEYS, attribute_names, read_attributes
+from remtide.data.events import Events
+from remtide.data.filling import without_marks
+from remtide.data.roster import absent_from
+from remtide.io.matrices import with_arrays_named
+from remtide.io.names import alike, respelled
+from remtide.io.table import stacked
+from remtide.support.errors import RemtideError, about, listing, plural
+
+
+def with_attributes(events: Events, sources: dict[str, Any], ready: Events | None = None) -> Events:
+    """The events with more rows in their attribute tables, from sources and from other events."""
+    for kind in ("actors", "dyads", "context"):
+        # The other events' marks stand in for what they did not know, which these may know.
+        added = [without_marks(ready.tables[kind], kind)] if ready is not None and kind in ready.tables else []
+        if sources.get(kind) is not None:
+            added.append(read_for(events, kind, sources[kind]))
+        if kind == "actors":
+            added = [table.with_columns(respelled(table["actor"], events.roster.names)) for table in added]
+        if added:
+            earlier = [events.tables[kind]] if kind in events.tables else []
+            events = events.with_table(kind, stacked([*earlier, *added]).unique(maintain_order=True))
+    return events
+
+
+def read_for(events: Events, kind: str, source: Any) -> pl.DataFrame:
+    """A table of this kind, with the clock, the names and the options of these events."""
+    names = events.roster.names
+    listed = names.head(0) if events.actor_table is None else events.actor_table["actor"].unique(maintain_order=True)
+    if "sender" in KEYS[kind]:
+        with about(f"the {kind} table"):
+            source = with_arrays_named(source, listed)
+    return read_attributes(source, kind, events.clock, events.reading.options, pl.concat([names, listed]).unique())
+
+
+def with_listed_actors(events: Events, two_mode: bool) -> Events:
+    """The roster that the actors table asks for."""
+    table, roster = events.actor_table, events.roster
+    if table is None:
+        return events
+    if events.means is None and len(strangers := absent_from(table["actor"], roster.names)):
+        raise RemtideError(
+            f'The events name {listing(strangers)}, missing from the actors table. Add them, or give missing="fill".'
+        )
+    roster = roster.enlisting(table, two_mode) if events.table_sets_roster else roster
+    return replace(events, roster=roster.present_as_in(table))
+
+
+def table_notes(events: Events, active: pl.Series) -> list[str]:
+    """What in the tables has no effect, or may not have the one that was meant. The `active` actors have events."""
+    notes = []
+    if events.actor_table is not None and len(idle := absent_from(active, events.actor_table["actor"])):
+        who = f"{plural(len(idle), 'actor')} of the actors table"
+        notes.append(
+            f'At risk, though they have no events: {who}, {listing(idle, 4)}. roster="events" leaves them out.'
+            if events.table_sets_roster
+            else f"Not at risk, as they have no events: {who}, {listing(idle, 4)}."
+        )
+    notes += unknown_in_dyads(events)
+    if {"enter", "leave"} & set(attribute_names(events.dyad_table, "dyads")):
+        notes.append("enter and leave in the dyads table are mere attributes. In risk_set= they say who is at risk.")
+    for kind, table in events.tables.items():
+        for name in attribute_names(table, kind):
+            if name == events.reading.columns.get("time"):
+                notes.append(
+                    f'In the {kind} table, {name!r} is an attribute. If it says from when a row holds, call it "time".'
+                )
+            if not table[name].dtype.is_float() and (pairs := alike(table[name])):
+                notes.append(
+                    f"In the {kind} table, values of {name!r} differ only in case or a trailing mark: {pairs}."
+                )
+    if pairs := alike(pl.Series(events.types, dtype=pl.String)):
+        notes.append(f"Some types differ only in case or a trailing mark: {pairs}.")
+    return notes
+
+
+def unknown_in_dyads(events: Events) -> list[str]:
+    if events.dyad_table is None:
+        return []
+    names = events.roster.names
+    strangers = absent_from(names, pl.concat([respelled(events.dyad_table[side], names) for side in KEYS["dyads"]]))
+    note = f"The dyads table names {listing(strangers, 4)}, not among the actors. Their rows are not used."
+    return [note] if len(strangers) else []

@@ -1,0 +1,57 @@
+"""What a family of likelihoods has to say about itself. The families themselves are in `remtide.likelihoods`.
+
+An event comes about by one or more choices. Everything that differs between families follows from which choices those
+are, so no other code knows a family by its name.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.effects.columns import Combine, Factor, Stage
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One step in which candidates compete for an event."""
+
+    stage: Stage  # its number in the kernels, and among the terms
+    chosen: tuple[int, ...]  # the sides that differ between its candidates
+    given: tuple[int, ...] = ()  # the sides that an earlier choice has settled
+
+    @property
+    def has_rate(self) -> bool:
+        """Whether it can also say when events happen. A later choice only shares out those that did."""
+        return not self.given
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The actors among whom its events can be divided."""
+        return (*self.given, *self.chosen)
+
+
+OF_DYAD = Choice(Stage.TIE, chosen=(SENDER, RECEIVER))
+OF_SENDER = Choice(Stage.SENDER, chosen=(SENDER,))
+OF_RECEIVER = Choice(Stage.RECEIVER, chosen=(RECEIVER,), given=(SENDER,))
+
+
+class Family(Protocol):
+    @property
+    def name(self) -> str:
+        """As `model=` takes it, and as it is saved."""
+
+    @property
+    def title(self) -> str:
+        """As a summary calls it."""
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        """In the order in which they are made."""
+
+    def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
+        """The choice that a term enters. It raises a RemtideError if there is none."""
+
+
+def tells_receivers_apart(factors: tuple[Factor, ...]) -> bool:
+    """Whether a term differs between one sender's candidates."""
+    return any(factor.receiver or factor.dyad or factor.combine == Combine.TYPE for factor in factors)

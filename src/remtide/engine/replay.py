@@ -1,0 +1,119 @@
+"""A stretch of history, replayed once so that it can be read many times."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from remtide.effects.model import Model
+from remtide.engine.kernels.walk import Timeline, measure_steps
+from remtide.engine.planning import Planner
+from remtide.engine.program import Program
+from remtide.engine.readers import Readers
+from remtide.engine.state import State
+from remtide.support.arrays import Array, within_runs
+from remtide.support.parallel import thread_map
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The stretches in which no statistic changes, each within one batch. Every field is [step]."""
+
+    time: Array  # of its events; without any, its end, or on a coarse clock its start
+    exposure: Array  # the observed time that it lasts
+    count: Array  # of its events
+    batch: Array
+    latest: Array  # the last time point before it, as of which ages are measured
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """The events of some consecutive batches, as steps. Only the engine reads its `timeline`."""
+
+    program: Program
+    initial: State
+    final: State
+    timeline: Timeline
+    batches: int
+
+    @staticmethod
+    def of(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> "Replay":
+        """The events in `records`, from `state` on and up to `until`, observed in `segments`."""
+        final, timeline = state.record(records, segments, until)
+        replay = Replay(state.program, state, final, timeline, batches)
+        thread_map(replay._measure_spreads, list(itertools.pairwise(replay.planner.cuts_for_spreads())))
+        return replay
+
+    def conditional(self) -> "Replay":
+        """The same, judged only on who had each event, given that there was one."""
+        return replace(self, program=self.program.conditional())
+
+    @property
+    def model(self) -> Model:
+        return self.program.model
+
+    @cached_property
+    def steps(self) -> Steps:
+        steps = self.timeline.steps
+        return Steps(steps["time"], steps["exposure"], steps["count"], steps["batch"], steps["clock"])
+
+    @cached_property
+    def bounds(self) -> Array:
+        """[batch + 1]: each batch's first step, and then the number of steps."""
+        return np.searchsorted(self.steps.batch, np.arange(self.batches + 1))
+
+    @cached_property
+    def counts(self) -> Array:
+        """[batch]: its events."""
+        return np.bincount(self.steps.batch, self.steps.count, self.batches).astype(int)
+
+    @cached_property
+    def exposures(self) -> Array:
+        """[batch]: its observed time."""
+        return np.bincount(self.steps.batch, self.steps.exposure, self.batches)
+
+    @cached_property
+    def readers(self) -> Readers:
+        return Readers(self.program, self.final, len(self.timeline.log))
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.program, self.timeline.steps, self.bounds)
+
+    def steps_of(self, batch: int | None) -> Array:
+        """The numbers of one batch's steps, or of all."""
+        return np.arange(len(self.steps)) if batch is None else np.arange(self.bounds[batch], self.bounds[batch + 1])
+
+    def steps_with_events(self) -> Array:
+        return np.flatnonzero(self.steps.count)
+
+    def events_of(self, steps: Array) -> tuple[Array, Array]:
+        """For each event of these steps, its step and its record."""
+        counts = self.steps.count[steps]
+        step = np.repeat(steps, counts)
+        return step, self.timeline.events[self.timeline.steps["first"][step] + within_runs(counts)]
+
+    def first_senders(self, steps: Array) -> Array:
+        """Who sent each step's first event. For a step without events it means nothing."""
+        events = self.timeline.events
+        return events["sender"][np.minimum(self.timeline.steps["first"][steps], len(events) - 1)]
+
+    def listed_dyads(self) -> Array:
+        """[side, dyad]: those that have a history or an attribute, in the order in which they got it."""
+        return self.final.history.graph.ends[:, 1 : self.final.slots]
+
+    def first_steps_listed(self, dyads: Array) -> Array:
+        """From which step on each of these positions among `listed_dyads` is listed."""
+        return np.searchsorted(self.timeline.steps["slots"], dyads + 1, "right")
+
+    @property
+    def bytes(self) -> int:
+        return sum(array.nbytes for array in self.timeline) + self.final.slots * self.program.bytes_per_slot
+
+    def _measure_spreads(self, span: tuple[int, int]) -> None:
+        with self.readers.borrow() as reader:
+            measure_steps(reader.view, self.timeline, *span)

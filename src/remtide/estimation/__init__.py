@@ -1,1 +1,0 @@
-"""Static fits, priors, the Poisson table and residuals."""

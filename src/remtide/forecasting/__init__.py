@@ -1,1 +1,0 @@
-"""Predictive draws, backtests and scores."""

@@ -1,0 +1,220 @@
+"""The model as a table for regression software."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from remtide.effects.model import Model
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.candidates import Candidates
+from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.merged_rows import count_changed_rows, is_mergeable, merged_rows
+from remtide.likelihoods.rows import (
+    Rows,
+    all_rows,
+    can_be_sampled,
+    case_control_rows,
+    count_rows,
+    dyad_rows,
+    piece_rows,
+    require_samples,
+)
+from remtide.support import limits
+from remtide.support.arrays import generator
+from remtide.support.errors import RemtideError, check_choice, check_count
+from remtide.support.progress import track
+from remtide.support.writing import as_path, atomic, csv_text
+
+MOST_ROWS = 20_000_000_000
+
+
+@dataclass(frozen=True)
+class Export:
+    """A table that has been sized, but not made."""
+
+    likelihood: Likelihood
+    pieces: Iterator[Rows]
+    rows: int  # read; a compact table keeps fewer
+    compact: str | None = None
+    sampled: bool = False
+
+    @property
+    def unique(self) -> bool:
+        return self.compact == "unique"
+
+    @property
+    def ways_to_shrink(self) -> str:
+        """Those that this model allows, and that are not in use already."""
+        model = self.likelihood.model
+        ways = ["Shorten the period"]
+        if self.sampled:
+            ways.append("ask for fewer controls")
+        elif can_be_sampled(model):
+            ways.append("sample with controls=" + " in place of compact=" * bool(self.compact))
+        if is_mergeable(model) and not (self.compact or self.sampled):
+            ways.append('merge rows with compact="dyad"')
+        return ", or ".join(ways) + "."
+
+    @property
+    def row_bytes(self) -> int:
+        return 8 * len(self.likelihood.model.terms) + 64
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        pieces = track(self.pieces, "Building the table", self.rows // piece_rows(self.likelihood) + 1)
+        frames = (_frame(self.likelihood, rows) for rows in pieces)
+        return iter([_without_repeats(frames)]) if self.unique else frames
+
+    def collect(self) -> pl.DataFrame:
+        if not self.unique:
+            limits.require_memory(
+                1.3 * self.rows * self.row_bytes,
+                f"A table of {self.rows:,} rows",
+                f"Stream it to a file with export. {self.ways_to_shrink}",
+            )
+        return pl.concat(self.frames(), rechunk=False)
+
+    def write(self, path: str | os.PathLike[str], overwrite: bool) -> int:
+        """Stream it to Parquet or CSV, and return the rows written."""
+        suffix = as_path(path).suffix.lower()
+        if suffix not in (".parquet", ".csv"):
+            raise RemtideError(f"The table can be written as .parquet or .csv, not as {str(path)!r}.")
+        with atomic(path, overwrite) as scratch:
+            size = self.rows * self.row_bytes * (2 if suffix == ".csv" else 0.25)
+            free = shutil.disk_usage(scratch.parent).free
+            if size > free and not self.unique:
+                sizes = f"{limits.size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
+                raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {self.ways_to_shrink}")
+            return (_write_csv if suffix == ".csv" else _write_parquet)(self.frames(), scratch)
+
+
+def plan_export(model: Model, compact: str | bool | None, controls: int | None, seed: int | None) -> Export:
+    compact = {True: "dyad", False: None}[compact] if isinstance(compact, bool) else compact
+    if compact is not None:
+        check_choice("compact", compact, ("dyad", "unique"))
+    likelihood = whole_likelihood(model, sampled=True)
+    mergeable = is_mergeable(model)
+    if controls is not None:
+        require_samples(model)
+        if compact:
+            raise RemtideError("A case-control table cannot be compact.")
+        width = min(check_count("controls", controls) + 1, len(Candidates(model)))
+        export = Export(
+            likelihood, case_control_rows(likelihood, controls, generator(seed)), likelihood.count(None) * width
+        )
+    elif compact == "dyad" and not mergeable:
+        raise RemtideError(
+            'Each time point is a choice of its own here, so stretches cannot merge. Use compact="unique".'
+        )
+    elif compact and mergeable:
+        limits.require_memory(
+            len(Candidates(model)) * 24.0 * (len(model.terms) + 12),
+            "Merging every dyad's stretches",
+            "Sample with controls= in place of compact=.",
+        )
+        export = Export(likelihood, merged_rows(likelihood), count_changed_rows(likelihood))
+    else:
+        export = Export(likelihood, all_rows(likelihood), count_rows(likelihood))
+    export = replace(export, compact=compact, sampled=controls is not None)
+    if export.rows > MOST_ROWS:
+        raise RemtideError(
+            f"The table would take {export.rows:,} rows to build; the limit is {MOST_ROWS:,}. {export.ways_to_shrink}"
+        )
+    return export
+
+
+def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
+    events = likelihood.model.events
+    sender, receiver = events.pair_names(rows.sender, np.maximum(rows.receiver, 0))
+    columns = [
+        events.clock.stamps(likelihood.replay.steps.time[rows.step]),
+        sender,
+        receiver.set(pl.Series(rows.receiver < 0), None),
+    ]
+    if likelihood.model.layers > 1:
+        columns.append(pl.Series("type", events.types).gather(rows.layer).set(pl.Series(rows.receiver < 0), None))
+    return columns
+
+
+def _frame(likelihood: Likelihood, rows: Rows) -> pl.DataFrame:
+    model, names = likelihood.model, likelihood.model.names
+    columns = [
+        pl.Series("count", rows.count, pl.Int64),
+        pl.Series("log_exposure", np.log(rows.exposure) + rows.values[len(names) :].sum(axis=0)),
+    ]
+    if not model.chooses_dyads or (rows.stratum >= 0).any():
+        columns.append(pl.Series("stratum", rows.stratum).replace(-1, None))
+    terms = [pl.Series(name, values) for name, values in zip(names, rows.values, strict=False)]
+    # Within a stratum the baseline cancels, and conditional-logit software refuses it.
+    sampled = int(model.has_baseline and model.chooses_dyads and (rows.stratum >= 0).any())
+    return pl.DataFrame([*_keys(likelihood, rows), *columns, *terms[sampled:]])
+
+
+def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
+    """Rows with the same statistics as one, with their counts and exposures added."""
+
+    def merge(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        limits.require_memory(
+            3.0 * sum(part.estimated_size() for part in parts),
+            "Merging identical rows",
+            "Few are identical, so stream the table to a file with export, and without compact=.",
+        )
+        frame = pl.concat(parts)
+        keys = [name for name in frame.columns if name not in ("count", "log_exposure")]
+        total = pl.col("log_exposure").exp().sum().log()
+        return frame.group_by(keys, maintain_order=True).agg(pl.col("count").sum(), total).select(frame.columns)
+
+    parts: list[pl.DataFrame] = []
+    for frame in frames:
+        parts.append(merge([frame.drop("time", "sender", "receiver", "type", strict=False)]))
+        if sum(part.height for part in parts) > 2 * parts[0].height + 100_000:
+            parts = [merge(parts)]
+    return merge(parts)
+
+
+def _write_csv(frames: Iterator[pl.DataFrame], path: Path) -> int:
+    written = 0
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            file.write(csv_text(frame, header=not number).encode())
+            written += frame.height
+    return written
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> int:
+    """Piece by piece, then joined by polars' streaming engine, which never holds them all."""
+    folder = path.with_suffix(".parts")
+    folder.mkdir()
+    try:
+        heights = []
+        for number, frame in enumerate(frames):
+            frame.write_parquet(folder / f"{number:09}", compression="lz4", statistics=False)
+            heights.append(frame.height)
+        pl.scan_parquet(sorted(folder.iterdir()), glob=False).sink_parquet(path)
+        return sum(heights)
+    finally:
+        shutil.rmtree(folder)
+
+
+def statistics_table(model: Model) -> pl.DataFrame:
+    """What an event would have seen, for every dyad at risk at every time point."""
+    if not model.chooses_dyads:
+        return plan_export(replace(model, timing="ordinal"), None, None, None).collect().drop("count", "log_exposure")
+    likelihood = whole_likelihood(model, sampled=True)
+    steps = likelihood.replay.steps_with_events()
+    size = len(steps) * len(Candidates(model))
+    limits.require_memory(
+        size * (10.0 * len(model.terms) + 60),
+        f"A table of {size:,} rows",
+        "Ask for less with start=, end= or risk_set=.",
+    )
+    shown = [(at, term.name) for at, term in enumerate(model.terms) if term.factors]
+    frames = (
+        pl.DataFrame([*_keys(likelihood, rows), *(pl.Series(name, rows.values[at]) for at, name in shown)])
+        for rows in dyad_rows(likelihood, steps)
+    )
+    return pl.concat(frames, rechunk=False)

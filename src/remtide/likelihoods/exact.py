@@ -1,0 +1,115 @@
+"""The exact likelihood of consecutive batches, each a function from coefficients to evidence.
+
+    log L(b) = sum over events of x'b - integral of the total rate
+
+Where a choice is conditional on the events, the log of each one's total rate takes the integral's place.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from remtide.data.roster import SENDER
+from remtide.effects.model import Model
+from remtide.engine.accounts import Accounts, accounts_of
+from remtide.engine.evidence import Evidence
+from remtide.engine.integration import integral, integral_by_step
+from remtide.engine.parameters import Parameters
+from remtide.engine.replay import Replay
+from remtide.engine.statistics import SAMPLE_EVENTS, Observed
+from remtide.support.arrays import Array
+from remtide.support.parallel import thread_map
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Wherever a method takes a `batch`, None stands for all of them together."""
+
+    replay: Replay
+    observed: Observed
+
+    @staticmethod
+    def of(replay: Replay) -> "Likelihood":
+        return Likelihood(replay, Observed.of(replay))
+
+    def conditional(self) -> "Likelihood":
+        """The likelihood of who had each event, given when it happened."""
+        return replace(self, replay=self.replay.conditional())
+
+    @property
+    def model(self) -> Model:
+        return self.replay.model
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return len(self.model.names)
+
+    def evaluate(
+        self,
+        coef: Array,
+        batch: int | None = None,
+        draft: bool = False,
+        second: bool = True,
+        actor_effects: Array | None = None,
+    ) -> Evidence:
+        """The evidence at these coefficients.
+
+        Args:
+            draft: Estimate the integral from a few steps. Only a batch that `has_draft` can.
+            second: If False, the information is left at 0.
+            actor_effects: [side, actor]. They enter the integral; the events' own are for the caller to add.
+        """
+        pieces = self.replay.planner.pieces(batch, draft)
+        value, gradient, information = integral(self.replay, pieces, Parameters(coef, actor_effects), second)
+        observed = self.statistic_sums(batch)
+        loglik = float(observed @ self.model.with_offsets(coef) - value)
+        return Evidence(coef, loglik, observed[: self.size] - gradient, information)
+
+    def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
+        """The steps that count, and for each [choice, (integral, its gradient)]."""
+        pieces = self.replay.planner.pieces(batch)
+        if not pieces:
+            return np.empty(0, int), np.empty((0, len(self.model.choices), 1 + self.size))
+        traces = thread_map(lambda piece: integral_by_step(self.replay, piece, parameters), pieces)
+        return np.concatenate([piece.steps for piece in pieces]), np.concatenate(traces)[:, :, : 1 + self.size]
+
+    def accounts(self, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
+        return accounts_of(self.replay, parameters, batch)
+
+    def has_draft(self, batch: int | None) -> bool:
+        return bool(self.replay.planner.pieces(batch, draft=True))
+
+    def work(self, batch: int | None = None) -> float:
+        """Roughly the dyads visited in one evaluation."""
+        return self.replay.planner.work(batch)
+
+    def count(self, batch: int | None) -> int:
+        counts = self.replay.counts
+        return int(counts.sum() if batch is None else counts[batch])
+
+    def statistic_sums(self, batch: int | None) -> Array:
+        """[term], over the events."""
+        return self.observed.sums.sum(axis=0) if batch is None else self.observed.sums[batch]
+
+    def sample(self, batch: int | None) -> Array:
+        """The statistics [event, coefficient] of a few hundred evenly spaced events."""
+        if batch is not None:
+            return self.observed.sample_of(batch)[:, : self.size]
+        rows = self.observed.sample
+        return rows[:: 1 + len(rows) // SAMPLE_EVENTS, : self.size]
+
+    def first_guess(self, batch: int | None = None) -> Array:
+        """No effects, and the baseline that then fits."""
+        coef = np.zeros(self.size)
+        model = self.model
+        if model.has_baseline:
+            events = model.events
+            candidates = (
+                model.risk.size(events) * model.layers if model.chooses_dyads else events.roster.roles[SENDER].sum()
+            )
+            exposures = self.replay.exposures
+            exposure = (exposures.sum() if batch is None else exposures[batch]) or exposures.mean() or 1.0
+            coef[0] = np.log(max(self.count(batch), 0.5) / (exposure * candidates))
+        return coef

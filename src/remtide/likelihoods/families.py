@@ -1,0 +1,15 @@
+"""The families that `model=` can name."""
+
+from remtide.effects.family import Family
+from remtide.likelihoods.actor import Actor
+from remtide.likelihoods.receiver import Receiver
+from remtide.likelihoods.tie import Tie
+from remtide.support.errors import check_choice
+
+FAMILIES: list[Family] = [Tie(), Actor(), Receiver()]
+
+
+def family_named(name: str) -> Family:
+    by_name = {family.name: family for family in FAMILIES}
+    check_choice("model", name, by_name)
+    return by_name[name]

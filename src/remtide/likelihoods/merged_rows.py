@@ -1,0 +1,110 @@
+"""The compact rows: one for each stretch in which a dyad's statistics stay the same."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+import numpy as np
+
+from remtide.effects.model import Model
+from remtide.engine.alterations import COLUMN, EVERYTHING, ONE_DYAD, ROW, Alterations, alterations_of
+from remtide.likelihoods.candidates import Candidates
+from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.rows import Rows, exposures, piece_rows, read
+from remtide.support.arrays import Array, pair_keys, within_runs
+
+
+def is_mergeable(model: Model) -> bool:
+    """Where each time point is a choice of its own, stretches cannot merge."""
+    return model.chooses_dyads and not model.is_ordinal
+
+
+def count_changed_rows(likelihood: Likelihood) -> int:
+    """How many rows `merged_rows` reads, and so the most that it can give."""
+    model = likelihood.model
+    dyads = len(Candidates(model))
+    row = len(model.events.roster) * model.layers
+    sizes = {ROW: row, COLUMN: row, ONE_DYAD: model.layers, EVERYTHING: dyads}
+    reaches = np.bincount(alterations_of(likelihood.replay).reach, minlength=len(sizes))
+    touched = sum(int(reaches[reach]) * size for reach, size in sizes.items())
+    return min(touched + likelihood.count(None), len(likelihood.replay.steps) * dyads)
+
+
+def _runs(candidates: Candidates, altered: Alterations) -> tuple[Array, Array, Array]:
+    """A list of candidates in which what each alteration reaches is a run; where those begin; and their lengths."""
+    everyone = np.arange(len(candidates))
+    senders, receivers, _ = candidates.decode(everyone)
+    searches = {
+        ROW: (senders, altered.sender),
+        COLUMN: (receivers, altered.receiver),
+        ONE_DYAD: (pair_keys(senders, receivers), pair_keys(altered.sender, altered.receiver)),
+    }
+    orders = []
+    begin = np.zeros(len(altered.reach), int)
+    end = np.full(len(altered.reach), len(candidates))
+    for reach, (keys, wanted) in searches.items():
+        order = np.argsort(keys, kind="stable")
+        own = altered.reach == reach
+        begin[own] = np.searchsorted(keys[order], wanted[own], "left")
+        end[own] = np.searchsorted(keys[order], wanted[own], "right")
+        orders.append(order)
+    return np.concatenate([*orders, everyone]), begin + len(candidates) * altered.reach, end - begin
+
+
+def merged_rows(likelihood: Likelihood) -> Iterator[Rows]:
+    """Only dyads that may have changed, or that had an event, are read."""
+    candidates = Candidates(likelihood.model)
+    steps = len(likelihood.replay.steps)
+    altered = alterations_of(likelihood.replay)
+    step = altered.step
+    listed, begin, lengths = _runs(candidates, altered)
+    pieces = np.cumsum(np.bincount(step, lengths, steps)) // piece_rows(likelihood)
+    merger = _Merger(len(candidates), exposures(likelihood))
+    for first, last in itertools.pairwise([0, *(np.flatnonzero(np.diff(pieces)) + 1), steps]):
+        span = slice(*np.searchsorted(step, [first, last]))
+        touched = listed[np.repeat(begin[span], lengths[span]) + within_runs(lengths[span])]
+        event_steps, events = likelihood.replay.events_of(np.arange(first, last))
+        numbers = np.append(touched, candidates.encode(events["sender"], events["receiver"], events["type"]))
+        at = np.append(np.repeat(step[span], lengths[span]), event_steps)
+        at, numbers = np.divmod(np.unique(at * len(candidates) + numbers), len(candidates))
+        yield merger.add(numbers, *read(likelihood, at, *candidates.decode(numbers)))
+    yield merger.finish()
+
+
+class _Merger:
+    """Holds each dyad's open stretch, and closes it when the dyad's statistics change."""
+
+    def __init__(self, dyads: int, exposure: Array) -> None:
+        self.dyads, self.exposure = dyads, exposure
+        self.elapsed = np.concatenate([[0], np.cumsum(exposure, dtype=np.longdouble)])
+        self.open: Rows | None = None
+
+    def add(self, number: Array, rows: Rows, at_risk: Array) -> Rows:
+        rows = replace(rows, exposure=at_risk * 1.0)
+        if self.open is None:
+            self.open = rows.take(np.arange(self.dyads))
+            rows, number = rows.take(np.arange(self.dyads, len(rows))), number[self.dyads :]
+        present = np.unique(number)
+        rows, number = Rows.join([self.open.take(present), rows]), np.concatenate([present, number])
+        order = np.argsort(number, kind="stable")
+        rows, number = rows.take(order), number[order]
+        differs = (
+            (np.diff(rows.values, axis=1) != 0).any(axis=0) | (np.diff(number) != 0) | (np.diff(rows.exposure) != 0)
+        )
+        starts = np.flatnonzero(np.append(True, differs))[: len(rows)]
+        rows, number = replace(rows.take(starts), count=np.add.reduceat(rows.count, starts)), number[starts]
+        last = np.append(np.diff(number) != 0, True)[: len(rows)]
+        for field in fields(Rows):
+            getattr(self.open, field.name)[..., number[last]] = getattr(rows, field.name)[..., last]
+        return self._closed(rows.take(~last), rows.step[np.flatnonzero(~last) + 1])
+
+    def finish(self) -> Rows:
+        assert self.open is not None
+        return self._closed(self.open, np.full(self.dyads, len(self.exposure)))
+
+    def _closed(self, rows: Rows, until: Array) -> Rows:
+        exposure = (
+            np.maximum((self.elapsed[until] - self.elapsed[rows.step]).astype(float), self.exposure[until - 1])
+            * rows.exposure
+        )
+        return replace(rows, step=until - 1, exposure=exposure).take(exposure > 0)

@@ -1,0 +1,186 @@
+"""The model as rows of a regression, a piece at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from remtide.data.risk import on_ticks
+from remtide.data.roster import RECEIVER
+from remtide.effects.columns import Stage
+from remtide.effects.family import OF_DYAD, OF_RECEIVER, OF_SENDER
+from remtide.effects.model import Model
+from remtide.engine.statistics import statistics_of
+from remtide.likelihoods.candidates import Candidates, distinct
+from remtide.likelihoods.exact import Likelihood
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError
+
+_PIECE_CELLS = 2_000_000
+_INSTANT = 1e-13  # of the mean exposure: what an event gets that happens the moment a stretch begins
+
+
+@dataclass(frozen=True)
+class Rows:
+    step: Array
+    sender: Array
+    receiver: Array  # -1 in the rows of who sends
+    layer: Array
+    count: Array
+    exposure: Array
+    stratum: Array  # rows that compete for its events; -1 where the rate is modelled
+    values: Array  # [term, row]
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    def take(self, chosen: Array) -> "Rows":
+        return Rows(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+
+    @staticmethod
+    def join(parts: list["Rows"]) -> "Rows":
+        return Rows(*(np.concatenate([getattr(part, field.name) for part in parts], axis=-1) for field in fields(Rows)))
+
+
+def piece_rows(likelihood: Likelihood) -> int:
+    return _PIECE_CELLS // (len(likelihood.model.terms) + 8)
+
+
+def exposures(likelihood: Likelihood) -> Array:
+    """Each step's exposure, never 0 where there are events: a log must be taken of it."""
+    exposure = likelihood.replay.steps.exposure
+    return np.where((exposure == 0) & (likelihood.replay.steps.count > 0), _INSTANT * exposure.mean(), exposure)
+
+
+def read(likelihood: Likelihood, steps: Array, senders: Array, receivers: Array, layers: Array) -> tuple[Rows, Array]:
+    """Rows with their statistics and the events that they had, and which of them were at risk."""
+    values, at_risk = statistics_of(likelihood.replay, steps, senders, receivers, layers)
+    step, events = likelihood.replay.events_of(np.unique(steps[np.diff(steps, prepend=-1) != 0]))
+    actors, types = len(likelihood.model.events.roster), likelihood.model.layers
+
+    def key(step: Array, sender: Array, receiver: Array, layer: Array) -> Array:
+        return (((step - steps[:1]) * actors + sender) * actors + receiver) * types + layer * (types > 1)
+
+    had = np.sort(key(step, events["sender"], events["receiver"], events["type"]))
+    keys = key(steps, senders, receivers, layers)
+    count = np.searchsorted(had, keys, "right") - np.searchsorted(had, keys)
+    return Rows(steps, senders, receivers, layers, count, np.ones(len(steps)), np.full(len(steps), -1), values), at_risk
+
+
+def _grid(steps: Array, width: int, size: int) -> Iterator[tuple[Array, Array]]:
+    """Every step with every number below `width`, in pieces."""
+    for first in range(0, len(steps) * width, size):
+        position, number = np.divmod(np.arange(first, min(first + size, len(steps) * width)), width)
+        yield steps[position], number
+
+
+def _counted_steps(likelihood: Likelihood) -> Array:
+    return (
+        likelihood.replay.steps_with_events() if likelihood.model.is_ordinal else np.flatnonzero(exposures(likelihood))
+    )
+
+
+def count_rows(likelihood: Likelihood) -> int:
+    """How many rows `all_rows` reads."""
+    model = likelihood.model
+    senders, receivers = model.events.roster.roles.sum(axis=1)
+    steps = len(_counted_steps(likelihood))
+    rows = {
+        OF_DYAD: steps * len(Candidates(model)),
+        OF_SENDER: steps * senders,
+        OF_RECEIVER: likelihood.count(None) * receivers * model.layers,
+    }
+    return int(sum(rows[choice] for choice in model.choices))
+
+
+def dyad_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
+    candidates = Candidates(likelihood.model)
+    for step, number in _grid(steps, len(candidates), piece_rows(likelihood)):
+        rows, at_risk = read(likelihood, step, *candidates.decode(number))
+        yield rows if at_risk.all() else rows.take(at_risk)
+
+
+def all_rows(likelihood: Likelihood) -> Iterator[Rows]:
+    """One row for each candidate of each choice, in each stretch."""
+    model = likelihood.model
+    exposure = exposures(likelihood)
+    point = np.cumsum(likelihood.replay.steps.count > 0) - 1
+    readers = {OF_DYAD: dyad_rows, OF_SENDER: _sender_rows, OF_RECEIVER: _receiver_rows}
+    first_stratum = 0
+    for choice in model.choices:
+        if choice.has_rate and not model.is_ordinal:
+            for rows in readers[choice](likelihood, np.flatnonzero(exposure)):
+                yield replace(rows, exposure=exposure[rows.step])
+        else:
+            for rows in readers[choice](likelihood, likelihood.replay.steps_with_events()):
+                yield replace(rows, stratum=first_stratum + point[rows.step])
+            first_stratum += point[-1] + 1
+
+
+def _receiver_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
+    layers = likelihood.model.layers
+    receivers = np.flatnonzero(likelihood.model.events.roster.roles[RECEIVER])
+    for step, number in _grid(steps, len(receivers) * layers, piece_rows(likelihood)):
+        rows, at_risk = _choice_rows(likelihood, step, receivers[number // layers], number % layers)
+        yield rows.take(at_risk)
+
+
+def _choice_rows(likelihood: Likelihood, step: Array, receivers: Array, layers: Array) -> tuple[Rows, Array]:
+    senders = likelihood.replay.first_senders(step)
+    rows, at_risk = read(likelihood, step, senders, receivers, layers)
+    rows.values[likelihood.model.stages != Stage.RECEIVER] = 0.0
+    return rows, at_risk
+
+
+def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
+    model = likelihood.model
+    replay = likelihood.replay
+    spells = on_ticks(model.events, model.risk.sender_spells(model.events))
+    senders = np.unique(spells.owner)
+    for step, number in _grid(steps, len(senders), piece_rows(likelihood)):
+        sender = senders[number]
+        rows, _ = read(likelihood, step, sender, sender, np.zeros_like(number))
+        rows.values[model.stages != Stage.SENDER] = 0.0
+        count = replay.steps.count[step]
+        time = replay.steps.time[step]
+        if not model.events.clock.resolution:
+            # A stretch without events is stamped with its end, when the next state has already begun.
+            time = np.where(count > 0, time, np.nextafter(time, -np.inf))
+        own_count = np.where(replay.first_senders(step) == sender, count, 0)
+        yield replace(rows, receiver=np.full(len(rows), -1), count=own_count).take(spells.hold(sender, time))
+
+
+def require_samples(model: Model) -> None:
+    """Controls are dyads, so the model must be one choice among those."""
+    if not can_be_sampled(model):
+        raise RemtideError('controls= is for model="tie" and model="receiver".')
+
+
+def can_be_sampled(model: Model) -> bool:
+    return len(model.choices) == 1 and RECEIVER in model.chosen_sides
+
+
+def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Generator) -> Iterator[Rows]:
+    """A stratum for each event: its own dyad, and a sample of the other candidates of its choice."""
+    model = likelihood.model
+    candidates = Candidates(model)
+    receivers = np.flatnonzero(model.events.roster.roles[RECEIVER])
+    population = len(candidates) if model.chooses_dyads else len(receivers) * model.layers
+    steps, events = likelihood.replay.events_of(likelihood.replay.steps_with_events())
+    size = max(piece_rows(likelihood) // min(8 * controls + 1, population), 1)
+    for first in range(0, len(events), size):
+        some = events[first : first + size]
+        if model.chooses_dyads:
+            cases = candidates.encode(some["sender"], some["receiver"], some["type"])
+        else:
+            cases = np.searchsorted(receivers, some["receiver"]) * model.layers + model.layers_of(some)
+        others = distinct(rng, len(some), controls, population - 1)
+        numbers = np.column_stack([cases, others + (others >= cases[:, None])])
+        step = np.repeat(steps[first : first + size], numbers.shape[1])
+        flat = numbers.ravel()
+        if model.chooses_dyads:
+            rows, at_risk = read(likelihood, step, *candidates.decode(flat))
+        else:
+            rows, at_risk = _choice_rows(likelihood, step, receivers[flat // model.layers], flat % model.layers)
+        stratum, place = np.divmod(np.arange(numbers.size), numbers.shape[1])
+        yield replace(rows, count=(place == 0).astype(int), stratum=first + stratum).take(at_risk)

@@ -1,0 +1,1 @@
+"""Simulation, predictive draws, backtests and scores."""

@@ -1,0 +1,57 @@
+"""The default bound on feedback: no dyad's rate may pass that of the busiest dyad lately observed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from remtide.effects.columns import Stage
+from remtide.engine.parameters import Parameters
+from remtide.engine.ranking import LogRates, spread_out
+from remtide.engine.statistics import statistics_of
+from remtide.likelihoods.exact import Likelihood
+from remtide.support.arrays import Array
+from remtide.support.errors import check_choice
+
+FEEDBACK = ("bounded", "held", "free")
+_STEPS = 16
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Statistics [candidate, term] of the busiest dyads. Terms that no dyad affects are 0, and so unbounded."""
+
+    candidates: Array | None = None
+    allowance: float = 0.0  # the most that random effects add
+
+    @staticmethod
+    def of(likelihood: Likelihood, batch: int, parameters: Parameters, feedback: str) -> "Bound":
+        check_choice("feedback", feedback, FEEDBACK)
+        replay = likelihood.replay
+        steps = replay.steps_of(batch)
+        if feedback != "bounded" or not len(steps) or not replay.program.feeds_back:
+            return Bound()
+        model = likelihood.model
+        found = [
+            (step, *ends, layer)
+            for step in steps[spread_out(len(steps), _STEPS)]
+            for layer in range(model.layers)
+            for ends in LogRates.at(replay, step, parameters, layer).busiest().T
+        ]
+        values, at_risk = statistics_of(replay, *np.array(found).T)
+        candidates = np.vstack([values.T[at_risk], likelihood.observed.sample_of(batch)])
+        raises_a_rate = [bool(term.varying) and term.stage != Stage.RECEIVER for term in model.terms]
+        effects = parameters.actor_effects
+        return Bound(
+            np.unique(candidates * raises_a_rate, axis=0), 0.0 if effects is None else effects.max(axis=1).sum()
+        )
+
+    def widened(self, other: "Bound") -> "Bound":
+        if self.candidates is None or other.candidates is None:
+            return self
+        return Bound(np.vstack([self.candidates, other.candidates]), self.allowance)
+
+    def caps(self, full_coefs: Array) -> Array:
+        """The bound under each row of coefficients, offsets included."""
+        if self.candidates is None or not len(self.candidates):
+            return np.full(len(full_coefs), np.inf)
+        return (full_coefs @ self.candidates.T).max(axis=1) + self.allowance

@@ -1,0 +1,119 @@
+"""`compare`: static fits side by side, with a test where one is nested in the next."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.report.choices import criteria_in_words
+from remtide.results.shared import computing
+from remtide.results.static import Fit
+from remtide.support.errors import RemtideError
+from remtide.support.progress import notice
+
+_SCHEMA = {
+    "formula": str,
+    "parameters": int,
+    "loglik": float,
+    "aic": float,
+    "bic": float,
+    "statistic": float,
+    "df": int,
+    "p_value": float,
+    "test": str,
+    "dispersion": float,
+}
+
+
+@dataclass(frozen=True)
+class _Test:
+    statistic: float | None = None
+    df: int | None = None
+    p_value: float | None = None
+    name: str | None = None
+
+
+@computing
+def compare(*fits: Fit) -> pl.DataFrame:
+    """Fits of the same events side by side, each tested against the one before it where one is nested in the other.
+
+    The test is the likelihood ratio's if the larger fit has the model's own errors, and otherwise a Wald test with
+    its robust ones. AIC and BIC take every event as independent, so their differences are too large by about the
+    `dispersion`, which is the median ratio of the fit's variances to the model's own.
+
+    Returns:
+        A table of formula, parameters, loglik, aic, bic, statistic, df, p_value, test and dispersion.
+    """
+    if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
+        raise RemtideError("compare takes two or more results of fit.")
+    if any(_ground(each) != _ground(fits[0]) for each in fits):
+        raise RemtideError(
+            "These fits differ in their events, period, risk set, timing or types, "
+            "so their likelihoods cannot be compared."
+        )
+    rows = []
+    for before, each in zip((None, *fits), fits, strict=False):
+        test = _Test() if before is None else _test(before, each)
+        measures = (each.formula, each.n_parameters, each.loglik, each.aic, each.bic)
+        rows.append((*measures, test.statistic, test.df, test.p_value, test.name, each.dispersion))
+    if robust := [each for each in fits if each.errors == "robust"]:
+        notice(criteria_in_words(max(robust, key=lambda each: each.n_parameters).dispersion))
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _test(first: Fit, second: Fit) -> _Test:
+    from scipy.special import chdtrc
+
+    small, large = sorted((first, second), key=lambda each: each.n_parameters)
+    nested = _parts(small) < _parts(large) and _offsets(small) == _offsets(large)
+    if not nested or small.model.family != large.model.family:
+        return _Test()
+    df = large.n_parameters - small.n_parameters
+    ratio = max(2 * (large.loglik - small.loglik), 0.0)
+    if large.errors == "model":
+        return _Test(ratio, df, float(chdtrc(df, ratio)), "likelihood ratio")
+    known = _parts(small)
+    added = [at for at, term in enumerate(large.model.terms[: len(large.coef)]) if frozenset(term.factors) not in known]
+    if len(added) == df:
+        return _wald(large, added)
+    # A variance or a half-life has no estimate to set against its error, so the ratio is scaled as Rao and Scott do.
+    ratio /= large.dispersion
+    return _Test(ratio, df, float(chdtrc(df, ratio)), "scaled likelihood ratio")
+
+
+def _wald(fit: Fit, added: list[int]) -> _Test:
+    from scipy.special import chdtrc, fdtrc
+
+    cov = fit.cov[np.ix_(added, added)]
+    if np.isnan(cov).any():
+        return _Test(df=len(added), name="none: a term rests on one actor")
+    statistic = float(fit.coef[added] @ np.linalg.solve(cov, fit.coef[added]))
+    # With few clusters the statistic is an F. For one term it is the square of the t in the fit's own table.
+    inverse_df = float(np.mean(1 / fit.degrees_of_freedom[added]))
+    count = len(added)
+    p_value = fdtrc(count, 1 / inverse_df, statistic / count) if inverse_df else chdtrc(count, statistic)
+    return _Test(statistic, count, float(p_value), "robust Wald")
+
+
+def _ground(each: Fit) -> tuple[Any, ...]:
+    model, records = each.model, each.events.records
+    modelled = [hash(records[name].tobytes()) for name in ("time", "sender", "receiver")]
+    return (
+        modelled,
+        model.period.start,
+        model.period.end,
+        model.timing,
+        model.chosen_sides,
+        model.layers,
+        model.risk.size(each.events),
+        each.events.observation,
+    )
+
+
+def _parts(each: Fit) -> set[Any]:
+    return {frozenset(term.factors) for term in each.model.terms if not term.offset} | set(each.random_sd)
+
+
+def _offsets(each: Fit) -> set[Any]:
+    return {frozenset(term.factors) for term in each.model.terms if term.offset}

@@ -1,0 +1,93 @@
+"""`describe`: a first look at events, before any model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from remtide.data.attributes import attribute_names
+from remtide.data.events import Events
+from remtide.data.risk import RiskSet
+from remtide.data.silences import Bound, find_silences
+from remtide.effects.defaults import default_formula
+from remtide.effects.model import Model
+from remtide.likelihoods.models import check_options, make_model
+from remtide.likelihoods.tie import Tie
+from remtide.report.choices import period_in_words
+from remtide.report.text import Shown, Summary
+from remtide.results.shared import computing
+from remtide.statespace.scheduling import suggest_batch
+from remtide.support.arrays import pair_keys
+from remtide.support.errors import listing, plural
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description(Shown):
+    events: Events
+    facts: dict[str, int]
+    busiest: pl.DataFrame
+    batch: str  # the suggested length
+    why: str
+    formula: str
+    _model: Model
+
+    @property
+    def observed(self) -> list[tuple[Bound, Bound]]:
+        """The intervals between long silences, as `events.during` takes them."""
+        return list(find_silences(self.events, self._model.period).intervals or [(None, None)])
+
+    def summary(self) -> Summary:
+        events, facts = self.events, self.facts
+        lines = [
+            f"{plural(facts['time_points'], 'distinct time')}, "
+            f"with at most {plural(facts['most_at_once'], 'event')} at once.",
+            f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
+        ]
+        lines += period_in_words(self._model)
+        tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
+        lines += [
+            f"Attributes in {kind}: {listing(names, 20)}."
+            for kind, table in tables.items()
+            if (names := attribute_names(table, kind))
+        ]
+        lines += [f"Types: {listing(events.types)}."] * bool(events.types)
+        advice = (
+            f"Suggested batch: {self.why}.\nThe default formula: {self.formula}\n"
+            'Give no formula to get it with its burn-in and, in a static fit, with timing="ordinal".'
+        )
+        return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
+
+
+@computing
+def describe(events: Events) -> Description:
+    """What the events hold, their busiest actors, and a batch length and formula to start with."""
+    check_options(events, "interval", Tie())
+    first, last = events.time_range()
+    # Unless it is the only one, the first time point is history, as it is in a fit.
+    model = make_model(events, "1", from_first=first == last)
+    period = model.period
+    formula, _ = default_formula(events, period, Tie())
+    records = events.records
+    length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
+    at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
+    pairs = pl.Series(pair_keys(records["sender"], records["receiver"]))
+    facts = {
+        "events": len(events),
+        "actors": len(events.roster),
+        "time_points": len(at_once),
+        "most_at_once": int(at_once.max()),
+        "active_dyads": pairs.n_unique(),
+        "dyads": RiskSet().size(events),
+    }
+    sent, received = (np.bincount(records[side], minlength=len(events.roster)) for side in ("sender", "receiver"))
+    table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})
+    busiest = table.sort("events", "actor", descending=[True, False]).head(5)
+    return Description(
+        events,
+        facts,
+        busiest if events.directed else busiest[:, :2],
+        events.clock.show_length(length),
+        why,
+        formula,
+        model,
+    )

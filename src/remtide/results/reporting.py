@@ -1,0 +1,174 @@
+"""`write_report`: tidy tables, figures, the saved model and one HTML page."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from remtide.report.page import Code, Item, Picture, page
+from remtide.report.sentences import dynamics_in_words, effect_in_words
+from remtide.results.checks import Fitted
+from remtide.results.dynamic import DynamicFit
+from remtide.results.forecast import Forecast
+from remtide.results.shared import computing
+from remtide.results.shrinkage import BayesFit
+from remtide.results.static import Fit
+from remtide.statespace.storage import write_run
+from remtide.support.errors import RemtideError
+from remtide.support.progress import notice
+from remtide.support.writing import Replacement, as_path, csv_text, refuse_existing
+
+if TYPE_CHECKING:
+    from remtide.report.canvas import Figure
+
+FILES = (
+    "report.html", "model.remtide", "states.csv", "batches.csv", "changes.csv", "estimates.csv", "forecast.csv",
+    "goodness_of_fit.csv", "effects.png", "counts.png",
+)  # fmt: skip
+_SIMULATED_EVENTS = 2_000_000
+_CHECK_DRAWS, _CHECKED_BATCHES = 40, 12
+
+
+def require_free(folder: str | os.PathLike[str], overwrite: bool, names: tuple[str, ...] = FILES) -> Path:
+    """Refuse, before any work, a folder that cannot take the results or already holds some."""
+    folder = as_path(folder)
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise RemtideError(f"Cannot write to {folder}: {existing} is not a folder that may be written to.")
+    for name in () if overwrite else names:
+        refuse_existing(folder / name)
+    return folder
+
+
+@computing
+def write_report(
+    fit: Fitted,
+    folder: str | os.PathLike[str],
+    forecast: Forecast | None = None,
+    *,
+    overwrite: bool = False,
+    seed: int = 1,
+    command: str | None = None,
+) -> Path:
+    """Write a fit's tables, figures and saved model with a self-contained page, and return the page's path.
+
+    Args:
+        fit: From `fit_dynamic`, `fit` or `fit_bayes`.
+        forecast: To show with it.
+        overwrite: Replace an earlier report in the folder.
+        seed: For the simulations that check the fit.
+        command: Shown as the way to reproduce it.
+    """
+    if not isinstance(fit, DynamicFit | Fit | BayesFit):
+        raise RemtideError(
+            f"A report is made from a result of fit_dynamic, fit or fit_bayes, not a {type(fit).__name__}."
+        )
+    if forecast is not None and not (isinstance(forecast, Forecast) and forecast._run is getattr(fit, "_run", None)):
+        raise RemtideError("forecast must be a result of this fit's forecast().")
+    folder, report = require_free(folder, overwrite), _Report()
+    sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
+    sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
+    sections["Checks of the fit"] = report.checks(fit, seed)
+    sections["To reproduce this"] = [Code(command) if command else _reproduction(fit)]
+    source = ", ".join(fit.events.reading.sources) or "simulated events"
+    report.files["report.html"] = page(f"Relational event model of {source}", sections).encode()
+    with Replacement() as files:
+        for name, content in report.files.items():
+            files.write(folder / name, content)
+        if isinstance(fit, DynamicFit):
+            with files.draft(folder / "model.remtide") as draft:
+                write_run(fit._run, fit.notes, draft)
+        for name in FILES:
+            files.remove(folder / name)  # an earlier run's would contradict this one
+    return folder / "report.html"
+
+
+def _reproduction(fit: Fitted) -> str:
+    if isinstance(fit, DynamicFit):
+        return 'This page was written from Python. rt.load("model.remtide") opens the fit, with its events and options.'
+    return "This page was written from Python, with the formula and options under The model."
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def table(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
+        self.files[f"{name}.csv"] = csv_text(table).encode()
+        return table
+
+    def picture(self, name: str, draw: Callable[[], "Figure"], description: str) -> list[Item]:
+        def drawn() -> list[Item]:
+            self.files[f"{name}.png"] = draw().png()
+            return [Picture(self.files[f"{name}.png"], description)]
+
+        return _if_possible(f"The figure {name}.png", drawn)
+
+    def static(self, fit: Fit | BayesFit) -> dict[str, list[Item]]:
+        table = self.table("estimates", fit.table())
+        rows = enumerate(table.select("estimate", "lower", "upper").rows())
+        sentences = [effect_in_words(fit.model, at, *values) for at, values in rows]
+        picture = self.picture("effects", fit.plot, "The estimates with their 95% intervals")
+        return {
+            "The model": list(fit.summary().blocks[1:]),
+            "The effects": [*picture, "Ranges are 95% intervals.", sentences],
+        }
+
+    def dynamic(self, fit: DynamicFit, forecast: Forecast | None) -> dict[str, list[Item]]:
+        self.table("states", fit.states())
+        self.table("batches", fit.batches())
+        self.table("changes", fit.changes())
+        lead, *parts = dynamics_in_words(fit._run).split("\n")
+        paths = self.picture("effects", fit.plot, "Each effect's path over time with its 95% band")
+        counts = self.picture("counts", forecast.plot if forecast else fit.plot_counts, "Events in each batch")
+        sections: dict[str, list[Item]] = {
+            "The model": [fit._described()],
+            "Effect paths": [*paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
+            "Which effects change, and when": [
+                fit.sentences(),
+                "Ranges are 95% intervals. Below are the coefficients; p_constant tests that one does not change.",
+                fit.table(),
+                lead,
+                [part.strip() for part in parts],
+            ],
+        }
+        if forecast is None:
+            return sections | {"Events over time": counts}
+        return sections | {
+            "Forecast": [
+                *counts,
+                forecast._described(),
+                self.table("forecast", forecast.counts()).head(100),
+                forecast.warning,
+            ]
+        }
+
+    def checks(self, fit: Fitted, seed: int) -> list[Item]:
+        return [
+            *_if_possible("The checks of the residuals", lambda: [fit.checks()]),
+            *_if_possible("The comparison with simulated networks", lambda: self.goodness_of_fit(fit, seed)),
+        ]
+
+    def goodness_of_fit(self, fit: Fitted, seed: int) -> list[Item]:
+        per_batch = max(fit.n_events // len(fit._batches()), 1)
+        batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
+        left_out = "No networks were simulated for comparison, because"
+        if unsaid := fit._model.unsaid:
+            return [f"{left_out} the model does not say {unsaid}."]
+        if not batches:
+            return [f"{left_out} the batches are large; goodness_of_fit() does it on request."]
+        found = fit.goodness_of_fit(_CHECK_DRAWS, seed, most=batches)
+        self.table("goodness_of_fit", found.table())
+        return list(found.summary().blocks)
+
+
+def _if_possible(part: str, make: Callable[[], list[Item]]) -> list[Item]:
+    """A part of the page, or the reason that it is missing. No failure of it may cost a fit that took hours."""
+    try:
+        return make()
+    except Exception as error:
+        sentence = f"{part} could not be made: {error if isinstance(error, RemtideError) else repr(error)}"
+        notice(sentence)
+        return [sentence]

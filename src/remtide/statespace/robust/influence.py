@@ -1,0 +1,112 @@
+"""Bands from each cluster's influence on the path.
+
+The filter and the smoother are linear in the batches' scores. Running them on one cluster's residuals alone therefore
+gives how far the path would move without that cluster, and the squares of those moves add up to a variance.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from remtide.inference.robust.jackknife import counted_once, effective_df
+from remtide.statespace.robust.flips import flipped
+from remtide.statespace.robust.partition import Partition
+from remtide.statespace.series import KINDS, Path
+from remtide.statespace.smoother import Smoother
+from remtide.support.arrays import Array, half_width
+
+_REPLICATES = 64  # of the signs, for clusters that do not last
+
+
+def block_moves(partition: Partition) -> Array:
+    """[block, coefficient, direction]: moves of each block's estimate whose outer products add up to its variance."""
+    moves = partition.left_out_residuals @ partition.blocks.cov
+    if partition.persistent:
+        return moves.mT
+    # Leaving out one of only a few parts overstates the variance by as much as keeping it in understates it.
+    moves = (moves + partition.residuals @ partition.blocks.cov) / 2
+    return flipped(partition, moves, _REPLICATES) / np.sqrt(_REPLICATES)
+
+
+def widened(paths: dict[str, Path], smoother: Smoother, partitions: Sequence[Partition]) -> dict[str, Path]:
+    """The paths with their bands at least as wide as each partition calls for. `smoother` has just filtered."""
+    found = dict(paths)
+    for partition in partitions:
+        covs = _robust_cov(partition, lambda moves: _path_moves(smoother, moves))
+        for kind, cov in zip(KINDS, covs, strict=True):
+            # About half of a smoother's posterior variance is sampling error, which the moves measure better.
+            # The other half is what smoothing hides of the true path, and stays.
+            found[kind] = Path(paths[kind].mean, at_least_as_wide(found[kind].cov, paths[kind].cov / 2 + cov))
+    return found
+
+
+def own_estimates_widened(own: Path, partitions: Sequence[Partition]) -> Path:
+    """Each batch's own estimate, with the robust variance of its block scaled to the batch's share of that."""
+    blocks = partitions[0].blocks
+    block_variances = np.diagonal(blocks.cov, axis1=1, axis2=2)[blocks.block_of]
+    scale = np.sqrt(np.maximum(own.std_error**2 / block_variances, 1))
+    cov = own.cov
+    for partition in partitions:
+        cov = at_least_as_wide(cov, _robust_cov(partition, lambda moves: moves * scale[..., None]))
+    return Path(own.mean, cov)
+
+
+def _robust_cov(partition: Partition, response: Callable[[Array], Array]) -> Array:
+    """[..., batch, coefficient, coefficient] of something that responds linearly to moves of the batches' estimates.
+
+    Few clusters make for a t distribution. This is the covariance of a normal one with the same 95% intervals.
+    """
+    block_of = partition.blocks.block_of
+    moves = response(block_moves(partition)[block_of])
+    variance = (moves**2).sum(axis=-1)
+    wanted = variance
+    if partition.pairs:
+        wanted = counted_once(variance, (response(block_moves(partition.pairs)[block_of]) ** 2).sum(axis=-1))
+    widening = half_width(0.95, effective_df(np.moveaxis(moves, -1, 0))) / half_width(0.95)
+    moves = moves * (widening * np.sqrt(wanted / np.maximum(variance, 1e-300)))[..., None]
+    return moves @ moves.mT
+
+
+def at_least_as_wide(cov: Array, other: Array) -> Array:
+    """[batch, coefficient, coefficient] with the larger of the two variances, and the correlations of their sum."""
+    variances = [np.diagonal(matrix, axis1=1, axis2=2) for matrix in (cov, other)]
+    scale = np.sqrt(np.maximum(np.maximum(*variances), 0) / np.maximum(variances[0] + variances[1], 1e-300))
+    return (cov + other) * scale[:, :, None] * scale[:, None, :]
+
+
+def _path_moves(smoother: Smoother, moves: Array) -> Array:
+    """[kind, batch, coefficient, direction]: the paths' response to moves of the batches' estimates.
+
+    These are the equations of `kernels.kalman` for the means, in its symbols, with the covariances that it left.
+    """
+    system = smoother.system
+    trace = smoother.trace
+    count, size, states = trace.cross.shape
+    scores = smoother.seen.information @ np.linalg.solve(smoother.basis, moves)
+    loads = np.eye(size)[:, system.loads_on]
+    transition = np.diag(system.decay)
+    transition[:size, size : 2 * size] += np.eye(size)
+
+    def transition_into(batch: int) -> Array:
+        sheared = transition.copy()
+        sheared[0, :size] += system.shear[batch]
+        return sheared
+
+    predicted, filtered, smoothed, lasting = found = np.zeros((len(KINDS), *moves.shape))
+    innovations = np.zeros(moves.shape)
+    state = np.zeros((states, moves.shape[2]))
+    for t in range(count):
+        state = transition_into(t) @ state
+        predicted[t] = loads * system.loadings[t] @ state
+        lasting[t] = loads * system.lasting @ state
+        innovations[t] = trace.shrink[t] @ scores[t] - trace.precision[t] @ predicted[t]
+        filtered[t] = predicted[t] + trace.cov[0, t] @ innovations[t]
+        state += trace.cross[t].T @ innovations[t]
+    r = np.zeros_like(state)
+    for t in reversed(range(count)):
+        later = trace.cross[t] @ r
+        smoothed[t] = filtered[t] + trace.shrink[t].T @ later
+        r += (loads * system.loadings[t]).T @ (innovations[t] - trace.precision[t] @ later)
+        lasting[t] += trace.lasting_cross[t] @ r
+        r = transition_into(t).T @ r
+    return smoother.basis @ found

@@ -1,0 +1,110 @@
+"""Each batch's evidence, divided among groups of actors, cells of pairs, and parts of the batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from remtide.effects.model import Model
+from remtide.engine.accounts import Accounts, Stages
+from remtide.engine.parameters import Parameters
+from remtide.inference.robust.clusters import (
+    actor_groups,
+    add_by_cluster,
+    expected_by_role,
+    observed_by_role,
+    summed_by_cluster,
+)
+from remtide.inference.robust.pairs import Background
+from remtide.likelihoods.exact import Likelihood
+from remtide.statespace.batches import Batches
+from remtide.statespace.kernels.kalman import Observations
+from remtide.support.arrays import Array
+
+GROUPS = 64  # of actors, at most
+# A pair of actors lies in the cell that the sum of their codes gives, so pairs that share an actor rarely share a cell.
+CELLS = 64
+# [cell, one actor's code modulo CELLS]: the other's.
+_PARTNERS = np.subtract.outer(np.arange(CELLS), np.arange(CELLS)) % CELLS
+PARTS = 4  # of a batch, equal in observed time
+OBSERVED, SQUARES, EXPECTED = range(3)
+
+
+class Tallies(NamedTuple):
+    """Sums of (1, statistics) at the points of the batches' evidence: observed, their squares, and expected."""
+
+    by_group: Array  # [batch, OBSERVED to EXPECTED, role, group, column]
+    by_cell: Array  # [batch, OBSERVED to EXPECTED, 1, cell, column], of the last stage
+    by_part: Array  # [batch, OBSERVED to EXPECTED, stage, part, column]
+    # [batch, OBSERVED or SQUARES, group and then all, column], of the uncentred statistics of the group's events.
+    uncentred: Array
+
+    def continued(self, first: int, more: "Tallies") -> "Tallies":
+        """The batches before `first`, then these. New actors may have added groups."""
+        added = more.by_group.shape[3] - self.by_group.shape[3]
+        by_group = np.insert(self.by_group, [self.by_group.shape[3]] * added, 0.0, axis=3) if added else self.by_group
+        uncentred = np.insert(self.uncentred, [-1] * added, 0.0, axis=2) if added else self.uncentred
+        pairs = zip((by_group, self.by_cell, self.by_part, uncentred), more, strict=True)
+        return Tallies(*(np.concatenate([old[:first], new]) for old, new in pairs))
+
+
+def tally_shapes(model: Model) -> list[tuple[int, ...]]:
+    """Of one batch."""
+    stages = Stages.of(model)
+    groups = min(len(model.events.roster), GROUPS)
+    columns = 1 + len(model.names)
+    return [
+        (3, len(stages.stage_of), groups, columns),
+        (3, 1, CELLS, columns),
+        (3, len(stages.conditional), PARTS, columns),
+        (2, groups + 1, columns),
+    ]
+
+
+def gather_tallies(batches: Batches, evidence: Observations) -> Tallies:
+    # Evidence that says nothing has no point worth evaluating at.
+    points = [
+        point if matrix.any() else None for point, matrix in zip(evidence.point, evidence.information, strict=True)
+    ]
+    found = batches.map(_tally_batch, points, "Dividing the scores among the actors")
+    return Tallies(*(np.array(arrays) for arrays in zip(*found, strict=True)))
+
+
+def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> list[Array]:
+    tallies = [np.zeros(shape) for shape in tally_shapes(likelihood.model)]
+    if point is None:
+        return tallies
+    by_group, by_cell, by_part, uncentred = tallies
+    stages = Stages.of(likelihood.model)
+    group_of = actor_groups(len(likelihood.model.events.roster), GROUPS)
+    first, last = likelihood.replay.bounds[batch : batch + 2]
+    exposure = likelihood.replay.steps.exposure[first:last]
+    elapsed = (np.cumsum(exposure) - exposure) / max(exposure.sum(), 1e-300)
+    part_of = np.minimum(PARTS * elapsed, PARTS - 1).astype(np.int64)
+
+    def add_events(clusters: Array, rows: Array, sums: Array) -> None:
+        add_by_cluster(clusters, rows, sums[OBSERVED])
+        add_by_cluster(clusters, rows**2, sums[SQUARES])
+
+    for accounts in likelihood.accounts(Parameters(point), batch):
+        for role, (actors, rows) in enumerate(observed_by_role(accounts, stages)):
+            add_events(group_of[actors], rows, by_group[:, role])
+        for role, expected in enumerate(expected_by_role(accounts)):
+            add_by_cluster(group_of, expected, by_group[EXPECTED, role])
+        if stages.ends_in_dyads:
+            add_events(accounts.event_ends.sum(axis=0) % CELLS, accounts.observed[-1], by_cell[:, 0])
+            by_cell[EXPECTED, 0] += _expected_by_cell(accounts)
+        for stage, rows in enumerate(accounts.observed):
+            add_events(part_of[accounts.event_steps - first], rows, by_part[:, stage])
+            add_by_cluster(part_of[accounts.steps - first], accounts.by_step[stage], by_part[EXPECTED, stage])
+        senders, receivers = group_of[accounts.event_ends]
+        everyone = np.full(len(senders), uncentred.shape[1] - 1)
+        for groups in (senders, np.where(receivers == senders, -1, receivers), everyone):
+            add_events(groups, accounts.uncentred, uncentred)
+    return tallies
+
+
+def _expected_by_cell(accounts: Accounts) -> Array:
+    residues = actor_groups(accounts.by_actor.shape[1], CELLS)
+    background = Background(np.array([summed_by_cluster(residues, sums, CELLS) for sums in accounts.by_actor[-2:]]))
+    expected = background.shares[_PARTNERS] @ background.senders + background.counts[_PARTNERS] @ background.receivers
+    return expected + summed_by_cluster(accounts.listed_ends.sum(axis=0) % CELLS, accounts.by_listed, CELLS)
