@@ -48,7 +48,8 @@ def test_the_effect_reference_is_current():
 
 def test_every_public_name_is_documented():
     text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert [name for name in rt.__all__ if getattr(rt, name) and f"`{name}" not in text] == []
+    documented = set(re.findall(r"`(\w+)[`(]", text))
+    assert [name for name in rt.__all__ if getattr(rt, name) and name not in documented] == []
 
 
 def test_links_lead_somewhere():

@@ -345,7 +345,7 @@ def backtest(
         found = dynamic.backtest(
             first, horizon, step, draws, seed, discounts=grid, feedback=feedback, executor=executor
         )
-    counts = found.counts() if dynamic.terms[0] == "baseline" else None
+    counts = found.counts() if dynamic._model.has_baseline else None
     if output.out:
         with Replacement() as results:
             results.write(output.out / "scores.csv", csv_text(found.scores()).encode())

@@ -57,6 +57,9 @@ class Model:
     def has_baseline(self) -> bool:
         return not self.is_ordinal and self.choices[0].has_rate
 
+    def is_baseline(self, coefficient: int) -> bool:
+        return self.has_baseline and coefficient == 0
+
     @property
     def is_ordinal(self) -> bool:
         return self.timing == "ordinal"

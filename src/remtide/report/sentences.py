@@ -8,12 +8,17 @@ from remtide.effects.columns import Term
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
 from remtide.statespace.discount import Discounted
+from remtide.statespace.learned import Learned
+from remtide.statespace.movement import Support, changes_clearly, jumps_of, lowest_and_highest, movement_of
 from remtide.statespace.run import Run
-from remtide.statespace.variation import SIGNIFICANT
 from remtide.support.errors import plural
 
 _PARTS = ("drifts", "follows a trend", "swings and returns", "varies from batch to batch")
-_CLEAR_RANGE = 2.0  # standard errors between a path's lowest and its highest
+_WITHOUT_PARTS = {
+    Support.NONE: "is constant",
+    Support.WEAK: "shows no clear movement",
+    Support.STRONG: "may move, but the data do not say how",
+}
 
 
 def model_in_words(model: Model, events: int) -> str:
@@ -56,42 +61,30 @@ def dynamics_in_words(run: Run) -> str:
         chosen = " (the one that predicted best)" * dynamics.learned
         lag = f" Each batch follows the one {dynamics.period} before it." * (dynamics.period > 1)
         return f"Dynamics: a discount of {dynamics.discount:.3g}{chosen} on each batch's own estimate.{lag}"
-    structure = dynamics.structure
-    sds = np.array([draw.sd for draw in dynamics.draws]) * structure.unit
     lines = ["Dynamics, with each part's standard deviation:"]
-    for at, name in enumerate(model.names):
-        is_activity = name == "baseline" and dynamics.moves_activity
-        rows = [
-            *enumerate(_PARTS),
-            *(
-                (k - len(structure.periods), f"has a season of {period:g} batches")
-                for k, period in enumerate(structure.periods)
-            ),
-        ]
-        parts = [
-            f"{words} ({np.median(sd[sd > 0]):.2g})"
-            for row, words in rows
-            if ((sd := sds[:, row, at]) > 0).mean() > 0.8
-        ]
-        parts += [
-            f"jumps at {model.events.clock.show(run.table['start'][jump.batch])}"
-            for jump in run.jumps
-            if jump.coefficient == at and not is_activity
-        ]
-        unsure = (
-            "may move, but the data do not say how"
-            if (sds[:, :, at] > 0).any(axis=1).mean() > 0.95
-            else "shows no clear movement"
-        )
-        subject = "the overall rate (the baseline with what the effects add)" if is_activity else name
-        if run.shared and not is_activity and not run.p_values[at] <= SIGNIFICANT:
-            parts = []
-            unsure = "shows no clear movement"
-        lines.append(f"  {subject} {joined(parts) if parts else unsure if sds[:, :, at].any() else 'is constant'}.")
+    lines += [f"  {_movement_in_words(run, dynamics, at)}" for at in range(len(model.names))]
     for period, gain in sorted(dynamics.season_gains.items()):
-        verdict = "kept" if period in structure.periods else "dropped"
+        verdict = "kept" if period in dynamics.structure.periods else "dropped"
         lines.append(f"A season of {period:g} batches was tried and {verdict} (log marginal likelihood {gain:+.1f}).")
     return "\n".join(lines)
+
+
+def _movement_in_words(run: Run, dynamics: Learned, at: int) -> str:
+    movement = movement_of(run, dynamics, at)
+    periods = dynamics.structure.periods
+    first_season = len(dynamics.draws[0].sd) - len(periods)
+    phrases = dict(enumerate(_PARTS))
+    phrases |= {first_season + k: f"has a season of {period:g} batches" for k, period in enumerate(periods)}
+    parts = [f"{phrase} ({movement.parts[row]:.2g})" for row, phrase in phrases.items() if row in movement.parts]
+    parts += [f"jumps at {_start_of(run, batch)}" for batch in movement.jumps]
+    subject = (
+        "the overall rate (the baseline with what the effects add)" if movement.is_activity else run.model.names[at]
+    )
+    return f"{subject} {joined(parts) if parts else _WITHOUT_PARTS[movement.support]}."
+
+
+def _start_of(run: Run, batch: int) -> str:
+    return run.model.events.clock.show(run.table["start"][batch])
 
 
 def _whose(model: Model) -> str:
@@ -125,7 +118,7 @@ def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
 def effect_in_words(model: Model, at: int, estimate: float, lower: float | None, upper: float | None) -> str:
     if lower is None or upper is None or math.isnan(lower):
         return f"{model.names[at]} rests on one actor, so nothing can be said of actors in general."
-    if model.names[at] == "baseline":
+    if model.is_baseline(at):
         return (
             "With every effect at zero, "
             f"{_whose(model)} rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
@@ -144,35 +137,29 @@ def path_in_words(run: Run, at: int, z: float) -> str:
     name = model.names[at]
     test = f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
     usual = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
-    if len(mean) == 1 or np.isnan(p_value):
+    changes = changes_clearly(run, at)
+    if changes is None:
         return usual
-    if p_value > SIGNIFICANT:
+    if not changes:
         return f"{name} shows no clear change over time ({test}). {usual}"
 
-    def when(batch: int) -> str:
-        return model.events.clock.show(run.table["start"][batch])
-
-    # The extremes that are surest, not those of the thinnest batches.
-    lowest = int((mean + reach).argmin())
-    highest = int((mean - reach).argmax())
-    if mean[highest] - mean[lowest] < _CLEAR_RANGE * np.median(path.std_error[:, at]):
+    extremes = lowest_and_highest(run, at, z)
+    if extremes is None:
         sentence = f"{name} changes over time ({test}), but its lasting level has no clear highs and lows. {usual}"
     else:
         change, size = _contrast(model.terms[at])
         spans = [
             f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
-            f"in the batch from {when(batch)}"
-            for batch, word in sorted([(lowest, "lowest"), (highest, "highest")])
+            f"in the batch from {_start_of(run, batch)}"
+            for batch, word in sorted(zip(extremes, ("lowest", "highest"), strict=True))
         ]
-        if name == "baseline":
+        if model.is_baseline(at):
             rate = f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit}"
             ranges = f"{rate} is {spans[0]}, and {spans[1]}"
         else:
             ranges = f"{change} multiplies the rate by {spans[0]}, and by {spans[1]}"
         sentence = f"{name} changes over time ({test}). {ranges}."
-    for jump in run.jumps:
-        if jump.coefficient == at:
-            sentence += (
-                f" It jumps {'up' if mean[jump.batch] > mean[jump.batch - 1] else 'down'} at {when(jump.batch)}."
-            )
+    for batch in jumps_of(run, at):
+        direction = "up" if mean[batch] > mean[batch - 1] else "down"
+        sentence += f" It jumps {direction} at {_start_of(run, batch)}."
     return sentence

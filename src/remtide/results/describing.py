@@ -10,6 +10,7 @@ from remtide.data.events import Events
 from remtide.data.risk import RiskSet
 from remtide.data.silences import Bound, find_silences
 from remtide.effects.defaults import default_formula
+from remtide.effects.formula import parse_formula
 from remtide.effects.model import Model
 from remtide.likelihoods.models import check_options, make_model
 from remtide.likelihoods.tie import Tie
@@ -68,7 +69,8 @@ def describe(events: Events) -> Description:
     period = model.period
     formula, _ = default_formula(events, period, Tie())
     records = events.records
-    length, why = suggest_batch(events, period.start, period.end, formula.count("+") + 2)
+    coefficients = 1 + len(parse_formula(formula))  # with the baseline
+    length, why = suggest_batch(events, period.start, period.end, coefficients)
     at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
     pairs = pl.Series(pair_keys(records["sender"], records["receiver"]))
     facts = {
