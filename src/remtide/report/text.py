@@ -1,15 +1,16 @@
 """Tables and summaries as text, for a terminal or a notebook."""
 
 import datetime as dt
-import html
 import math
-import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
+from rich.cells import cell_len
 
+from remtide.report.rendering import render
 from remtide.support.errors import printable
 
 Block = str | pl.DataFrame
@@ -27,55 +28,53 @@ def cell(value: Any) -> str:
     return printable(str(value))
 
 
-def _cells(table: pl.DataFrame) -> list[list[str]]:
-    def text(name: str, value: Any) -> str:
-        if isinstance(value, float) and name in ("time", "start", "origin"):
-            return f"{value:.10g}"  # a numeric clock's times need all their digits
-        return "<1e-16" if name == "p_value" and value is not None and value < 1e-16 else cell(value)
+def _cell_in(column: str, value: Any) -> str:
+    if isinstance(value, float) and column in ("time", "start", "origin"):
+        return f"{value:.10g}"  # a numeric clock's times need all their digits
+    if column == "p_value" and value is not None and value < 1e-16:
+        return "<1e-16"
+    return cell(value)
 
-    return [[text(name, value) for name, value in row.items()] for row in table.to_dicts()]
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as it is shown, whether in text or in HTML."""
+
+    kind = "table"
+
+    header: list[str]
+    rows: list[list[str]]
+    sides: list[Literal["left", "right"]]  # to which each column is aligned
+
+    @staticmethod
+    def of(table: pl.DataFrame) -> "Cells":
+        return Cells(
+            header=[printable(column) for column in table.columns],
+            rows=[[_cell_in(column, value) for column, value in row.items()] for row in table.to_dicts()],
+            sides=["right" if dtype.is_numeric() else "left" for dtype in table.dtypes],
+        )
+
+
+def laid_out(items: Iterable[object]) -> list[object]:
+    """The items as the templates take them."""
+    return [Cells.of(item) if isinstance(item, pl.DataFrame) else item for item in items]
 
 
 def text_table(table: pl.DataFrame) -> str:
-    rows = [list(map(printable, table.columns)), *_cells(table)]
-    widths = [max(len(row[at]) for row in rows) for at in range(table.width)]
-    pads = [str.rjust if dtype.is_numeric() else str.ljust for dtype in table.dtypes]
-    return "\n".join(
-        "  ".join(pad(text, width) for pad, text, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
-    )
+    """Columns that line up in any script.
+
+    Rich measures the cells. Its own tables take longer to draw than a small model takes to fit.
+    """
+    cells = Cells.of(table)
+    rows = [cells.header, *cells.rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(_padded, row, widths, cells.sides)).rstrip() for row in rows]
+    return "\n".join(lines)
 
 
-def escaped(text: str) -> str:
-    return html.escape(printable(text))
-
-
-def html_table(table: pl.DataFrame) -> str:
-    sides = ["right" if dtype.is_numeric() else "left" for dtype in table.dtypes]
-
-    def row(tag: str, texts: list[str]) -> str:
-        return (
-            "<tr>"
-            + "".join(
-                f'<{tag} style="text-align:{side}">{escaped(text)}</{tag}>'
-                for side, text in zip(sides, texts, strict=True)
-            )
-            + "</tr>"
-        )
-
-    body = "".join(row("td", texts) for texts in _cells(table))
-    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
-
-
-def html_block(block: Block) -> str:
-    if isinstance(block, pl.DataFrame):
-        return html_table(block)
-    return f"<p>{html_text(block)}</p>"
-
-
-def html_text(text: str) -> str:
-    """Escaped, with dates and exponents kept from breaking at their hyphens."""
-    whole = re.sub(r"\d[\d.]*e?-[\d-]+", r'<span style="white-space:nowrap">\g<0></span>', escaped(text))
-    return whole.replace("\n", "<br>")
+def _padded(text: str, width: int, side: str) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if side == "right" else text + padding
 
 
 class Summary(str):
@@ -96,8 +95,7 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        # The class keeps a notebook from typesetting dollar signs in users' text.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(html_block, self.blocks))}</div>'
+        return render("summary.html", items=laid_out(self.blocks))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
