@@ -14,7 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "files"
 CASES = DATA / "cases"
 ROOT = Path(__file__).parent.parent
 LOG_PAIR = 'inertia(scaling="log", window=10) + reciprocity(scaling="log", window=10)'

@@ -51,6 +51,8 @@ CASES = [(name, network) for name, effect in CATALOGUE.items() if name != "FEtyp
 
 
 @pytest.mark.parametrize(("name", "network"), CASES)
+@pytest.mark.slow
+@pytest.mark.bounds_checked
 def test_every_effect_with_every_memory_and_scaling(name, network):
     for number, term in enumerate(uses(CATALOGUE[name], network)):
         events, twin = random_network(number, count=24, tick=float(number % 4 == 3), **NETWORKS[network])

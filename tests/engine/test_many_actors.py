@@ -13,7 +13,7 @@ from remtide.engine.kernels.layout import BLOCK
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_model
 
-pytestmark = [pytest.mark.slow, pytest.mark.many_actors]
+pytestmark = [pytest.mark.slow, pytest.mark.bounds_checked]
 
 ACTORS = 600
 HISTORY = 2500  # events, one at each whole time from 0

@@ -213,6 +213,7 @@ def test_a_message_to_several_people_at_the_last_edge(delay):
     assert dyn.forecast(1, 100, 1).counts()["median"][0] == pytest.approx(160, rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_lone_burst_does_not_unhinge_the_learning():
     times = [*np.random.default_rng(0).uniform(0, 300, 12), *np.linspace(150.1, 150.2, 40)]
     events = rt.read_events({"time": times, "from": ["a"] * 52, "to": ["b"] * 52})

@@ -187,6 +187,7 @@ def test_a_posterior_is_as_wide_as_the_robust_interval(options):
 
 
 @pytest.mark.parametrize("options", [{}, {"timing": "ordinal"}, {"model": "receiver"}])
+@pytest.mark.slow
 def test_controls_find_the_few_dyads_that_have_a_history(options):
     formula = 'recencyContinue() + indegreeReceiver(scaling="log", window=100)'
     events = rt.simulate(formula, [-14.5, 11.5, 0.3], 3000, seed=1, n_events=3000)

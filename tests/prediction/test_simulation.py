@@ -35,6 +35,8 @@ def z_scores(formula, coef, seed, fit_options=(), **options):
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.slow
+@pytest.mark.bounds_checked
 def test_refitting_recovers_every_effect(name):
     effect = CATALOGUE[name]
     options = [repr(VARIABLES.get(name, "age"))] * ("variable" in effect.options) + ['scaling="log", window=4'] * (
