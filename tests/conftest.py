@@ -129,6 +129,12 @@ def glm(table, terms, **options):
     )
 
 
+def share_covered(table, truth):
+    """Of the table's intervals, by the truth in the order of its rows."""
+    truth = np.ravel(truth)
+    return np.mean((table["lower"].to_numpy() <= truth) & (truth <= table["upper"].to_numpy()))
+
+
 def assert_same(found, expected):
     size = np.abs(expected.information).max() + np.abs(expected.gradient).max() + 1
     assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)

@@ -1,7 +1,19 @@
-"""Relational event models whose effects change over time."""
+"""Relational event models whose effects change over time.
+
+The examples in the docstrings take these as given:
+
+    >>> import remtide as rt
+    >>> events = rt.example_events()
+    >>> formula = 'inertia(scaling="log", window="14d") + reciprocity(scaling="log", window="14d")'
+    >>> fit = rt.fit(events, formula)
+    >>> bayes = rt.fit_bayes(events, formula, seed=1, draws=250)
+    >>> dynamic = rt.fit_dynamic(events, formula, batch="1w")
+    >>> forecast = dynamic.forecast(4, draws=200, seed=1)
+    >>> backtest = dynamic.backtest(first=23, draws=50, seed=1)
+"""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import remtide.support.forking  # noqa: F401
 
@@ -12,13 +24,14 @@ if TYPE_CHECKING:
     from remtide.inference.priors import Prior
     from remtide.report.reference import list_effects
     from remtide.results.backtest import Backtest
-    from remtide.results.checks import GoodnessOfFit
+    from remtide.results.bayes import BayesFit, fit_bayes
     from remtide.results.comparing import compare
     from remtide.results.describing import describe
     from remtide.results.dynamic import DynamicFit, fit_dynamic, load
     from remtide.results.forecast import Forecast
+    from remtide.results.goodness_of_fit import GoodnessOfFit
+    from remtide.results.lasso import LassoFit, fit_lasso
     from remtide.results.reporting import write_report
-    from remtide.results.shrinkage import BayesFit, LassoFit, fit_bayes, fit_lasso
     from remtide.results.simulating import example_events, simulate
     from remtide.results.static import Fit, fit
     from remtide.results.tables import export, poisson_table, statistics
@@ -38,16 +51,20 @@ __all__ = [
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
     "support.errors", "data.reading", "data.scanning", "report.reference", "results.static", "results.dynamic",
-    "results.comparing", "results.checks", "results.simulating", "results.tables", "results.shrinkage",
-    "results.describing", "results.reporting", "statespace.drift", "statespace.discount",
+    "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
+    "results.lasso", "results.describing", "results.reporting",
 )  # fmt: skip
 
+if not TYPE_CHECKING:
+    # Hidden from type checkers, which would otherwise take any misspelt name for one that this finds.
 
-def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := importlib.import_module(f"remtide.{home}"), name):
-            return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'remtide' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for home in _HOMES:
+                module = importlib.import_module(f"remtide.{home}")
+                if hasattr(module, name):
+                    return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'remtide' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -137,7 +137,7 @@ def test_a_sender_without_any_dyad_at_risk_cannot_send():
     events, twin, risk_set, cuts = coming_and_going(4)
     sender, receiver = ['outdegreeSender(scaling="std")'], ['inertia(scaling="std")', 'receive("age")']
     coef = np.array([-1.0, 0.2, -0.1, 0.3])
-    model = make_model(events, " + ".join(sender + receiver), "interval", 1.0, 9.0, risk_set, "actor")
+    model = make_model(events, " + ".join(sender + receiver), "interval", 1.0, 9.0, risk_set, model="actor")
     assert_same(
         whole_likelihood(model).evaluate(coef), twin.actor_evidence(sender, receiver, coef, 1.0, 9.0, cuts=cuts)
     )

@@ -25,7 +25,9 @@ FORMULAS = [
 def dense_sums(events, formula, coef, **options):
     """Observed and expected sums [role, actor, (count, statistics)], from a row for every candidate."""
     table = rt.poisson_table(events, formula, **options)
-    names = make_model(events, formula, options.get("timing", "interval"), kind=options.get("model", "tie")).names
+    names = make_model(
+        events, formula, options.get("timing", "interval"), model=options.get("model", "tie")
+    ).specification.names
     x = table[names].to_numpy().copy()
     counts = table["count"].to_numpy()
     log_expected = x @ coef + table["log_exposure"].to_numpy()
@@ -50,8 +52,8 @@ def dense_sums(events, formula, coef, **options):
 
 
 def ledger_sums(events, formula, coef, timing="interval", model="tie"):
-    likelihood = whole_likelihood(make_model(events, formula, timing, kind=model))
-    stages = Stages.of(likelihood.model)
+    likelihood = whole_likelihood(make_model(events, formula, timing, model=model))
+    stages = Stages.of(likelihood.specification)
     found = np.zeros((2, len(stages.stage_of), len(events.actors), 1 + len(coef)))
     for accounts in likelihood.accounts(Parameters(coef)):
         found[1] += expected_by_role(accounts)
@@ -61,7 +63,9 @@ def ledger_sums(events, formula, coef, timing="interval", model="tie"):
 
 
 def some_coefficients(events, formula, timing="interval", model="tie"):
-    return np.random.default_rng(0).normal(0, 0.15, len(make_model(events, formula, timing, kind=model).names))
+    return np.random.default_rng(0).normal(
+        0, 0.15, len(make_model(events, formula, timing, model=model).specification.names)
+    )
 
 
 @pytest.mark.parametrize("formula", FORMULAS, ids=["counts", "moving", "dense", "types"])

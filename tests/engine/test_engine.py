@@ -41,7 +41,7 @@ def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="f
     model = make_model(events, " + ".join(terms), timing, start, end, risk_set)
     coef = np.array(coef if timing == "ordinal" else [-1.0, *coef])
     twin_terms = [term.replace("FEtype()", 'FEtype("mail")') for term in terms]
-    expected = twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.layers)
+    expected = twin.evidence(twin_terms, coef, start, end, timing == "ordinal", cuts, model.specification.layers)
     likelihood = whole_likelihood(model)
     for _ in range(2):  # the second pass starts from what the first left behind
         assert_same(likelihood.evaluate(coef), expected)
@@ -153,12 +153,12 @@ def test_the_actor_oriented_model(timing, size, tick):
         'send("age"):otp()',
     ]
     coef = np.random.default_rng(1).normal(0, size, 9 + (timing == "interval"))
-    model = make_model(events, " + ".join(sender + receiver), timing, 1.0, 9.0, kind="actor")
+    model = make_model(events, " + ".join(sender + receiver), timing, 1.0, 9.0, model="actor")
     assert_same(
         whole_likelihood(model).evaluate(coef),
         twin.actor_evidence(sender, receiver, coef, 1.0, 9.0, timing == "ordinal", CUTS),
     )
-    alone = make_model(events, " + ".join(receiver), timing, 1.0, 9.0, kind="receiver")
+    alone = make_model(events, " + ".join(receiver), timing, 1.0, 9.0, model="receiver")
     assert_same(
         whole_likelihood(alone).evaluate(coef[-6:]), twin.actor_evidence([], receiver, coef[-6:], 1.0, 9.0, True)
     )
@@ -215,7 +215,7 @@ def test_the_incremental_walk_equals_the_rescan(extra, timing, size):
 def test_going_back_through_the_history_leaves_nothing_behind(formula, kind, actors, count):
     if kind == "receiver":
         formula = formula.replace(' + outdegreeSender(scaling="log")', "")
-    model, rng = make_model(busy_network(actors, count), formula, kind=kind), np.random.default_rng(3)
+    model, rng = make_model(busy_network(actors, count), formula, model=kind), np.random.default_rng(3)
     used = whole_likelihood(model)
     for coef in rng.normal(0, 0.05, (3, used.size)):
         assert_same(used.evaluate(coef), whole_likelihood(model).evaluate(coef))
@@ -244,10 +244,10 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
 
 
 def test_no_formula_compiles_anything(plain):
-    from remtide.engine.kernels import history, walk
+    from remtide.engine.kernels import history, integral, walk
 
     for formula in ("1", 'otp(scaling="std") + same("team"):psABBA()', "recencyContinue() + inertia(half_life=3)"):
         for model in ("tie", "actor"):
             rt.fit(plain, formula, model=model)
-    kernels = (history.replay, walk.integrate, walk.read_rows, walk.measure_steps)
+    kernels = (history.replay, integral.integrate, walk.read_rows, walk.measure_steps)
     assert [len(kernel.signatures) for kernel in kernels] == [1, 1, 1, 1]

@@ -114,7 +114,7 @@ def test_the_actor_oriented_model(size, branch):
     sender, receiver = [COUNTS[2], 'send("age")'], [COUNTS[0], 'indegreeReceiver(scaling="log")', 'otp(scaling="log")']
     coef = np.array([-7.0, 0.4, 0.1, 0.8, size, 0.2])
     likelihood = whole_likelihood(
-        make_model(events, " + ".join(sender + receiver), "interval", START, END, kind="actor")
+        make_model(events, " + ".join(sender + receiver), "interval", START, END, model="actor")
     )
     assert_same(likelihood.evaluate(coef), twin.actor_evidence(sender, receiver, coef, START, END, cuts=CUTS))
     assert likelihood.replay.readers.branches_taken()[branch]

@@ -12,6 +12,7 @@ from remtide.inference import posterior
 from remtide.inference.kernels.shrinkage import add_prior, expand
 from remtide.inference.priors import FAMILIES, prior_layout
 from remtide.inference.random_effects import WithActors
+from remtide.inference.repeated import RepeatedLikelihood
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_model
 
@@ -22,15 +23,16 @@ QUICK = {"seed": 1, "chains": 2, "tune": 300}
 def test_the_priors_gradient(family):
     rng = np.random.default_rng(0)
     mode = np.array([1, 9, 0.1, 0.2, 9, 0.1, 0.1])
-    layout, families = prior_layout(
+    prior = prior_layout(
         rt.Prior(family), np.array([0, 1, 1, 1, 0], bool), True, np.zeros(2, int), 100, mode, np.eye(7)
     )
-    pull = rng.normal(size=7)
+    layout, families = prior.coefficients, prior.distributions
+    score = rng.normal(size=7)
 
     def density(position):
         coef, sd, gradient = np.empty(7), np.empty(7), np.empty(len(position))
         expand(position, layout, coef, sd)
-        return pull @ coef + add_prior(position, layout, families, 3.0, sd, pull, gradient), gradient
+        return score @ coef + add_prior(position, layout, families, 3.0, sd, score, gradient), gradient
 
     position = rng.normal(0, 0.5, 7 + len(families))
     np.testing.assert_allclose(
@@ -139,16 +141,16 @@ def test_the_penalised_fit_meets_its_optimality_conditions(plain, mix):
     [
         {},
         {"timing": "ordinal"},
-        {"kind": "actor"},
-        {"kind": "actor", "timing": "ordinal"},
-        {"kind": "receiver"},
+        {"model": "actor"},
+        {"model": "actor", "timing": "ordinal"},
+        {"model": "receiver"},
         {"directed": False},
     ],
 )
 def test_the_actors_derivatives(options):
     options = dict(options)
     events = reference_events("small", directed=options.pop("directed", True))
-    formula = 'inertia(scaling="std") + totaldegreeDyad()' + " + outdegreeSender()" * (options.get("kind") == "actor")
+    formula = 'inertia(scaling="std") + totaldegreeDyad()' + " + outdegreeSender()" * (options.get("model") == "actor")
     actors = WithActors(whole_likelihood(make_model(events, formula, **options)), True)
     labels = np.array(actors.blocks(np.ones(len(actors.groups))).labels)
     coef = np.random.default_rng(0).normal(0, 0.1, len(labels)) - 3 * (labels == "baseline")
@@ -162,7 +164,8 @@ def test_the_actors_derivatives(options):
         rtol=1e-4,
         atol=1e-3,
     )
-    np.testing.assert_allclose(posterior.Exact(actors.likelihood, actors).slope(coef)[1], found.gradient, atol=1e-8)
+    _, from_rows = RepeatedLikelihood(actors.likelihood, actors).loglik_and_score(coef)
+    np.testing.assert_allclose(from_rows, found.gradient, atol=1e-8)
 
 
 def differing_actors(seed, actors=25, count=1200):
@@ -181,6 +184,8 @@ def test_actor_differences_do_not_pass_for_inertia():
     assert min(naive) > 5
     assert np.mean(np.abs(mixed) > 1.96) <= 0.14
     assert abs(np.mean(mixed)) < 0.55
+    # Errors that were too large would also keep the z small.
+    assert 0.65 < np.std(mixed) < 1.35
 
 
 def test_random_effects_recover_the_actors():
@@ -189,7 +194,10 @@ def test_random_effects_recover_the_actors():
     assert fit.random_sd == pytest.approx({"sender": truth["a"].std(), "receiver": truth["b"].std()}, rel=0.15)
     senders = fit.random_effects().filter(role="sender").join(truth.with_columns(pl.col("actor").cast(str)), on="actor")
     assert sm.OLS(senders["estimate"].to_numpy(), sm.add_constant(senders["a"].to_numpy())).fit().rsquared > 0.95
-    assert fit.goodness_of_fit(40, 1).agreement().filter(statistic="out-degree, largest")["inside"][0] >= 0.8
+    largest = fit.goodness_of_fit(40, 1).table().filter(statistic="out-degree, largest")
+    assert largest["observed"].is_between(largest["lower"], largest["upper"]).mean() >= 0.8
+    # The range of a Poisson count is about four times its root.
+    assert 3 < ((largest["upper"] - largest["lower"]) / largest["median"].sqrt()).mean() < 6
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ CHOOSING = 'inertia(scaling="log", window=3)'
 class Sender:
     name = "sender"
     title = "Sender-activity"
+    meaning = "who sends, alone"
     choices = (OF_SENDER,)
 
     def choice_of(self, label, factors):

@@ -9,9 +9,10 @@ from scipy import stats
 import remtide as rt
 from remtide.data.period import SEGMENT
 from remtide.effects.catalogue import CATALOGUE
-from remtide.likelihoods.building import state_at
+from remtide.likelihoods.building import program_of, state_at
 from remtide.likelihoods.models import make_model
-from remtide.prediction.simulation.simulator import Simulator
+from remtide.prediction.network_statistics import STATISTICS, network_statistics
+from remtide.prediction.simulation.simulator import Simulator, marks_before
 
 RNG = np.random.default_rng(0)
 ACTORS = pl.DataFrame({"actor": [f"a{k}" for k in range(9)], "age": RNG.normal(size=9), "team": list("xyzxyzxyz")})
@@ -87,8 +88,10 @@ def test_held_rates_are_those_of_the_twin(coef, cap):
     events, twin = random_network(3, actors=6, count=40)
     terms = ['inertia(scaling="std")', 'totaldegreeSender(scaling="std")', 'totaldegreeReceiver(scaling="std")']
     rates = np.exp(np.minimum(twin.columns(terms, 30.0) @ coef, cap)) * twin.risk(30.0)
-    state = state_at(make_model(events, " + ".join(terms)), 30.0)
-    simulator = Simulator(state, np.array([(30.0, 31.0, 0)], SEGMENT), 100, 10**6, hold=True)
+    state = state_at(program_of(make_model(events, " + ".join(terms))), events.records, 30.0)
+    simulator = Simulator(
+        state, np.array([(30.0, 31.0, 0)], SEGMENT), marks_before(events, 30.0), 100, 10**6, hold=True
+    )
     records = simulator.draw(np.array([[np.log(20_000 / rates.sum()), *coef]]), np.array([cap]), 1).records
     counts = np.bincount(records["sender"] * 6 + records["receiver"], minlength=36)
     expected = 20_000 * rates.ravel() / rates.sum()
@@ -142,15 +145,15 @@ def test_simulating_from_a_fit(drifting, learned):
 
 
 def test_goodness_of_fit_tells_a_right_model_from_a_wrong_one(drifting, learned):
-    right = learned.goodness_of_fit(60, 1).agreement()
-    assert right["inside"].min() > 0.8
+    right = learned.goodness_of_fit(60, 1)
+    assert right.agreement()["inside"].min() > 0.8
+    # Vast simulated ranges would pass that too. The middle half of the waits' must miss about as often as it holds.
+    assert 0.35 < right.agreement(0.5).filter(statistic="wait, median")["inside"][0] < 0.8
     wrong = rt.fit_dynamic(drifting[0].between(200, 300), "1", 10).goodness_of_fit(60, 1).agreement()
     assert wrong.filter(statistic="repetition")["above"][0] >= 0.3
 
 
 def test_network_statistics_by_hand():
-    from remtide.prediction.simulation.replicas import STATISTICS, network_statistics
-
     events = rt.read_events({"time": [0, 1, 3, 6, 10], "sender": list("aabba"), "receiver": list("bbacc")})
     found = dict(zip(STATISTICS, network_statistics(events, [events.records, events.records[:0]])[0], strict=True))
     expected = {

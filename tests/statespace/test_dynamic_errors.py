@@ -8,9 +8,9 @@ import pytest
 from conftest import ATTRIBUTES, LOG_PAIR, office, study_file
 
 import remtide as rt
-from remtide.statespace.robust.influence import _path_moves
-from remtide.statespace.series import KINDS
-from remtide.statespace.smoother import Smoother
+from remtide.statespace.filtering import paths_by_kind, smooth_batches
+from remtide.statespace.robust.influence import path_moves
+from remtide.statespace.standardised import Standardised
 
 WALK = rt.Drift(0.1, False, False, False, False, False)
 
@@ -46,6 +46,13 @@ def test_learned_bands_hold_zero_and_the_paths_stay_flat():
         [rt.fit_dynamic(each, ATTRIBUTES, 1, errors=errors) for each in samples] for errors in ("auto", "model")
     )
     assert np.mean([holds_zero(fit) for fit in robust]) >= 0.9 > np.mean([holds_zero(fit) for fit in naive])
+
+    def width(fits):
+        return np.mean([fit.states().filter(pl.col("term") != "baseline")["std_error"].mean() for fit in fits])
+
+    # Bands could hold zero by being vast. They must say more than a batch does by itself, once its errors are robust.
+    alone = [rt.fit(each.between(4, 5), ATTRIBUTES).table()["std_error"][1:].mean() for each in samples]
+    assert width(robust) < np.mean(alone)
 
     def movement(fits):
         return np.mean([fit.states().group_by("term").agg(pl.col("estimate").std())["estimate"].mean() for fit in fits])
@@ -130,28 +137,27 @@ def test_an_effect_that_rests_on_one_actor_has_no_band(tmp_path):
 def test_a_clusters_influence_is_the_smoothers_response():
     run = rt.fit_dynamic(office(1, copies=4), ATTRIBUTES, 1, period=5)._run
     dynamics = run.reported
-    moves = np.random.default_rng(0).normal(size=(*run.seen.point.shape, 1))
+    moves = np.random.default_rng(0).normal(size=(*run.observations.point.shape, 1))
 
-    def smoothed(evidence):
-        smoother = Smoother(dynamics.structure, evidence, run.table["phase"], keeps_lasting=True)
-        smoother.filter(dynamics.mode)
-        smoother.smooth()
-        return smoother.restore(smoother.trace.mean, smoother.trace.cov)[0]
+    def paths(observations):
+        series = Standardised.of(dynamics.structure, observations, run.phase)
+        system, trace, _ = series.filtered(dynamics.mode, lasting=True)
+        return series.restore(*paths_by_kind(trace, smooth_batches(system, trace)))[0]
 
-    smoother = Smoother(dynamics.structure, run.seen, run.table["phase"], keeps_lasting=True)
-    smoother.filter(dynamics.mode)
-    moved = run.seen._replace(point=run.seen.point + moves[..., 0])
-    assert len(KINDS) == 4
-    np.testing.assert_allclose(_path_moves(smoother, moves)[..., 0], smoothed(moved) - smoothed(run.seen), atol=1e-7)
+    series = Standardised.of(dynamics.structure, run.observations, run.phase)
+    system, trace, _ = series.filtered(dynamics.mode, lasting=True)
+    moved = run.observations._replace(point=run.observations.point + moves[..., 0])
+    found = path_moves(series, system, trace, moves)[..., 0]
+    np.testing.assert_allclose(found, paths(moved) - paths(run.observations), atol=1e-7)
 
 
 def test_tempering_keeps_the_estimates_and_divides_the_information():
     run = rt.fit_dynamic(office(1, copies=4), ATTRIBUTES, 2)._run
     measured = run.shared.structure.dispersion
     assert 3 < measured.typical < 16
-    tempered = replace(measured, ratio=4 * np.eye(4)).tempered(run.seen)
-    np.testing.assert_allclose(tempered.information, run.seen.information / 4, atol=1e-7)
-    np.testing.assert_allclose(tempered.gradient, run.seen.gradient / 4, atol=1e-7)
+    tempered = replace(measured, ratio=4 * np.eye(4)).tempered(run.observations)
+    np.testing.assert_allclose(tempered.information, run.observations.information / 4, atol=1e-7)
+    np.testing.assert_allclose(tempered.gradient, run.observations.gradient / 4, atol=1e-7)
 
 
 def test_only_the_term_that_jumped_is_said_to():

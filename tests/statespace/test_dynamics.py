@@ -1,19 +1,13 @@
-"""The filter, the smoother and what is learned."""
+"""`fit_dynamic`: its batches, its options and what it learns."""
 
 import datetime as dt
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 from conftest import LOG_PAIR, study_file
-from dynamics_study import study
-from scipy import linalg
 
 import remtide as rt
-from remtide.statespace.kernels.kalman import NOISE, Observations
-from remtide.statespace.smoother import Smoother
-from remtide.statespace.structure import DAMPING, PERSISTENCE, Setting, Structure
 
 
 def paths(dyn, kind):
@@ -36,101 +30,6 @@ def test_discount_is_the_papers_algorithm(drifting, period, per_batch):
                 np.testing.assert_allclose(found[t], value, atol=1e-7)
 
 
-def conditioned(mean, cov, seen, upto):
-    """One big joint Gaussian over every batch's coefficients, given the evidence of the first ones."""
-    used = np.arange(len(seen.loglik)) < upto
-    information = linalg.block_diag(*seen.information * used[:, None, None])
-    gradient, step = (seen.gradient * used[:, None]).ravel(), mean - seen.point.ravel()
-    spread = np.eye(len(mean)) + information @ cov
-    pull = np.linalg.solve(spread, gradient - information @ step)
-    at_mean = seen.loglik[used].sum() + step @ gradient - step @ information @ step / 2
-    marginal = at_mean + ((gradient - information @ step) @ cov @ pull - np.linalg.slogdet(spread)[1]) / 2
-    return mean + cov @ pull, cov @ np.linalg.inv(spread), marginal
-
-
-def test_the_discounts_smoother_equals_a_joint_gaussian(drifting):
-    transition = np.eye(3) + np.random.default_rng(0).normal(0, 0.02, (3, 3))
-    dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, dynamics=rt.Discount(0.6, transition))
-    steps = dyn.covariances("predicted") * np.array([1] + [0.4] * 9)[:, None, None]
-    reach = np.block([[np.linalg.matrix_power(transition, t - s) * (t >= s) for s in range(10)] for t in range(10)])
-    mean, cov, _ = conditioned(np.zeros(30), reach @ linalg.block_diag(*steps) @ reach.T, dyn._run.seen, 10)
-    np.testing.assert_allclose(dyn.states()["estimate"], mean, atol=1e-7)
-    np.testing.assert_allclose(dyn.states()["std_error"], np.sqrt(np.diag(cov)), atol=1e-7)
-
-
-@pytest.fixture
-def everything():
-    """Every part of the state, with evidence of full rank, of rank one and of none."""
-    rng, size, count = np.random.default_rng(1), 3, 20
-    roots = rng.normal(size=(count, size, size)) * (np.arange(size) < rng.integers(0, 4, count)[:, None])[:, None, :]
-    seen = Observations(
-        rng.normal(size=(count, size)), rng.normal(size=count), rng.normal(size=(count, size)), 40 * roots @ roots.mT
-    )
-    correlation = np.array([[1, 0, 0], [0, 1, -0.6], [0, -0.6, 1]])
-    structure = Structure(
-        rng.normal(size=3),
-        np.array([1, 0.5, 2]),
-        np.array([0, 0.7, -0.3]),
-        np.array([0, 0.2, 0.1]),
-        correlation,
-        np.full(3, 4.0),
-        5,
-        (3.0, 6.0),
-    )
-    setting = Setting(rng.uniform(0.05, 0.4, (7, 3)), rng.normal(size=PERSISTENCE + 7), np.array([8]))
-    return Smoother(structure, seen, np.arange(count) + 2.0), seen, setting
-
-
-def test_the_smoother_equals_a_joint_gaussian(everything):
-    smoother, seen, setting = everything
-    marginal, structure, (count, size) = smoother.filter(setting), smoother.structure, seen.point.shape
-    smoother.smooth()
-    system, first = structure.system(setting, smoother.loadings, smoother.shear)
-    states = len(first)
-    transition = np.diag(system.decay) + np.eye(states, k=size) * (np.arange(states) < size)[:, None]
-    noises, reach, rows = [first], np.eye(states, count * states), []
-    for t in range(count):
-        if t:
-            shear = np.eye(states)
-            shear[0, :size] += system.shear[t]
-            reach = transition @ shear @ reach + np.eye(states, count * states, t * states)
-            level = system.blocks[0] + system.blocks[NOISE + 1] * (t == 8)
-            noises.append(linalg.block_diag(level, *system.blocks[1:NOISE], np.diag(system.seasonal_steps)))
-        rows.append(np.eye(size)[:, system.loads_on] * system.loadings[t] @ reach)
-    basis, rows = linalg.block_diag(*smoother.basis), np.vstack(rows)
-    prior = (
-        basis @ (rows @ linalg.block_diag(*noises) @ rows.T + np.kron(np.eye(count), system.blocks[NOISE])) @ basis.T
-    )
-    means, covs = smoother.restore(smoother.trace.mean, smoother.trace.cov)
-    for t in range(count):
-        for kind, upto in enumerate((t, t + 1, count)):
-            mean, cov, expected = conditioned(np.tile(structure.centre, count), prior, seen, upto)
-            own = slice(t * size, (t + 1) * size)
-            np.testing.assert_allclose(means[kind, t], mean[own], atol=1e-8)
-            np.testing.assert_allclose(covs[kind, t], cov[own, own], atol=1e-8)
-    assert marginal == pytest.approx(expected)
-
-
-def test_the_marginal_likelihoods_gradient(everything):
-    smoother, _, setting = everything
-    value = smoother.filter(setting)
-    by_sd, by_shape = smoother.gradient(setting)
-    for at in np.ndindex(setting.sd.shape):
-        assert by_sd[at] == pytest.approx(
-            (smoother.filter(setting.changed("sd", at, setting.sd[at] * np.exp(1e-6))) - value) / 1e-6, abs=1e-3
-        )
-    for at in {*range(len(by_shape))} - {*range(DAMPING, PERSISTENCE + 3)}:
-        assert by_shape[at] == pytest.approx(
-            (smoother.filter(setting.changed("shape", at, setting.shape[at] + 1e-6)) - value) / 1e-6, abs=1e-3
-        )
-
-
-def test_nested_seasons_share_no_harmonic(everything):
-    harmonics = replace(everything[0].structure, periods=(10.0, 70.0)).harmonics
-    baseline = harmonics[harmonics["coordinate"] == 0]
-    assert len(baseline) == len({(round(row["frequency"], 9), row["sine"]) for row in baseline}) == 69
-
-
 def test_the_drift_is_found_and_covered(drifting, learned):
     states, truth = learned.states(), drifting[1].ravel()
     assert states.columns == ["start", "term", "estimate", "std_error", "lower", "upper"]
@@ -140,19 +39,6 @@ def test_the_drift_is_found_and_covered(drifting, learned):
     assert variation["p_value"][1] < 0.01 < variation["p_value"][2]
     assert variation["score"][-1] > variation["score_constant"][-1] + 5
     assert learned.sentences()[1].startswith("inertia changes over time")
-
-
-@pytest.mark.slow
-def test_a_quick_simulation_study():
-    table = {row["truth"]: row for row in study(4, sizes=(50,)).to_dicts()}
-    assert min(row["coverage"] for row in table.values()) > 0.88
-    assert table["sinusoid"]["rmse_auto"] < 0.5 * min(
-        table["sinusoid"]["rmse_batch"], table["sinusoid"]["rmse_discount"]
-    )
-    # On constant truth the error comes from rare false alarms, which takes more replicates to average.
-    constant = study(40, (50,), ("constant",)).row(0, named=True)
-    assert constant["rmse_auto"] < 1.3 * constant["rmse_static"]
-    assert table["step"]["dated"] >= 0.75
 
 
 @pytest.mark.slow

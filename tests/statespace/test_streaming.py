@@ -162,6 +162,9 @@ def saved_array(values):
         ("tallies/by_cell.npy", lambda data: saved_array(np.load(io.BytesIO(data)) + np.inf), "its tallies"),
         ("model.json", lambda text: text.replace(b'"interval"', b'"often"'), "damaged: timing cannot be"),
         ("model.json", lambda text: text.replace(b'"unit": [', b'"unit": [-'), "its learned dynamics"),
+        ("model.json", lambda text: text.replace(b'"swing": [', b'"swing": [1, '), "its learned dynamics"),
+        ("model.json", lambda text: text.replace(b'"noise"]', b'"hum"]'), "component of the state cannot be 'hum'"),
+        ("model.json", lambda text: text.replace(b'"leave": 10.0', b'"leave": 9.0'), "is not defined as it was"),
         ("events/time.npy", lambda data: saved_array(np.array([print], object)), "damaged"),
     ],
 )

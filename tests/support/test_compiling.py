@@ -3,7 +3,7 @@
 import pytest
 
 from remtide.effects import columns
-from remtide.engine.kernels import arithmetic, history, sums, walk
+from remtide.engine.kernels import arithmetic, history, integral, sums
 from remtide.support import compiling
 
 pytestmark = pytest.mark.skipif(compiling.CHECKED, reason="checked kernels are not cached")
@@ -13,10 +13,10 @@ pytestmark = pytest.mark.skipif(compiling.CHECKED, reason="checked kernels are n
     ("kernel", "module", "name", "value"),
     [
         (history.replay, history, "TICK_SLACK", 1e-6),
-        (walk.integrate, sums, "BLOCK", 128),
-        (walk.integrate, arithmetic, "_EXP_SERIES", (1.0, 1.0)),
-        (walk.integrate, sums, "Stage", columns.Rule),
-        (walk.integrate, sums, "dot", arithmetic.power_sums),
+        (integral.integrate, sums, "BLOCK", 128),
+        (integral.integrate, arithmetic, "_EXP_SERIES", (1.0, 1.0)),
+        (integral.integrate, sums, "Stage", columns.Rule),
+        (integral.integrate, sums, "dot", arithmetic.power_sums),
     ],
 )
 def test_the_fingerprint_covers_constants_and_helpers_of_any_file(kernel, module, name, value, monkeypatch):

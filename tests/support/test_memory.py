@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import remtide as rt
-from remtide.prediction.simulation import replicas
+from remtide.prediction import network_statistics
 from remtide.support import limits, memory
 
 GIGABYTE = 10**9
@@ -129,9 +129,9 @@ def test_goodness_of_fit_counts_the_copy_that_each_thread_simulates_on(monkeypat
 
 def test_closed_triads_are_the_same_in_blocks(plain, monkeypatch):
     histories = [plain.records[:60], plain.records[60:200]]
-    whole = replicas.network_statistics(plain, histories)
-    monkeypatch.setattr(replicas, "_PATHS_AT_ONCE", 7)
-    np.testing.assert_array_equal(replicas.network_statistics(plain, histories), whole)
+    whole = network_statistics.network_statistics(plain, histories)
+    monkeypatch.setattr(network_statistics, "_PATHS_AT_ONCE", 7)
+    np.testing.assert_array_equal(network_statistics.network_statistics(plain, histories), whole)
 
 
 def test_a_scanned_file_is_mapped_without_reserving_memory(tmp_path):

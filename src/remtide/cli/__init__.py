@@ -2,43 +2,7 @@
 
 import io
 import os
-import re
 import sys
-
-_OPTIONS = (
-    "time_format",
-    "timezone",
-    "time_unit",
-    "time_origin",
-    "date",
-    "separator",
-    "encoding",
-    "roster",
-    "missing",
-    "resolution",
-    "split_receivers",
-    "n_events",
-    "max_events",
-    "risk_set",
-    "controls",
-    "compact",
-    "first",
-    "horizon",
-    "start",
-    "end",
-    "actors",
-    "dyads",
-    "context",
-    "time",
-    "sender",
-    "receiver",
-    "batch",
-    "model",
-    "cluster",
-    "dynamics",
-    "during",
-    "errors",
-)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -76,27 +40,17 @@ def _run(arguments: list[str]) -> None:
 
     from remtide.cli.commands import app
     from remtide.cli.output import invocation
-    from remtide.support.errors import RemtideError, printable
+    from remtide.support.errors import RemtideError, options_as_flags, printable
 
     invocation[:] = arguments
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with options_as_flags():
+            app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         print(f"remtide: {printable(str(error))} See remtide --help.", file=sys.stderr)
         sys.exit(2)
     except (RemtideError, MemoryError) as error:
-        message = _as_flags(str(error)) if isinstance(error, RemtideError) else "there is not enough memory for this."
+        message = str(error) if isinstance(error, RemtideError) else "there is not enough memory for this."
         print(f"remtide: error: {printable(message)}", file=sys.stderr)
         sys.exit(1)
-
-
-def _as_flags(message: str) -> str:
-    """Messages name the API's options; here they are flags."""
-    message = (
-        message.replace("overwrite=True", "--overwrite")
-        .replace("with type=", "with --type")
-        .replace("with fit_bayes", "with --prior")
-    )
-    pattern = rf"(?<![\w(\"'])({'|'.join(_OPTIONS)})=(?=([\"'\d])?)"
-    return re.sub(pattern, lambda match: f"--{match[1].replace('_', '-')}{' ' * bool(match[2])}", message)

@@ -1,6 +1,7 @@
 """The commands."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from cyclopts import App, Group, Parameter
 import remtide as rt
 from remtide.cli.options import MODEL, Batching, Flag, Modelling, Output, Source, numbers
 from remtide.cli.output import command_line, dynamic_json, events_json, show, show_json, static_json
+from remtide.effects.specification import Timing
 from remtide.support.errors import check_count
 from remtide.support.progress import notice
 from remtide.support.writing import Replacement, csv_text, refuse_existing, write_table
@@ -33,8 +35,10 @@ Files = Annotated[
     list[Path], Parameter(negative="", help="Files of events: text, workbooks, Parquet, JSON, R, Stata or SPSS.")
 ]
 Feedback = Literal["bounded", "held", "free"]
+_HELP_WIDTH = 100
 _BACKTEST_FILES = ("scores.csv", "backtest.csv", "backtest.png")
-_STATIC, _FORECAST = Group("Static fits", sort_key=3), Group("Forecast", sort_key=1)
+_STATIC = Group("Static fits", sort_key=3)
+_FORECAST = Group("Forecast", sort_key=1)
 
 
 @app.command
@@ -79,9 +83,11 @@ def fit(
         random: Give senders and receivers random effects.
         controls: Sample this many dyads for each event.
     """
+    from remtide.inference.priors import as_prior
     from remtide.results.reporting import require_free
 
-    output, static = output or Output(), static or bool(prior or cluster or random) or controls is not None
+    output = output or Output()
+    static = static or bool(prior or cluster or random) or controls is not None
     if static and (batching or forecast is not None):
         raise rt.RemtideError("A static fit has no batches or forecast. Leave out those options, or the static ones.")
     if forecast is not None:
@@ -90,18 +96,22 @@ def fit(
         raise rt.RemtideError("--prior cannot be combined with --cluster or --controls.")
     if output.out:
         require_free(output.out, output.overwrite)
-    events, batching = (source or Source()).read(files), batching or Batching()
+    events = (source or Source()).read(files)
+    batching = batching or Batching()
     options = (modelling or Modelling()).options()
     options["errors"] = errors
     if static:
-        found = (
-            rt.fit_bayes(events, prior=prior, random=random, seed=seed, **options)
-            if prior
-            else rt.fit(events, cluster=cluster, random=random, controls=controls, seed=seed, **options)
-        )
+        found: rt.Fit | rt.BayesFit
+        if prior:
+            found = rt.fit_bayes(events, prior=as_prior(prior), random=random, seed=seed, **options)
+        else:
+            found = rt.fit(events, cluster=cluster, random=random, controls=controls, seed=seed, **options)
         _note_default(found)
         _write(found, None, output, seed)
-        show_json({"read": events_json(events), **static_json(found)}) if output.json else show(found)
+        if output.json:
+            show_json({"read": events_json(events), **static_json(found)})
+        else:
+            show(found)
         return
     with batching.executor() as executor:
         dynamic = rt.fit_dynamic(events, **options, **batching.options(), executor=executor)
@@ -126,7 +136,7 @@ def _forecast(
 
 
 def _note_default(found: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> None:
-    if found._model.defaults:
+    if found._specification.defaults:
         notice(f"no --formula was given, so this is used: {found.formula}")
 
 
@@ -138,7 +148,9 @@ def _static_beside(events: "rt.Events", options: dict[str, Any]) -> "rt.Fit | No
         return None
 
 
-def _write(found: Any, future: "rt.Forecast | None", output: Output, seed: int) -> None:
+def _write(
+    found: "rt.Fit | rt.BayesFit | rt.DynamicFit", future: "rt.Forecast | None", output: Output, seed: int
+) -> None:
     if output.out:
         page = rt.write_report(found, output.out, future, overwrite=output.overwrite, seed=seed, command=command_line())
         notice(f"wrote {page}")
@@ -151,18 +163,19 @@ def _finish(
 
     _write(dynamic, future, output, seed)
     if output.json:
-        show_json(
-            {
-                "read": events_json(dynamic.events),
-                **dynamic_json(dynamic, future),
-                **({"static": static_json(static)} if static else {}),
-            }
+        found = {"read": events_json(dynamic.events), **dynamic_json(dynamic, future)}
+        if static:
+            found["static"] = static_json(static)
+        show_json(found)
+        return
+    summaries = [dynamic.summary()]
+    if static:
+        summaries.append(
+            Summary.of(f"With constant effects and {static._specification.timing} timing:", *static._findings())
         )
-    else:
-        beside = static and Summary.of(
-            f"With constant effects and {static.model.timing} timing:", *static.summary().blocks[2:]
-        )
-        show(dynamic, beside, future and Summary.of(*future.summary().blocks[:-1]))
+    if future:
+        summaries.append(Summary.of(*future._findings()))
+    show(*summaries)
 
 
 @app.command
@@ -198,7 +211,10 @@ def describe(files: Files, /, *, json: Flag = False, source: Source | None = Non
     """
     found = rt.describe((source or Source()).read(files))
     advice = {"busiest": found.busiest, "batch": found.batch, "why": found.why, "formula": found.formula}
-    show_json({"read": events_json(found.events), **found.facts, **advice}) if json else show(found)
+    if json:
+        show_json({"read": events_json(found.events), **found.facts, **advice})
+    else:
+        show(found)
 
 
 @app.command
@@ -213,19 +229,18 @@ def effects(*, json: Flag = False) -> None:
         json: Print JSON, and nothing else.
     """
     table = rt.list_effects()
-    entries = (
-        f"{row['effect']}  ({row['networks']})\n"
-        + "\n".join(
-            textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="    ")
-            for line in (row["meaning"], f"Scalings: {row['scalings']}. Options: {row['options'] or 'none'}.")
-        )
-        for row in table.to_dicts()
-    )
-    lead = (
+    if json:
+        show_json(table)
+        return
+    entries = [
         "The candidate dyad is (i, j). W_ij sums earlier events from i to j; "
         "A->B is any event at the latest earlier time."
-    )
-    show_json(table) if json else show(lead, *entries)
+    ]
+    indented = partial(textwrap.fill, width=_HELP_WIDTH, initial_indent="    ", subsequent_indent="    ")
+    for row in table.to_dicts():
+        options = f"Scalings: {row['scalings']}. Options: {row['options'] or 'none'}."
+        entries.append(f"{row['effect']}  ({row['networks']})\n{indented(row['meaning'])}\n{indented(options)}")
+    show(*entries)
 
 
 @app.command
@@ -323,7 +338,9 @@ def backtest(
     """
     from remtide.results.reporting import require_free
 
-    output, grid, saved = output or Output(), numbers(discounts, "--discounts"), files[0].suffix == ".remtide"
+    output = output or Output()
+    grid = numbers(discounts, "--discounts")
+    saved = files[0].suffix == ".remtide"
     if output.out:
         require_free(output.out, output.overwrite, _BACKTEST_FILES)
     if saved and (
@@ -345,7 +362,7 @@ def backtest(
         found = dynamic.backtest(
             first, horizon, step, draws, seed, discounts=grid, feedback=feedback, executor=executor
         )
-    counts = found.counts() if dynamic._model.has_baseline else None
+    counts = found.counts() if dynamic._specification.has_baseline else None
     if output.out:
         with Replacement() as results:
             results.write(output.out / "scores.csv", csv_text(found.scores()).encode())
@@ -354,9 +371,10 @@ def backtest(
                 results.write(output.out / "backtest.png", found.plot().png())
             for name in _BACKTEST_FILES:
                 results.remove(output.out / name)  # an earlier run's would contradict this one
-    show_json(
-        {"read": events_json(dynamic.events), "scores": found.scores(), "counts": counts}
-    ) if output.json else show(found)
+    if output.json:
+        show_json({"read": events_json(dynamic.events), "scores": found.scores(), "counts": counts})
+    else:
+        show(found)
 
 
 @app.command
@@ -370,8 +388,8 @@ def simulate(
     start: str = "0",
     end: str | None = None,
     n_events: int | None = None,
-    timing: Literal["interval", "ordinal"] = "interval",
-    model: Literal["tie", "actor"] = "tie",
+    timing: Timing = "interval",
+    model: str = "tie",
     undirected: Flag = False,
     seed: int = 1,
     output: Output | None = None,
@@ -392,7 +410,7 @@ def simulate(
         end: Stop at this time.
         n_events: Stop after this many events.
         timing: With ordinal timing there is no baseline.
-        model: Dyads compete; or who sends and then to whom.
+        model: tie, where dyads compete; or actor, for who sends and then to whom.
         undirected: Events join pairs with no direction.
         seed: One seed gives one result.
     """
@@ -421,11 +439,14 @@ def simulate(
         raise rt.RemtideError("Give either a saved model, or --formula and --coef with --end or --n-events.")
     if output.out:
         write_table(events.table(), output.out, output.overwrite)
-        show_json({"events": len(events), "out": str(output.out)}) if output.json else show(
-            f"Wrote {len(events):,} events to {output.out}."
-        )
+        if output.json:
+            show_json({"events": len(events), "out": str(output.out)})
+        else:
+            show(f"Wrote {len(events):,} events to {output.out}.")
+    elif output.json:
+        show_json(events.table())
     else:
-        show_json(events.table()) if output.json else print(csv_text(events.table()), end="")
+        print(csv_text(events.table()), end="")
 
 
 @app.command

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import Group, Parameter
 
 import remtide as rt
+from remtide.likelihoods.options import declared_options
+from remtide.support.aliases import Executor
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
-Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 MODEL = Group("Model", sort_key=1)
 _COLUMNS = ("time", "sender", "receiver", "weight", "type", "date")
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}  # these are awkward to type in a shell
@@ -84,33 +85,41 @@ class Source:
         options |= {role: int(options[role]) for role in _COLUMNS if (options[role] or "").isdecimal()}
         options["separator"] = _SEPARATOR_WORDS.get(options["separator"], self.separator)
         events = (rt.scan_events if self.stream else rt.read_events)(files, directed=not self.undirected, **options)
-        events = events.between(*self.between) if self.between else events
-        events = events if self.top_actors is None else events.top_actors(self.top_actors)
-        events = events.during_hours(*self.hours) if self.hours else events
-        events = events if self.weekdays is None else events.during_weekdays(self.weekdays)
-        return events if self.during is None else events.during(self.during)
+        if self.between:
+            events = events.between(*self.between)
+        if self.top_actors is not None:
+            events = events.top_actors(self.top_actors)
+        if self.hours:
+            events = events.during_hours(*self.hours)
+        if self.weekdays is not None:
+            events = events.during_weekdays(self.weekdays)
+        if self.during is not None:
+            events = events.during(self.during)
+        return events
+
+
+def _model_option_fields() -> list[tuple[str, Any, Any]]:
+    """The API's options of a model. A shell has only text, so one that is not a choice among words is taken as that."""
+    fields = []
+    for name, (annotation, option) in declared_options().items():
+        is_choice = any(get_origin(member) is Literal for member in get_args(annotation))
+        parameter = Parameter(help=option.meaning, allow_leading_hyphen=not is_choice)
+        fields.append((name, Annotated[annotation if is_choice else str | None, parameter], option.default))
+    return fields
+
+
+_OptionsOfAModel: Any = make_dataclass("_OptionsOfAModel", _model_option_fields(), kw_only=True)
 
 
 @Parameter(name="*", group=MODEL)
 @dataclass(kw_only=True)
-class Modelling:
+class Modelling(_OptionsOfAModel):
     formula: str | None = None
     """Effects joined by +, such as 'inertia(scaling="std") + reciprocity()'. By default, log inertia,
     reciprocity, sender out-degree and receiver in-degree, within a window that is chosen from the data."""
-    timing: Literal["interval", "ordinal"] | None = None
-    "Model when events happen, or only their order. It is interval, but ordinal for a static fit without --formula."
-    model: Literal["tie", "actor", "receiver"] = "tie"
-    "Dyads compete; or who sends and then to whom; or only to whom."
-    start: Text = None
-    "Model events from here on; earlier ones are history."
-    end: Text = None
-    "Model events before this."
-    risk_set: str = "full"
-    "full, active, or a table of sender and receiver, with an optional time, or enter and leave."
 
     def options(self) -> dict[str, Any]:
-        """Without --timing, each function has its own default."""
-        return {name: value for name, value in asdict(self).items() if name != "timing" or value}
+        return asdict(self)
 
 
 @Parameter(name="*", group=Group("Batches", sort_key=1))
@@ -136,16 +145,16 @@ class Batching:
         periods = None if self.period is None else numbers(",".join(self.period), "--period")
         return {"batch": "auto" if batch is None else batch, "period": periods, "dynamics": self._dynamics()}
 
-    def _dynamics(self) -> Any:
+    def _dynamics(self) -> "rt.Drift | rt.Discount":
         if self.discount is None and self.dynamics != "discount":
-            transition = "ar" if self.dynamics == "ar" else None
+            transition: Literal["ar"] | None = "ar" if self.dynamics == "ar" else None
             return rt.Drift(constant=self.constant or (), changes=self.change or "auto", transition=transition)
         if self.constant or self.change or self.dynamics in ("auto", "ar"):
             raise rt.RemtideError("A discount cannot be combined with --constant, --change or other --dynamics.")
         return rt.Discount("learn" if self.discount == "learn" else numbers(self.discount or "0.99", "--discount")[0])
 
     @contextmanager
-    def executor(self) -> Iterator[Any]:
+    def executor(self) -> Iterator[Executor | None]:
         if self.scheduler is None:
             yield None
             return

@@ -20,16 +20,16 @@ def command_line() -> str:
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(["remtide", *invocation])
 
 
-def show(*texts: Any) -> None:
+def show(*texts: object) -> None:
     """Plainly, so that nothing in users' text is taken for markup."""
     print(printable("\n\n".join(str(text) for text in texts if text is not None)))
 
 
-def show_json(value: Any) -> None:
+def show_json(value: object) -> None:
     print(json.dumps(_plain(value), indent=1, allow_nan=False))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, pl.DataFrame):
         value = value.to_dicts()
     if isinstance(value, dict):
@@ -50,7 +50,7 @@ def events_json(events: "rt.Events") -> dict[str, Any]:
 def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
     found: dict[str, Any] = {
         "formula": fit.formula,
-        "timing": fit.model.timing,
+        "timing": fit._specification.timing,
         "errors": fit.errors,
         "events_modelled": fit.n_events,
         "estimates": fit.table(),
@@ -59,7 +59,7 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
         found |= {"method": fit.method, "divergences": fit.divergences}
     elif fit._loglik is not None:
         found |= {"loglik": fit.loglik, "deviance": fit.deviance, "aic": fit.aic, "bic": fit.bic}
-    return found | {"random_sd": fit.random_sd, "half_life": fit.model.half_life}
+    return found | {"random_sd": fit.random_sd, "half_life": fit._specification.half_life}
 
 
 def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[str, Any]:

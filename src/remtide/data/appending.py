@@ -1,7 +1,6 @@
 """Adding later events, and later attributes, to a history."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,14 +12,15 @@ from remtide.data.options import ReadOptions
 from remtide.data.period import Period
 from remtide.data.reading import Rows, merged_reading, read_rows, with_rows
 from remtide.data.roster import RECEIVER, SENDER, Roster
-from remtide.data.side_tables import unknown_in_dyads, with_attributes
+from remtide.data.side_tables import SideTables, unknown_in_dyads, with_attributes
 from remtide.data.times import moment
 from remtide.io.names import respelled, spelled_as
-from remtide.support.errors import RemtideError
+from remtide.support.aliases import Intervals, Moment, TableSource
+from remtide.support.errors import RemtideError, option
 from remtide.support.progress import notice
 
 
-def with_intervals(events: Events, since: float, during: Any) -> Events:
+def with_intervals(events: Events, since: float, during: Intervals | None) -> Events:
     """The events with more intervals of observation, from `since` on."""
     if during is None:
         return events
@@ -29,7 +29,7 @@ def with_intervals(events: Events, since: float, during: Any) -> Events:
 
 
 def append_events(
-    events: Events, period: Period, more: Any, end: Any, sources: dict[str, Any]
+    events: Events, period: Period, more: Events | TableSource, end: Moment | None, sources: SideTables
 ) -> tuple[Events, Period, float]:
     """The longer history, its period, and the time from which newcomers are at risk."""
     clock = events.clock
@@ -40,14 +40,17 @@ def append_events(
     if isinstance(more, Events) and more.observation.intervals:
         events = replace(events, observation=events.observation.continued(more.observation.intervals, period.end))
     rows = _rows_of(events, more) if isinstance(more, Events) else _read_like(events, more)
-    stated = moment(clock, end, "end") if end is not None else more.end if isinstance(more, Events) else None
-    times, earliest = rows.frame["time"].to_numpy(), events.time_range()[1] if period.open_ended else period.end
+    stated = more.end if isinstance(more, Events) else None
+    if end is not None:
+        stated = moment(clock, end, "end")
+    times = rows.frame["time"].to_numpy()
+    earliest = events.time_range()[1] if period.open_ended else period.end
     if (old := times < earliest).any():
         raise RemtideError(
             f"{old.sum():,} of the new events, the first at {clock.show(times.min())}, are older than what the fit has "
             f"seen, which runs to {clock.show(earliest)}. Give only later events, or fit everything again."
         )
-    begins = more.start if isinstance(more, Events) and more.start is not None else None
+    begins = more.start if isinstance(more, Events) else None
     if not period.open_ended and events.before(period.end) < len(events):
         # The fit stopped short of its own events. They fill the time up to where the new ones take over.
         takeover = times.min(initial=min(time for time in (begins, stated, np.inf) if time is not None))
@@ -83,16 +86,9 @@ def append_events(
         open_ended = False
     else:
         strays = 0
-    return (
-        grown,
-        replace(
-            period,
-            end=reached if stated is None else float(clock.next_tick(stated)),
-            open_ended=open_ended,
-            strays=(period.strays[0], strays),
-        ),
-        since,
-    )
+    if stated is not None:
+        reached = float(clock.next_tick(stated))
+    return grown, replace(period, end=reached, open_ended=open_ended, strays=(period.strays[0], strays)), since
 
 
 def _rows_of(events: Events, more: Events) -> Rows:
@@ -110,7 +106,7 @@ def _rows_of(events: Events, more: Events) -> Rows:
     return _on_clock(events, _spelled_like(events, Rows(frame, more.clock, more.reading)))
 
 
-def _read_like(events: Events, source: Any) -> Rows:
+def _read_like(events: Events, source: TableSource) -> Rows:
     """Read a file or frame with the options, and the filters, that the fitted events had."""
     reading = events.reading
     options = ReadOptions.from_kept(source, reading.options)
@@ -144,7 +140,8 @@ def _spelled_like(events: Events, rows: Rows) -> Rows:
 
 
 def _on_clock(events: Events, rows: Rows) -> Rows:
-    clock, times = events.clock, rows.frame["time"].to_numpy()
+    clock = events.clock
+    times = rows.frame["time"].to_numpy()
     if not len(times):
         blank = {"weight": pl.lit(1.0), "type": pl.lit(None, pl.String)}
         return replace(rows, frame=rows.frame.with_columns(**blank))
@@ -154,7 +151,8 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
         )
     if clock.timezone and not rows.clock.timezone:
         raise RemtideError(
-            f"The fitted events are in {clock.timezone}. Read the new ones with timezone={clock.timezone!r} too."
+            f"The fitted events are in {clock.timezone}. "
+            f"Read the new ones with {option('timezone', clock.timezone)} too."
         )
     times = clock.tick_start(times if clock.timezone else rows.clock.wall(times))
     rows = replace(rows, frame=rows.frame.with_columns(time=times).drop("rest", strict=False))
@@ -162,7 +160,7 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
     if times.max() >= observation.known_until:
         raise RemtideError(
             f"The listed intervals of observation end at {clock.show(observation.known_until)}, and the new events run "
-            f"to {clock.show(times.max())}. List the later intervals with during=."
+            f"to {clock.show(times.max())}. List the later intervals with {option('during')}."
         )
     if observation:
         reason = "outside the chosen hours" if observation == Observation(observation.hours) else "not in observed time"
@@ -171,11 +169,12 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
 
 
 def with_later_tables(
-    events: Events, sources: dict[str, Any], since: float, rows: pl.DataFrame | None = None, ready: Events | None = None
+    events: Events, sources: SideTables, since: float, rows: pl.DataFrame | None = None, ready: Events | None = None
 ) -> Events:
     """With more rows in the attribute tables, and from `since` on the actors whom those and the new `rows` bring."""
     grown = with_attributes(events, sources, ready)
-    roster, table = grown.roster, grown.actor_table
+    roster = grown.roster
+    table = grown.actor_table
     names = [roster.names.head(0) if rows is None else rows[side] for side in ("sender", "receiver")]
     if (
         table is not None
@@ -189,6 +188,7 @@ def with_later_tables(
     ]
     roster = roster.joined_by(Roster.of(*new), since)
     grown = replace(grown, roster=roster if table is None else roster.present_as_in(table, since))
-    for note in unknown_in_dyads(grown) if sources.get("dyads") is not None else ():
-        notice(note)
+    if sources.get("dyads") is not None:
+        for note in unknown_in_dyads(grown):
+            notice(note)
     return filled(grown, since)

@@ -53,14 +53,17 @@ def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> 
     for name, each in source.items() if is_mapping else [(None, source)]:
         tables = list(side_tables(each, KEYS["dyads"], options))
         for table in tables:
-            sheet = re.search(r" \((?:sheet )?(.*)\)$", table.source)
-            attribute = name or (
-                sheet[1] if sheet else Path(table.source).name.partition(".")[0] if len(tables) > 1 else MATRIX
-            )
-            yield as_dyads(table, attribute, names) if is_matrix(table) else table
+            yield as_dyads(table, name or _name_of_matrix(table, len(tables) > 1), names) if is_matrix(table) else table
 
 
-def _is_source(value: Any) -> bool:
+def _name_of_matrix(table: Table, is_one_of_several: bool) -> str:
+    """The attribute that it holds is called after its sheet or its file."""
+    if sheet := re.search(r" \((?:sheet )?(.*)\)$", table.source):
+        return sheet[1]
+    return Path(table.source).name.partition(".")[0] if is_one_of_several else MATRIX
+
+
+def _is_source(value: object) -> bool:
     """A file or a frame, as opposed to a column's values."""
     return isinstance(value, str | os.PathLike) or len(getattr(value, "shape", ())) == 2
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from remtide.io.times import DAY, as_stamps
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 HOUR = 3600.0
 WEEK = 7 * DAY
@@ -55,7 +55,7 @@ class Clock:
     def unit(self) -> str:
         return "second" if self.calendar else "unit of time"
 
-    def length(self, value: Any, name: str, zero: bool = False) -> Length:
+    def length(self, value: object, name: str, zero: bool = False) -> Length:
         """Read a number, a duration such as "30d", or a timedelta."""
         if isinstance(value, Length):
             return value
@@ -82,14 +82,15 @@ class Clock:
         # "1M" is a month in pandas and a minute elsewhere.
         if not match or not match[0] or match[2] == "M":
             return Length(math.nan)
-        count, unit = float(match[1] or 1), match[2].lower()
+        count = float(match[1] or 1)
+        unit = match[2].lower()
         if not unit:
             return Length(count)
         unit = unit if unit in _SECONDS else unit.removesuffix("s")
         if not self.calendar and (unit in _SECONDS or unit in _MONTHS):
             raise RemtideError(
                 f"{name} is {text!r}, but the times are plain numbers. Give a number, or say what they "
-                'count when reading them, as with time_unit="s".'
+                f"count when reading them, as with {option('time_unit', 's')}."
             )
         if unit in _MONTHS and (months := count * _MONTHS[unit]).is_integer():
             return Length(months * MEAN_MONTH, int(months))
@@ -98,10 +99,12 @@ class Clock:
     def show_length(self, length: Length) -> str:
         if length.months:
             return f"{length.months}mo"
-        for unit in ("w", "d", "h", "m", "s") if self.calendar else ():
+        if not self.calendar:
+            return f"{length.size:g}"
+        for unit in ("w", "d", "h", "m", "s"):
             if length.size % _SECONDS[unit] == 0:
                 return f"{length.size / _SECONDS[unit]:.0f}{unit}"
-        return f"{length.size:g}" + "s" * self.calendar
+        return f"{length.size:g}s"
 
     def stamps(self, times: Array, name: str = "time") -> pl.Series:
         """Times as users know them: numbers or date-times."""
@@ -178,3 +181,8 @@ def month_starts(months: Array) -> Array:
 
 def month_numbers(wall: Array) -> Array:
     return np.floor(wall).astype(np.int64).astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+def round_lengths(unit: float) -> list[Length]:
+    """1, 2, 5, 10, 20 and so on times a unit, over all the digits that a time has."""
+    return [Length(float(f"{unit * step * 10**power:.12g}")) for power in range(16) for step in (1, 2, 5)]

@@ -8,14 +8,14 @@ import polars as pl
 
 from remtide.data.attributes import KEYS, attribute_names, find_attribute
 from remtide.data.clock import DAY, HOUR, month_numbers
-from remtide.data.events import Events
 from remtide.data.filling import UNKNOWN_LEVEL, UNKNOWN_NUMBER, is_unknown
+from remtide.data.network import Network
 from remtide.data.observation import WEEKDAYS, weekday_numbers
 from remtide.data.period import observed_segments
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.io.names import as_names, respelled
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, listing, suggestion
+from remtide.support.errors import RemtideError, listing, option, suggestion
 
 CALENDAR_LEVELS = {
     "hour": tuple(f"{hour:02}" for hour in range(24)),
@@ -37,39 +37,41 @@ class Changes:
 
 
 # Every replay of a history asks for its attributes again.
-_CODED: WeakKeyDictionary[Events, dict[tuple[str, str, bool], Changes]] = WeakKeyDictionary()
+_CODED: WeakKeyDictionary[Network, dict[tuple[str, str, bool], Changes]] = WeakKeyDictionary()
 
 
-def has_attribute(events: Events, kind: str, name: str) -> bool:
-    return find_attribute(name, attribute_names(events.tables.get(kind), kind)) is not None
+def has_attribute(network: Network, kind: str, name: str) -> bool:
+    return find_attribute(name, attribute_names(network.tables.get(kind), kind)) is not None
 
 
-def changes(events: Events, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
+def changes(network: Network, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
     """An attribute's changes in time order. Calendar series are made for [start, end] only."""
-    table = events.tables.get(kind)
+    table = network.tables.get(kind)
     known = attribute_names(table, kind)
     column = find_attribute(name, known)
     if column is None and kind == "context" and name in CALENDAR_LEVELS:
-        return _calendar(events, name, start, end)
+        return _calendar(network, name, start, end)
     if table is None or column is None:
-        known += list(CALENDAR_LEVELS) * (kind == "context")
-        hint = suggestion(name, known) if known else f"Give a table of them with {kind}=."
+        if kind == "context":
+            known += CALENDAR_LEVELS
+        hint = suggestion(name, known) if known else f"Give a table of them with {option(kind)}."
         raise RemtideError(f"The formula uses {name!r}, which is not among the attributes in {kind}. {hint}")
-    coded = _CODED.setdefault(events, {})
+    coded = _CODED.setdefault(network, {})
     if (kind, column, categorical) not in coded:
-        coded[kind, column, categorical] = _coded_changes(events, kind, name, column, categorical)
+        coded[kind, column, categorical] = _coded_changes(network, kind, name, column, categorical)
     return coded[kind, column, categorical]
 
 
-def _coded_changes(events: Events, kind: str, name: str, column: str, categorical: bool) -> Changes:
-    table, keys = events.tables[kind], list(KEYS[kind])
+def _coded_changes(network: Network, kind: str, name: str, column: str, categorical: bool) -> Changes:
+    table = network.tables[kind]
+    keys = list(KEYS[kind])
     rows = table.select(*keys, "time", value=column).drop_nulls().unique().sort("time", *keys)
     missing = is_unknown("value")
     if kind == "dyads" and (unknown := rows.filter(missing.all().over(keys))).height:
         sender, receiver = unknown.row(0)[:2]
         raise RemtideError(
             f"In the dyads table, {name!r} is missing for {sender!r} to {receiver!r}. Fill it in, remove the row to "
-            'mean 0, or read the events with missing="fill".'
+            f"mean 0, or read the events with {option('missing', 'fill')}."
         )
     rows = rows.filter(~missing)
     if (twice := rows.filter(rows.select(*keys, "time").is_duplicated())).height:
@@ -78,16 +80,16 @@ def _coded_changes(events: Events, kind: str, name: str, column: str, categorica
     if rows["value"].dtype == pl.String and not categorical:
         _refuse_stray_text(rows["value"], f"In the {kind} table, {name!r}")
     values, levels = _coded(rows["value"], categorical)
-    if not levels and events.means:
-        values = np.where(values == UNKNOWN_NUMBER, events.means.get(kind, {}).get(column, np.nan), values)
+    if not levels and network.means:
+        values = np.where(values == UNKNOWN_NUMBER, network.means.get(kind, {}).get(column, np.nan), values)
     ends = [np.zeros(rows.height, np.int32)] * 2
-    roster = events.roster
+    roster = network.roster
     if keys:
         ends = [roster.codes(respelled(rows[keys[-role]], roster.names), role) for role in (SENDER, RECEIVER)]
     found = np.array([rows["time"].to_numpy(), *ends, values])
     if kind == "actors":
         found = np.hstack([found[[0, 1, 1, 3]], found[[0, 2, 2, 3]]]) if roster.two_mode else found
-    elif kind == "dyads" and not events.directed:
+    elif kind == "dyads" and not network.directed:
         found = _both_ways(found, name)
     # Rows about actors that top_actors or the events leave out have nothing to describe.
     found = found[:, (found[1:3] >= 0).all(axis=0)]
@@ -97,7 +99,9 @@ def _coded_changes(events: Events, kind: str, name: str, column: str, categorica
     used, ranks = np.unique(values, return_inverse=True)
     if levels:
         # Unlisted dyads hold 0, so a dyad's categories count from 1.
-        values, levels = ranks + float(kind == "dyads"), ("",) * (kind == "dyads") + tuple(levels[int(k)] for k in used)
+        unlisted = ("",) if kind == "dyads" else ()
+        values = ranks + float(len(unlisted))
+        levels = (*unlisted, *(levels[int(code)] for code in used))
     return Changes(time, senders.astype(np.int32), receivers.astype(np.int32), values, levels)
 
 
@@ -134,34 +138,34 @@ def _both_ways(found: Array, name: str) -> Array:
     return both
 
 
-def require_known(events: Events, kind: str, name: str, found: Changes, needed: Array, start: float) -> None:
+def require_known(network: Network, kind: str, name: str, found: Changes, needed: Array, start: float) -> None:
     """Every actor that needs a value, or the series, must have one from the start on."""
     first = np.full(len(needed), np.inf)
-    np.minimum.at(first, found.sender, events.clock.next_tick(found.time))
-    since = events.clock.next_tick(events.roster.spells.first_entries(len(needed), start))
+    np.minimum.at(first, found.sender, network.clock.next_tick(found.time))
+    since = network.clock.next_tick(network.roster.spells.first_entries(len(needed), start))
     if kind == "context" and first[0] > start:
         raise RemtideError(
-            f"In the context table, {name!r} has no value at {events.clock.show(start)}. Begin it earlier."
+            f"In the context table, {name!r} has no value at {network.clock.show(start)}. Begin it earlier."
         )
     if kind == "actors" and (late := needed & (first > since)).any():
-        when = f" at {events.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
+        when = f" at {network.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
         raise RemtideError(
-            f"In the actors table, {name!r} is missing{when} for {listing(events.roster.names.filter(late))}. "
-            'Fill it in ("NA" counts as missing), or read the events with missing="fill".'
+            f"In the actors table, {name!r} is missing{when} for {listing(network.roster.names.filter(late))}. "
+            f'Fill it in ("NA" counts as missing), or read the events with {option("missing", "fill")}.'
         )
 
 
-def calendar_levels(events: Events, name: str, start: float, end: float) -> Array:
+def calendar_levels(network: Network, name: str, start: float, end: float) -> Array:
     """The codes that a calendar series takes while the network is observed."""
-    series = _calendar(events, name, start, end)
-    edges = np.clip(np.append(events.clock.next_tick(series.time), end), start, end)
+    series = _calendar(network, name, start, end)
+    edges = np.clip(np.append(network.clock.next_tick(series.time), end), start, end)
     held = edges[1:] > edges[:-1]
-    segments = observed_segments(events.clock, events.observation, edges[:-1][held], edges[1:][held])
+    segments = observed_segments(network.clock, network.observation, edges[:-1][held], edges[1:][held])
     return np.unique(series.value[held][segments["batch"]]).astype(int)
 
 
-def _calendar(events: Events, name: str, start: float, end: float) -> Changes:
-    clock = events.clock
+def _calendar(network: Network, name: str, start: float, end: float) -> Changes:
+    clock = network.clock
     step = HOUR if name == "hour" else DAY
     if not clock.calendar or (clock.resolution and clock.resolution.size > step and name != "month"):
         raise RemtideError(f"context({name!r}) needs dates or time stamps that are fine enough to show the {name}.")

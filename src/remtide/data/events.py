@@ -4,29 +4,40 @@ import bisect
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from remtide.data.clock import DAY, HOUR, Clock
+from remtide.data.clock import DAY, HOUR
+from remtide.data.network import Network
 from remtide.data.observation import Observation, read_intervals, read_weekdays
-from remtide.data.roster import RECEIVER, SENDER, Roster
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.data.strays import count_strays
 from remtide.data.times import moment
+from remtide.support.aliases import Intervals, Moment
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, plural, printable
 from remtide.support.forking import refuse_forked
 
 EVENT = np.dtype([("time", "f8"), ("weight", "f8"), ("sender", "i4"), ("receiver", "i4"), ("type", "i4")], align=True)
-_TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
 
 
 def joined(parts: list[Array]) -> Array:
     """Event records end to end, copied as bytes, which is many times faster than field by field."""
     return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(EVENT)
+
+
+def count_before(records: Array, time: float) -> int:
+    """NumPy's own search would first copy the times of a scanned file into memory."""
+    return bisect.bisect_left(records["time"], time)
+
+
+def records_between(records: Array, start: float, end: float) -> Array:
+    """Those in [start, end), without a copy."""
+    return records[count_before(records, start) : count_before(records, end)]
 
 
 def in_order(records: Array) -> Array:
@@ -58,32 +69,26 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Events:
+class Events(Network):
     """Who contacted whom, and when. Made by `read_events` or `simulate`."""
 
     records: Array
-    roster: Roster
-    clock: Clock
-    directed: bool = True
-    self_loops: bool = False
-    weighted: bool = False
-    types: tuple[str, ...] = ()
-    start: float | None = None
+    start: float | None = None  # of the period that `between` kept
     end: float | None = None
-    observation: Observation = field(default_factory=Observation)
-    actor_table: pl.DataFrame | None = None
-    dyad_table: pl.DataFrame | None = None
-    context_table: pl.DataFrame | None = None
-    table_sets_roster: bool = True  # everyone in the actors table is at risk, with events or without
-    means: dict[str, dict[str, float]] | None = None  # by table and attribute, if unknown values are filled in
     extras: pl.DataFrame | None = None  # the file's other columns, row for row
     reading: Reading = field(default_factory=Reading)
+
+    @cached_property
+    def network(self) -> Network:
+        """The same without the events."""
+        return Network(**{each.name: getattr(self, each.name) for each in fields(Network)})
 
     def __len__(self) -> int:
         return len(self.records)
 
     @property
     def actors(self) -> list[str]:
+        """Their names."""
         return self.roster.names.to_list()
 
     @property
@@ -91,17 +96,16 @@ class Events:
         """How many rows were left out, by reason."""
         return dict(self.reading.left_out)
 
-    @property
-    def tables(self) -> dict[str, pl.DataFrame]:
-        """The attribute tables that there are, by the option that takes them."""
-        return {kind: table for kind, name in _TABLE_FIELDS.items() if (table := getattr(self, name)) is not None}
-
-    def with_table(self, kind: str, table: pl.DataFrame) -> "Events":
-        changed: dict[str, Any] = {_TABLE_FIELDS[kind]: table}
-        return replace(self, **changed)
-
     def table(self) -> pl.DataFrame:
-        """time, sender, receiver, and weight and type where the events have them."""
+        """The events in time order.
+
+        Returns:
+            A table of time, sender, receiver, and weight and type where the events have them.
+
+        Example:
+            >>> events.table().height == len(events)
+            True
+        """
         refuse_forked()
         records = self.records
         columns = [self.clock.stamps(records["time"]), *self.pair_names(records["sender"], records["receiver"])]
@@ -111,16 +115,20 @@ class Events:
             columns.append(pl.Series("type", self.types).gather(records["type"]))
         return pl.DataFrame(columns)
 
-    def pair_names(self, senders: Array, receivers: Array) -> list[pl.Series]:
-        """Sender and receiver columns. An undirected pair has the lesser name first."""
-        if not self.directed:
-            swap = self.roster.name_rank[senders] > self.roster.name_rank[receivers]
-            senders, receivers = np.where(swap, receivers, senders), np.where(swap, senders, receivers)
-        names = self.roster.names
-        return [names.gather(senders).alias("sender"), names.gather(receivers).alias("receiver")]
+    def between(self, start: Moment | None = None, end: Moment | None = None) -> "Events":
+        """Keep the events of a period, and make that the time in which the network was observed.
 
-    def between(self, start: Any = None, end: Any = None) -> "Events":
-        """Keep the events in [start, end), and make that the period in which the network was observed."""
+        Args:
+            start: The first moment that is kept. None leaves this side open.
+            end: The first moment that is not.
+
+        Returns:
+            The events in [start, end). Earlier ones are dropped, and so are no longer history.
+
+        Example:
+            >>> events.between("2024-02-01", "2024-03-01").table()["time"].dt.month().unique().to_list()
+            [2]
+        """
         refuse_forked()
         bounds = [
             None if value is None else moment(self.clock, value, name)
@@ -136,7 +144,19 @@ class Events:
         return replace(self._keep(after & before, "outside the chosen period"), start=low, end=high)
 
     def during_hours(self, start: float, end: float) -> "Events":
-        """Keep the events from hour `start` up to hour `end` of each day; the rest was not observed."""
+        """Keep the events of some hours of each day; the rest was not observed.
+
+        Args:
+            start: The hour at which observation begins, from 0 to 24.
+            end: The hour at which it ends, which may be on the next day.
+
+        Returns:
+            The events of those hours.
+
+        Example:
+            >>> events.during_hours(9, 17).table()["time"].dt.hour().max()
+            16
+        """
         if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size >= DAY):
             raise RemtideError("during_hours needs times of day, and these events have none.")
         if not all(isinstance(hour, numbers.Real) and 0 <= hour <= 24 for hour in (start, end)) or start == end:
@@ -152,6 +172,13 @@ class Events:
 
         Args:
             days: Names or ranges, such as "Mon-Fri", or "Sat", "Sun".
+
+        Returns:
+            The events of those days.
+
+        Example:
+            >>> events.during_weekdays("Mon-Fri").table()["time"].dt.weekday().max()
+            5
         """
         if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size > DAY):
             raise RemtideError("during_weekdays needs dates that are fine enough to show the day.")
@@ -161,13 +188,20 @@ class Events:
         weekdays = numbers if len(numbers) < 7 else None
         return self._observed(replace(self.observation, weekdays=weekdays), "outside the chosen weekdays")
 
-    def during(self, intervals: Any, time_format: str | None = None) -> "Events":
+    def during(self, intervals: Intervals, time_format: str | None = None) -> "Events":
         """Keep the events in these intervals; the time between them was not observed.
 
         Args:
             intervals: A list of (start, end), where None leaves a side open, or a file or table with the columns
                 start and end. Intervals after the last event are the ones that a forecast simulates.
             time_format: How the file writes its times, if not as the events do.
+
+        Returns:
+            The events of those intervals.
+
+        Example:
+            >>> 3 in events.during([(None, "2024-03-01"), ("2024-04-01", None)]).table()["time"].dt.month()
+            False
         """
         if self.observation.intervals:
             raise RemtideError("during was already applied to these events. Apply it once, with all the intervals.")
@@ -183,10 +217,22 @@ class Events:
         return replace(self._keep(inside, reason), observation=observation)
 
     def top_actors(self, n: int) -> "Events":
-        """Keep the n actors who sent and received most, and the events among them."""
+        """Keep only the busiest actors.
+
+        Args:
+            n: How many, by the events that they sent and received.
+
+        Returns:
+            The events among them.
+
+        Example:
+            >>> len(events.top_actors(5).actors)
+            5
+        """
         refuse_forked()
         check_count("The number of actors", n, 2)
-        senders, receivers = self.records["sender"], self.records["receiver"]
+        senders = self.records["sender"]
+        receivers = self.records["receiver"]
         ends = np.concatenate([senders[senders != receivers], receivers[senders != receivers]])
         order = np.lexsort((self.roster.name_rank, -np.bincount(ends, minlength=len(self.roster))))
         chosen = np.isin(np.arange(len(self.roster)), order[:n])
@@ -209,8 +255,10 @@ class Events:
         return kept if actors is None else kept._among(actors)
 
     def _among(self, chosen: Array) -> "Events":
-        codes, records = np.cumsum(chosen) - 1, self.records.copy()
-        records["sender"], records["receiver"] = codes[records["sender"]], codes[records["receiver"]]
+        codes = np.cumsum(chosen) - 1
+        records = self.records.copy()
+        for side in ("sender", "receiver"):
+            records[side] = codes[records[side]]
         return replace(self, records=records, roster=self.roster.take(np.flatnonzero(chosen)))
 
     def time_range(self) -> tuple[float, float]:
@@ -224,14 +272,22 @@ class Events:
 
     def before(self, time: float) -> int:
         """How many events came before this time."""
-        return bisect.bisect_left(self.records["time"], time)
+        return count_before(self.records, time)
 
     def span_in_words(self) -> str:
         first, last = self.time_range()
         return f"from {self.clock.show(first)} to {self.clock.show(last)}" if len(self) else "nowhere"
 
     def summary(self) -> str:
-        """What was read, and what was left out."""
+        """What was read, and what was left out.
+
+        Returns:
+            A few lines of text, which are also how the events print.
+
+        Example:
+            >>> events.summary().splitlines()[-1]
+            'Left out: no rows.'
+        """
         roles = self.roster.roles.sum(axis=1)
         who = plural(len(self.roster), "actor")
         if self.roster.two_mode:

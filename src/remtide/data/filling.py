@@ -49,7 +49,8 @@ def filled(events: Events, first_time: float) -> Events:
 
 def _first_values(events: Events, kind: str, name: str, first_time: float) -> pl.DataFrame:
     """Whoever needs the attribute: its first known value, whether that comes late, and the time for a mark."""
-    table, keys = events.tables[kind], list(KEYS[kind])
+    table = events.tables[kind]
+    keys = list(KEYS[kind])
     known = table.filter(~is_unknown(name)).sort("time").select(*keys, known_from="time", value=name)
     if kind == "context":
         return known.head(1).with_columns(time=-np.inf, late=pl.col("known_from") > first_time)

@@ -14,7 +14,8 @@ from remtide.io.headers import Sought
 from remtide.io.table import USUAL_COLUMNS
 from remtide.io.text import TextOptions
 from remtide.io.times import TimeOptions
-from remtide.support.errors import RemtideError, check_choice
+from remtide.support.aliases import Duration, DyadSource, TableSource
+from remtide.support.errors import RemtideError, check_choice, option
 
 Column = str | int | None
 Arguments = ParamSpec("Arguments")
@@ -51,18 +52,18 @@ class ReadOptions:
         two_mode: Senders and receivers are different kinds of actor.
     """
 
-    source: Any
+    source: TableSource
     time: Column = None
     sender: Column = None
     receiver: Column = None
     weight: Column = None
     type: Column = None
     directed: bool = True
-    resolution: Any = None
-    actors: Any = None
-    dyads: Any = None
+    resolution: Duration | None = None
+    actors: TableSource | None = None
+    dyads: DyadSource | None = None
     _: KW_ONLY
-    context: Any = None
+    context: TableSource | None = None
     roster: Literal["table", "events"] = "table"
     missing: Literal["error", "fill"] = "error"
     date: Column = None
@@ -84,7 +85,7 @@ class ReadOptions:
         if self.self_loops and not self.directed:
             raise RemtideError("self_loops=True needs directed events.")
         if self.time_unit is not None and self.time_format not in (None, "number", "dmy", "mdy", "ymd"):
-            raise RemtideError("time_unit= is for plain numbers. Leave out time_format=.")
+            raise RemtideError(f"{option('time_unit')} is for plain numbers. Leave out {option('time_format')}.")
         check_choice("roster", self.roster, ("table", "events"))
         check_choice("missing", self.missing, ("error", "fill"))
 
@@ -138,7 +139,9 @@ def taking(
 
         signature = inspect.signature(options).replace(return_annotation=inspect.signature(function).return_annotation)
         with_parameters.__signature__ = signature  # type: ignore[attr-defined]
-        with_parameters.__doc__ = f"{inspect.getdoc(function)}\n\n{inspect.getdoc(options)}"
+        with_parameters.__doc__ = (inspect.getdoc(function) or "").replace(
+            "Returns:", f"{inspect.getdoc(options)}\n\nReturns:", 1
+        )
         return with_parameters
 
     return decorate

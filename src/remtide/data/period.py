@@ -1,8 +1,8 @@
 """When the network was observed, and how that time is cut into batches."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,20 @@ from remtide.data.events import Events
 from remtide.data.observation import Observation, weekday_numbers
 from remtide.data.times import moment
 from remtide.support import limits
+from remtide.support.aliases import Moment
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 SEGMENT = np.dtype([("begin", "f8"), ("end", "f8"), ("batch", "i8")])
 BATCH = np.dtype([("start", "f8"), ("end", "f8"), ("phase", "f8")])
+
+# Telling a coarse clock from events on batch edges.
+_TIMES_LOOKED_AT = 200_000
+_MANY_ON_EDGES = 0.04  # of the events
+_TOO_MANY_ON_EDGES = 0.25  # to go on with exact times
+_FEWEST_EDGES_HIT = 3
+_MOST_DECIMALS = 6  # of a tick
+_MOST_TICKS_A_BATCH = 100  # with more, an edge's share of the events cannot be due to the ticks
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Period:
     strays: tuple[int, int] = (0, 0)  # the rows before it and after it whose times lie far from all the others
 
 
-def modelled_period(events: Events, start: Any, end: Any, from_first: bool = False) -> Period:
+def modelled_period(events: Events, start: Moment | None, end: Moment | None, from_first: bool = False) -> Period:
     """Without a start the first time point is history only, unless `from_first`.
 
     A start or an end that is not given leaves out stray rows, and with them the years that nobody observed.
@@ -54,11 +63,10 @@ def modelled_period(events: Events, start: Any, end: Any, from_first: bool = Fal
     if not begins < ends or last < begins or first >= ends:
         raise RemtideError(
             f"There are no events to model from {clock.show(begins)} to {clock.show(ends)}; they run "
-            f"{events.span_in_words()}. Without start=, the first time point is history only."
+            f"{events.span_in_words()}. Without {option('start')}, the first time point is history only."
         )
-    return Period(
-        begins, ends, first if low is None and not clock.resolution else begins, high is None and not strays[1], strays
-    )
+    anchor = first if low is None and not clock.resolution else begins
+    return Period(begins, ends, anchor, open_ended=high is None and not strays[1], strays=strays)
 
 
 def observed_segments(clock: Clock, observation: Observation, starts: Array, ends: Array) -> Array:
@@ -67,7 +75,9 @@ def observed_segments(clock: Clock, observation: Observation, starts: Array, end
     batch = np.searchsorted(starts, cuts[:-1], "right") - 1
     observed = (cuts[:-1] < ends[batch]) & observation.includes(clock, cuts[:-1])
     segments = np.empty(observed.sum(), SEGMENT)
-    segments["begin"], segments["end"], segments["batch"] = cuts[:-1][observed], cuts[1:][observed], batch[observed]
+    segments["begin"] = cuts[:-1][observed]
+    segments["end"] = cuts[1:][observed]
+    segments["batch"] = batch[observed]
     return segments
 
 
@@ -99,16 +109,17 @@ class Schedule:
                 "Choose a longer batch."
             )
         if count > limits.BATCHES:
+            units = ' ("1m" is a minute, "1mo" a month, and a bare number is seconds.)' if self.clock.calendar else ""
             raise RemtideError(
                 f"Batches of {self.describe()} would make {count:,.0f} of them; the limit is "
-                f"{limits.BATCHES:,}. Choose a longer batch."
-                + ' ("1m" is a minute, "1mo" a month, and a bare number is seconds.)'
-                * self.clock.calendar
+                f"{limits.BATCHES:,}. Choose a longer batch.{units}"
             )
         edges, phase = self._grid(start, end)
         edges = self.clock.next_tick(edges)
         found = np.empty(len(edges) - 1, BATCH)
-        found["start"], found["end"], found["phase"] = edges[:-1], edges[1:], phase[:-1]
+        found["start"] = edges[:-1]
+        found["end"] = edges[1:]
+        found["phase"] = phase[:-1]
         found = found[(found["end"] > start) & (found["start"] < end) & (found["end"] > found["start"])]
         if self.observation and len(found):
             found = found[np.unique(self.segments(found, start, end)["batch"])]
@@ -128,12 +139,13 @@ class Schedule:
         if len(found) < count:
             raise RemtideError(
                 f"The listed intervals of observation end at {self.clock.show(self.observation.known_until)}, which "
-                f"leaves {len(found)} of the {count} batches to forecast. List the later ones with during=."
+                f"leaves {len(found)} of the {count} batches to forecast. List the later ones with {option('during')}."
             )
         return found[:count]
 
     def segments(self, batches: Array, start: float, end: float) -> Array:
-        starts, ends = np.maximum(batches["start"], start), np.minimum(batches["end"], end)
+        starts = np.maximum(batches["start"], start)
+        ends = np.minimum(batches["end"], end)
         return observed_segments(self.clock, self.observation, starts, ends)
 
     def describe(self) -> str:
@@ -164,7 +176,8 @@ class Schedule:
         return (cycle * scheduled.sum() + np.cumsum(scheduled)[slot] - 1).astype(float)
 
     def _grid(self, start: float, end: float) -> tuple[Array, Array]:
-        clock, size = self.clock, self.length.size
+        clock = self.clock
+        size = self.length.size
         if self.edges:
             beyond = np.arange(1, max(math.ceil((end - self.edges[-1]) / size), 0) + 2)
             edges = np.concatenate([self.edges, self.edges[-1] + size * beyond])
@@ -185,13 +198,14 @@ class Schedule:
         if size > HOUR:
             # The autumn's repeated hour lengthens a batch; only batches that fit in it come twice.
             new = np.diff(phase, prepend=-np.inf) > 0
-            edges, phase = edges[new], phase[new]
+            edges = edges[new]
+            phase = phase[new]
         if self.per_day:
             phase = self._scheduled_phase(phase, anchor)
         return edges, phase
 
 
-def explicit_edges(clock: Clock, batch: Any) -> tuple[float, ...]:
+def explicit_edges(clock: Clock, batch: Sequence[Moment]) -> tuple[float, ...]:
     if len(batch) > limits.BATCHES + 1:
         raise RemtideError(f"batch lists {len(batch):,} edges; the limit is {limits.BATCHES:,} batches.")
     edges = tuple(moment(clock, edge, "A batch edge") for edge in batch)
@@ -205,16 +219,16 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
 
     Otherwise a batch's exposure would already hold its own events, which biases every effect of history.
     """
-    times = events.records["time"][:: 1 + len(events) // 200_000]
+    times = events.records["time"][:: 1 + len(events) // _TIMES_LOOKED_AT]
     hits = times[np.isin(times, edges[1:])]
-    if events.clock.resolution or len(hits) < 0.04 * len(times) or len(np.unique(hits)) < 3:
+    if events.clock.resolution or len(hits) < _MANY_ON_EDGES * len(times) or len(np.unique(hits)) < _FEWEST_EDGES_HIT:
         return events
     distinct = np.unique(events.records["time"])
-    for digits in range(7):
+    for digits in range(_MOST_DECIMALS + 1):
         scaled = (distinct - distinct[0]) * 10**digits
         if np.abs(scaled - np.rint(scaled)).max() < 1e-6:
             tick = Length(float(np.gcd.reduce(np.rint(scaled).astype(np.int64))) / 10**digits)
-            if np.median(np.diff(edges)) > 100 * tick.size:
+            if np.median(np.diff(edges)) > _MOST_TICKS_A_BATCH * tick.size:
                 break
             clock = replace(events.clock, resolution=tick, origin=float(hits[0] % tick.size))
             records = events.records.copy()
@@ -222,9 +236,9 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
             note = f"{len(hits) / len(times):.0%} of the events lie on batch edges, so the clock is taken as coarse."
             reading = events.reading.noting([note])
             return replace(events, records=records, clock=clock, reading=reading)
-    if len(hits) > 0.25 * len(times):
+    if len(hits) > _TOO_MANY_ON_EDGES * len(times):
         raise RemtideError(
             f"{len(hits) / len(times):.0%} of the events lie exactly on batch edges, so their times are coarser "
-            "than the rest. Give the length of a tick with resolution=, or choose longer batches."
+            f"than the rest. Give the length of a tick with {option('resolution')}, or choose longer batches."
         )
     return events

@@ -1,7 +1,6 @@
 """`read_events`: tables to a validated event history."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,8 +19,9 @@ from remtide.io.sources import Request, read_tables
 from remtide.io.table import Table, stacked
 from remtide.io.time_of_day import date_beside, read_dated_times
 from remtide.support import limits
+from remtide.support.aliases import Duration
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, check_count
+from remtide.support.errors import RemtideError, check_count, option
 
 _BYTES_A_ROW = 300
 _IF_TOO_LARGE = "As CSV or Parquet in time order, it can be fitted a batch at a time with scan_events (--stream)."
@@ -29,7 +29,15 @@ _IF_TOO_LARGE = "As CSV or Parquet in time order, it can be fitted a batch at a 
 
 @taking(ReadOptions)
 def read_events(options: ReadOptions) -> Events:
-    """Read an event history."""
+    """Read an event history.
+
+    Returns:
+        The events, which print as a summary of what was read and what was left out.
+
+    Example:
+        >>> rt.read_events({"time": [1, 2, 4], "from": ["Ann", "Bo", "Ann"], "to": ["Bo", "Ann", "Cy"]}).actors
+        ['Ann', 'Bo', 'Cy']
+    """
     rows = read_rows(options)
     if not (options.self_loops or options.two_mode):
         rows = rows.without_self_loops()
@@ -62,7 +70,8 @@ class Rows:
 
 
 def read_rows(options: ReadOptions) -> Rows:
-    parts, unsettled = [], []
+    parts = []
+    unsettled = []
     for table in read_tables(options.source, Request(options.sought, options.text, if_too_large=_IF_TOO_LARGE)):
         try:
             parts.append(table_rows(table, options))
@@ -79,7 +88,9 @@ def read_rows(options: ReadOptions) -> Rows:
     for part in with_events:
         if (part.clock.calendar, part.clock.timezone is None) != (clock.calendar, clock.timezone is None):
             names = f"{with_events[0].reading.sources[0]} and {part.reading.sources[0]}"
-            raise RemtideError(f"{names} keep time differently. Give time_format= or timezone= for both.")
+            raise RemtideError(
+                f"{names} keep time differently. Give {option('time_format')} or {option('timezone')} for both."
+            )
     frame = stacked([part.frame for part in with_events])
     return Rows(frame, clock, merged_reading([part.reading for part in parts]))
 
@@ -99,7 +110,8 @@ def merged_reading(readings: list[Reading]) -> Reading:
 
 def table_rows(table: Table, options: ReadOptions) -> Rows:
     limits.require_memory(_BYTES_A_ROW * table.frame.height, f"Coding the rows of {table.source}", _IF_TOO_LARGE)
-    given, time_options = options.columns, options.times
+    given = options.columns
+    time_options = options.times
     found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*NEEDED_ROLES, *given)}
     if len(set(found.values())) < len(found):
         raise RemtideError(f"One column cannot play two parts: {found}.")
@@ -115,7 +127,8 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     complete = frame["sender"].is_not_null() & frame["receiver"].is_not_null()
     reading = Reading((table.source,), found, notes=table.how_read)
     reading = reading.without(table.comments, "comments").without(int((~complete).sum()), "no sender or receiver")
-    table, frame = table.keep(complete), frame.filter(complete)
+    table = table.keep(complete)
+    frame = frame.filter(complete)
     if not frame.height:
         return Rows(frame.with_columns(time=pl.lit(0.0), receiver=pl.col("sender")), Clock(), reading)
     date = found.get("date") or date_beside(table, found["time"], time_options, "time" in given)
@@ -125,7 +138,7 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     unused = table.find(["date"])
     if unused and unused not in (date, found["time"]) and (times.format == "number" or not clock.calendar):
         reading = reading.noting(
-            [f"Column {unused!r} is not used. If the times are times of day, give date={unused!r}."]
+            [f"Column {unused!r} is not used. If the times are times of day, give {option('date', unused)}."]
         )
     if "weight" in found:
         frame = frame.with_columns(weight=as_numbers(table, found["weight"]))
@@ -144,7 +157,7 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     return Rows(frame.explode("receiver") if several else frame, clock, reading.noting(times.notes))
 
 
-def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Array]:
+def settle_clock(clock: Clock, times: Array, resolution: Duration | None) -> tuple[Clock, Array]:
     """Decide whether a time stands for a whole tick, and move each time to its tick's start."""
     wall = clock.wall(times)
     if resolution == "exact" or (resolution is None and not (clock.calendar and (wall % DAY == 0).all())):
@@ -152,7 +165,8 @@ def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Ar
     tick = Length(DAY) if resolution is None else clock.length(resolution, "resolution")
     if clock.calendar and tick.size >= DAY:
         # A date is its day, however many hours daylight saving gave it.
-        clock, times = replace(clock, timezone=None), wall
+        clock = replace(clock, timezone=None)
+        times = wall
     first = times.min()
     steps = (times - first) / tick.size
     if np.abs(steps - np.rint(steps)).max() < TICK_SLACK:
@@ -169,13 +183,14 @@ def settle_clock(clock: Clock, times: Array, resolution: Any) -> tuple[Clock, Ar
 
 def blank_events(rows: Rows, options: ReadOptions) -> Events:
     """Everything about these events but the events themselves. The rows must hold the first, and every name."""
-    senders, receivers = rows.frame["sender"].unique().sort(), rows.frame["receiver"].unique().sort()
+    senders = rows.frame["sender"].unique().sort()
+    receivers = rows.frame["receiver"].unique().sort()
     active = pl.concat([senders, receivers]).unique().sort()
     check_count("The number of actors", len(active), 1, limits.ACTORS)
     events = Events(
         np.empty(0, EVENT),
-        Roster.of(senders, receivers) if options.two_mode else Roster.of(active),
-        rows.clock,
+        roster=Roster.of(senders, receivers) if options.two_mode else Roster.of(active),
+        clock=rows.clock,
         directed=bool(options.directed),
         self_loops=bool(options.self_loops),
         weighted="weight" in rows.frame.columns,

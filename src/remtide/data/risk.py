@@ -8,11 +8,13 @@ import polars as pl
 
 from remtide.data.attributes import MATRIX, attribute_names
 from remtide.data.events import Events
+from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.data.side_tables import read_for
 from remtide.data.spells import Spells
+from remtide.support.aliases import RiskSetChoice
 from remtide.support.arrays import Array, pair_ends, pair_keys
-from remtide.support.errors import RemtideError, listing
+from remtide.support.errors import RemtideError, listing, option
 from remtide.support.progress import notice
 
 PAIR = np.dtype([("sender", "i4"), ("receiver", "i4")])
@@ -26,69 +28,73 @@ class RiskSet:
     pairs: Array | None = None
     spells: Spells | None = None  # in which each of the pairs is listed; they are owned by position
 
-    def dyads(self, events: Events) -> tuple[Array, Array]:
+    def dyads(self, network: Network) -> tuple[Array, Array]:
         """Senders and receivers of every dyad that is ever at risk."""
         if self.pairs is not None:
             return self.pairs["sender"], self.pairs["receiver"]
-        roles = events.roster.roles
+        roles = network.roster.roles
         possible = np.outer(roles[SENDER], roles[RECEIVER])
-        np.fill_diagonal(possible, events.self_loops)
-        senders, receivers = np.nonzero(possible if events.directed else np.triu(possible))
+        np.fill_diagonal(possible, network.self_loops)
+        senders, receivers = np.nonzero(possible if network.directed else np.triu(possible))
         return senders, receivers
 
-    def size(self, events: Events) -> int:
+    def size(self, network: Network) -> int:
         """The length of `dyads`, without building it."""
         if self.pairs is not None:
             return len(self.pairs)
-        return int(full_size(events, *events.roster.roles.sum(axis=1)))
+        return int(full_size(network, *network.roster.roles.sum(axis=1)))
 
-    def dyad_spells(self, events: Events) -> Spells:
+    def dyad_spells(self, network: Network) -> Spells:
         """When each of the pairs is listed with both of its actors present."""
         assert self.spells is not None
         spells = self.spells
-        for ends in () if events.roster.always_present else self.dyads(events):
-            spells &= events.roster.spells.take(ends)
+        if not network.roster.always_present:
+            for ends in self.dyads(network):
+                spells &= network.roster.spells.take(ends)
         return spells
 
-    def sender_spells(self, events: Events) -> Spells:
+    def sender_spells(self, network: Network) -> Spells:
         """When each actor can send: it is present, and of listed pairs it has one at risk."""
         if self.pairs is None:
-            return events.roster.spells_as(SENDER)
-        spells = self.dyad_spells(events)
+            return network.roster.spells_as(SENDER)
+        spells = self.dyad_spells(network)
         return Spells.of(self.pairs["sender"][spells.owner], spells.enter, spells.leave)
 
-    def sizes(self, events: Events) -> tuple[Array, Array, Array]:
+    def sizes(self, network: Network) -> tuple[Array, Array, Array]:
         """The times at which it changes, and from each on its dyads and a sender's possible receivers."""
-        roster = events.roster
-        listed = None if self.pairs is None else self.dyad_spells(events)
+        roster = network.roster
+        listed = None if self.pairs is None else self.dyad_spells(network)
         changes = [edge for spells in (roster.spells, listed) if spells for edge in (spells.enter, spells.leave)]
         times = np.unique(np.concatenate([[-np.inf], *changes]))
         times = times[times < np.inf]
         senders, receivers = (roster.spells_as(role).count_at(times) for role in (SENDER, RECEIVER))
-        others = receivers - (not (events.self_loops or roster.two_mode))
-        return times, full_size(events, senders, receivers) if listed is None else listed.count_at(times), others
+        others = receivers - (not (network.self_loops or roster.two_mode))
+        return times, full_size(network, senders, receivers) if listed is None else listed.count_at(times), others
 
-    def check(self, events: Events, records: Array) -> None:
+    def check(self, network: Network, records: Array) -> None:
         """Refuse an event that could not have happened."""
-        for side in () if events.roster.always_present else ("sender", "receiver"):
-            present = on_ticks(events, events.roster.spells).hold(records[side], records["time"])
-            _refuse(events, records[~present], f"its {side} was not present then")
+        if not network.roster.always_present:
+            for side in ("sender", "receiver"):
+                present = on_ticks(network, network.roster.spells).hold(records[side], records["time"])
+                _refuse(network, records[~present], f"its {side} was not present then")
         if self.spells is not None:
             positions = self._positions(_keys(records))
-            _refuse(events, records[positions < 0], "risk_set does not list its dyad")
-            listed = on_ticks(events, self.spells).hold(positions, records["time"])
-            _refuse(events, records[~listed], "risk_set does not list its dyad at that time")
+            _refuse(network, records[positions < 0], "risk_set does not list its dyad")
+            listed = on_ticks(network, self.spells).hold(positions, records["time"])
+            _refuse(network, records[~listed], "risk_set does not list its dyad at that time")
 
     def including(self, records: Array, since: float) -> "RiskSet":
         """An active risk set takes in the dyads of these events, from `since` on."""
         return self._with(Spells.open_from(np.unique(_keys(records)), since)) if self.kind == "active" else self
 
-    def continued(self, events: Events, source: Any, since: float) -> "RiskSet":
+    def continued(self, events: Events, source: RiskSetChoice | None, since: float) -> "RiskSet":
         """The same up to `since`, and from then on as this table lists it."""
         if source is None:
             return self
         if self.spells is None or self.kind != "listed":
-            raise RemtideError(f"The fit has the {self.kind} risk set, so there is no list for risk_set= to continue.")
+            raise RemtideError(
+                f"The fit has the {self.kind} risk set, so there is no list for {option('risk_set')} to continue."
+            )
         return replace(self, spells=self.spells.within(end=since))._with(
             _read_spells(events, source, since).within(since)
         )
@@ -109,17 +115,17 @@ class RiskSet:
         return pl.Series(keys).replace_strict(own, np.arange(len(own)), default=-1).to_numpy()
 
 
-def on_ticks(events: Events, spells: Spells) -> Spells:
+def on_ticks(network: Network, spells: Spells) -> Spells:
     """On a coarse clock, a change takes effect with the next tick."""
-    return replace(spells, enter=events.clock.next_tick(spells.enter), leave=events.clock.next_tick(spells.leave))
+    return replace(spells, enter=network.clock.next_tick(spells.enter), leave=network.clock.next_tick(spells.leave))
 
 
-def full_size(events: Events, senders: Any, receivers: Any) -> Any:
-    ordered = senders * (receivers - (not (events.self_loops or events.roster.two_mode)))
-    return ordered if events.directed else ordered // 2
+def full_size(network: Network, senders: Any, receivers: Any) -> Any:
+    ordered = senders * (receivers - (not (network.self_loops or network.roster.two_mode)))
+    return ordered if network.directed else ordered // 2
 
 
-def make_risk_set(events: Events, choice: Any) -> RiskSet:
+def make_risk_set(events: Events, choice: RiskSetChoice | RiskSet) -> RiskSet:
     if isinstance(choice, RiskSet):
         return choice
     if isinstance(choice, str) and choice in ("full", "active"):
@@ -149,11 +155,12 @@ def _read_spells(events: Events, source: Any, since: float) -> Spells:
     senders = events.roster.require(table["sender"], SENDER, "risk_set")
     receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")
     if not events.directed:
-        senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
+        senders, receivers = np.sort([senders, receivers], axis=0)
     possible = (senders != receivers) | events.self_loops
     if not possible.any():
         raise RemtideError("risk_set lists no dyad that could have an event.")
-    keys, table = pair_keys(senders, receivers)[possible], table.filter(possible)
+    keys = pair_keys(senders, receivers)[possible]
+    table = table.filter(possible)
     if "enter" not in table.columns:
         return Spells.of(keys, *_spans_of_sets(events, table["time"].to_numpy(), since))
     if table["time"].is_finite().any():
@@ -182,10 +189,10 @@ def _keys(pairs: Any) -> Array:
     return pair_keys(pairs["sender"], pairs["receiver"])
 
 
-def _refuse(events: Events, outside: Array, why: str) -> None:
+def _refuse(network: Network, outside: Array, why: str) -> None:
     if len(outside):
-        sender, receiver = (events.roster.names[int(outside[side][0])] for side in ("sender", "receiver"))
+        sender, receiver = (network.roster.names[int(outside[side][0])] for side in ("sender", "receiver"))
         raise RemtideError(
-            f"The event from {sender!r} to {receiver!r} at {events.clock.show(outside['time'][0])} is outside the "
+            f"The event from {sender!r} to {receiver!r} at {network.clock.show(outside['time'][0])} is outside the "
             f"risk set: {why} ({len(outside):,} such in all). Widen the risk set or remove the event."
         )

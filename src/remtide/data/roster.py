@@ -9,9 +9,10 @@ import polars as pl
 from remtide.data.spells import Spells
 from remtide.io.names import respelled
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, listing
+from remtide.support.errors import RemtideError, listing, option
 
-SENDER, RECEIVER = 0, 1
+SENDER = 0
+RECEIVER = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,8 @@ class Roster:
         if len(unplaced := absent_from(roster.names, listed)):
             raise RemtideError(
                 f"{listing(unplaced)} of the actors table had no events, so their mode is unknown. "
-                'Add a column "mode" that says "sender" or "receiver", or leave them out with roster="events".'
+                f'Add a column "mode" that says "sender" or "receiver", '
+                f"or leave them out with {option('roster', 'events')}."
             )
         return roster
 

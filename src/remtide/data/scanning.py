@@ -20,6 +20,7 @@ from remtide.data.options import ReadOptions, taking
 from remtide.data.reading import Rows, blank_events, merged_reading, settle_clock, table_rows, with_rows
 from remtide.io.sources import Request, read_tables
 from remtide.io.table import stacked
+from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 from remtide.support.progress import track
 
@@ -31,6 +32,14 @@ def scan_events(options: ReadOptions) -> Events:
     """Like `read_events`, for Parquet or text files in time order that need not fit in memory.
 
     It takes 32 bytes an event in the temporary folder, and keeps none of the other columns.
+
+    Returns:
+        The events, of which a dynamic fit holds only a few batches in memory at a time.
+
+    Example:
+        >>> events.table().write_parquet("events.parquet")
+        >>> len(rt.scan_events("events.parquet")) == len(events)
+        True
     """
     sources = options.source if isinstance(options.source, list | tuple) else [options.source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
@@ -87,7 +96,9 @@ def _write_records(blank: Events, pieces: Iterator[Rows], spool: IO[bytes]) -> N
 def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Any]:
     """Rows that name every actor and type, and enough of the times to settle the clock."""
     kept: Rows | None = None
-    reading, times, latest = None, [], -np.inf
+    reading = None
+    times = []
+    latest = -np.inf
     for rows in pieces:
         reading = rows.reading if reading is None else merged_reading([reading, rows.reading])
         if not rows.frame.height:
@@ -113,18 +124,18 @@ def _least_round(clock: Clock, times: Any) -> int:
     return int(np.argmax(clock.wall(times) % DAY))
 
 
-def _mapping(events: Events) -> mmap.mmap | None:
-    owner = events.records
+def _mapping(records: Array) -> mmap.mmap | None:
+    owner = records
     while isinstance(owner, np.ndarray):
         owner = owner.base  # type: ignore[assignment]
     return owner if isinstance(owner, mmap.mmap) else None
 
 
-def is_spooled(events: Events) -> bool:
-    return _mapping(events) is not None
+def is_spooled(records: Array) -> bool:
+    return _mapping(records) is not None
 
 
-def release(events: Events) -> None:
+def release(records: Array) -> None:
     """Give back the pages of a scanned file that have been read."""
-    if (mapped := _mapping(events)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+    if (mapped := _mapping(records)) is not None and hasattr(mmap, "MADV_DONTNEED"):
         mapped.madvise(mmap.MADV_DONTNEED)

@@ -1,7 +1,8 @@
 """Giving events their attribute tables: who is then at risk, and what the summary says of them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -12,10 +13,14 @@ from remtide.data.roster import absent_from
 from remtide.io.matrices import with_arrays_named
 from remtide.io.names import alike, respelled
 from remtide.io.table import stacked
-from remtide.support.errors import RemtideError, about, listing, plural
+from remtide.support.aliases import DyadSource
+from remtide.support.errors import RemtideError, about, listing, option, plural
+
+# What the user gave for "actors", "dyads" and "context".
+SideTables: TypeAlias = Mapping[str, DyadSource | None]
 
 
-def with_attributes(events: Events, sources: dict[str, Any], ready: Events | None = None) -> Events:
+def with_attributes(events: Events, sources: SideTables, ready: Events | None = None) -> Events:
     """The events with more rows in their attribute tables, from sources and from other events."""
     for kind in ("actors", "dyads", "context"):
         # The other events' marks stand in for what they did not know, which these may know.
@@ -42,12 +47,14 @@ def read_for(events: Events, kind: str, source: Any) -> pl.DataFrame:
 
 def with_listed_actors(events: Events, two_mode: bool) -> Events:
     """The roster that the actors table asks for."""
-    table, roster = events.actor_table, events.roster
+    table = events.actor_table
+    roster = events.roster
     if table is None:
         return events
     if events.means is None and len(strangers := absent_from(table["actor"], roster.names)):
         raise RemtideError(
-            f'The events name {listing(strangers)}, missing from the actors table. Add them, or give missing="fill".'
+            f"The events name {listing(strangers)}, missing from the actors table. Add them, "
+            f"or give {option('missing', 'fill')}."
         )
     roster = roster.enlisting(table, two_mode) if events.table_sets_roster else roster
     return replace(events, roster=roster.present_as_in(table))
@@ -59,13 +66,16 @@ def table_notes(events: Events, active: pl.Series) -> list[str]:
     if events.actor_table is not None and len(idle := absent_from(active, events.actor_table["actor"])):
         who = f"{plural(len(idle), 'actor')} of the actors table"
         notes.append(
-            f'At risk, though they have no events: {who}, {listing(idle, 4)}. roster="events" leaves them out.'
+            f"At risk, though they have no events: {who}, {listing(idle, 4)}. "
+            f"{option('roster', 'events')} leaves them out."
             if events.table_sets_roster
             else f"Not at risk, as they have no events: {who}, {listing(idle, 4)}."
         )
     notes += unknown_in_dyads(events)
     if {"enter", "leave"} & set(attribute_names(events.dyad_table, "dyads")):
-        notes.append("enter and leave in the dyads table are mere attributes. In risk_set= they say who is at risk.")
+        notes.append(
+            f"enter and leave in the dyads table are mere attributes. In {option('risk_set')} they say who is at risk."
+        )
     for kind, table in events.tables.items():
         for name in attribute_names(table, kind):
             if name == events.reading.columns.get("time"):

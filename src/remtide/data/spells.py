@@ -28,7 +28,8 @@ class Spells:
         owners = np.tile(owner[lasting].astype(np.int64), 2)
         times = np.concatenate([enter[lasting], leave[lasting]])
         order = np.lexsort((times, owners))
-        owners, times = owners[order], times[order]
+        owners = owners[order]
+        times = times[order]
         cover = np.cumsum(np.where(order < lasting.sum(), 1, -1))
         # Of an owner's changes at one time, only the state after the last one counts.
         last = np.ones(len(times), bool)

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,7 +57,7 @@ def times_on(clock: Clock, table: Table, name: str, form: str | None = None, dat
     return values if clock.timezone else own.wall(values)
 
 
-def moment(clock: Clock, value: Any, name: str) -> float:
+def moment(clock: Clock, value: object, name: str) -> float:
     """One time that the user gave as an argument."""
     if isinstance(value, np.datetime64):
         value = str(value)

@@ -9,7 +9,8 @@ from typing import Any
 from remtide.data.covariates import has_attribute
 from remtide.effects.columns import Combine, Factor, Rule, Tracker
 from remtide.effects.declaration import CATALOGUE, Factors, Use, effect
-from remtide.support.errors import RemtideError
+from remtide.support.aliases import Duration
+from remtide.support.errors import RemtideError, option
 
 __all__ = ["CATALOGUE"]
 
@@ -33,7 +34,7 @@ def _dyad_counts(use: Use, flip: bool) -> Factor:
     counts = use.track(Rule.COUNT, flip=flip)
     if use.scaling != "prop":
         return use.counts(Factor(dyad=counts))
-    if not use.events.directed:
+    if not use.network.directed:
         raise RemtideError('scaling="prop" needs directed events here. Use "std" or "log".')
     return Factor(sender=_received(use) if flip else _sent(use), dyad=counts, combine=Combine.SHARE)
 
@@ -193,7 +194,7 @@ def shift_ab_xb(use: Use) -> Factors:
 @effect("psABAY", "shift", "du2", "order")
 def shift_ab_ay(use: Use) -> Factors:
     """1 if A sends to someone other than B. Undirected: if the pair shares exactly one actor with A->B."""
-    if not use.events.directed:
+    if not use.network.directed:
         overlap = use.track(Rule.OVERLAP)
         return Factor(overlap, overlap, overlap)
     turn = use.track(Rule.TURN, at_sender=True)
@@ -226,36 +227,36 @@ def shift_ab_x(use: Use) -> Factors:
     return Factor(sender=outside, network=outside)
 
 
-def _recency(use: Use, unit: Any, **source: Any) -> Factor:
+def _recency(use: Use, unit: Duration | None, **source: Any) -> Factor:
     return Factor(**source, combine=Combine.RECENCY, unit=1.0 if unit is None else use.length(unit, "unit"))
 
 
 @effect("recencyContinue", "recency", "du2", "order")
-def recency_continue(use: Use, unit: Any = None) -> Factors:
+def recency_continue(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event from i to j), or 0 if there was none."""
     return _recency(use, unit, dyad=use.track(Rule.STAMP))
 
 
 @effect("recencySendSender", "recency", "d2", "order")
-def recency_send_sender(use: Use, unit: Any = None) -> Factors:
+def recency_send_sender(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event that i sent)."""
     return _recency(use, unit, sender=use.track(Rule.STAMP, at_sender=True))
 
 
 @effect("recencySendReceiver", "recency", "d", "order")
-def recency_send_receiver(use: Use, unit: Any = None) -> Factors:
+def recency_send_receiver(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event that j sent)."""
     return _recency(use, unit, receiver=use.track(Rule.STAMP, at_sender=True))
 
 
 @effect("recencyReceiveSender", "recency", "d", "order")
-def recency_receive_sender(use: Use, unit: Any = None) -> Factors:
+def recency_receive_sender(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event that i received)."""
     return _recency(use, unit, sender=use.track(Rule.STAMP, at_receiver=True))
 
 
 @effect("recencyReceiveReceiver", "recency", "d2", "order")
-def recency_receive_receiver(use: Use, unit: Any = None) -> Factors:
+def recency_receive_receiver(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event that j received)."""
     return _recency(use, unit, receiver=use.track(Rule.STAMP, at_receiver=True))
 
@@ -295,7 +296,7 @@ def difference(use: Use, variable: str, absolute: bool = True) -> Factors:
     """The absolute difference in an attribute, or with absolute=False that of i minus that of j."""
     if absolute:
         return use.attribute("actors", variable, BOTH, combine=Combine.DISTANCE)
-    if not use.events.directed:
+    if not use.network.directed:
         raise RemtideError("absolute=False needs directed events.")
     return use.attribute("actors", variable, BOTH, sign=-1.0)
 
@@ -334,7 +335,7 @@ def context(use: Use, variable: str, categorical: bool = False) -> Factors:
 @effect("userStat", "attribute", "du2")
 def user_statistic(use: Use, variable: str) -> Factors:
     """Your own statistic, from a table of changes given as dyads= or context=."""
-    if has_attribute(use.events, "context", variable) and use.scaling == "none":
+    if has_attribute(use.network, "context", variable) and use.scaling == "none":
         return context(use, variable)
     return tie(use, variable)
 
@@ -343,6 +344,8 @@ def user_statistic(use: Use, variable: str) -> Factors:
 def type_effects(use: Use) -> Factors:
     """Indicators of the candidate's type, the first left out. Using it makes the type part of what is
     chosen."""
-    if len(use.events.types) < 2:
-        raise RemtideError("the events need at least two types. Name their column with type= when reading them.")
-    return {name: Factor(combine=Combine.TYPE, level=code) for code, name in enumerate(use.events.types) if code}
+    if len(use.network.types) < 2:
+        raise RemtideError(
+            f"the events need at least two types. Name their column with {option('type')} when reading them."
+        )
+    return {name: Factor(combine=Combine.TYPE, level=code) for code, name in enumerate(use.network.types) if code}

@@ -144,6 +144,10 @@ class Term:
     offset: bool = False  # its coefficient is fixed at 1
 
     @property
+    def is_baseline(self) -> bool:
+        return not self.factors
+
+    @property
     def varying(self) -> tuple[Factor, ...]:
         """The factors that differ between dyads."""
         return tuple(factor for factor in self.factors if not factor.is_scalar)

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from remtide.data.clock import DAY
 from remtide.data.covariates import CALENDAR_LEVELS, calendar_levels, changes, has_attribute, require_known
-from remtide.data.events import Events
+from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Attribute, Combine, Factor, Memory, Rule, Tracker
 from remtide.support.errors import RemtideError
 
 # An effect gives one factor, or one for each level of a category.
 Factors = Factor | dict[str, Factor]
+_HALF_A_MONTH = 15 * DAY
+_ROUNDING = 1e-7  # in ticks
 SHARED_OPTIONS = {"counts": ("window", "half_life", "type", "consider_type"), "order": ("type", "consider_type")}
 
 
@@ -21,7 +24,7 @@ SHARED_OPTIONS = {"counts": ("window", "half_life", "type", "consider_type"), "o
 class Use:
     """One use of an effect in a formula: the data, and the shared options as the user set them."""
 
-    events: Events
+    network: Network
     start: float
     end: float
     memory: Memory
@@ -42,15 +45,15 @@ class Use:
         return factor
 
     def attribute(
-        self, kind: str, name: Any, slots: tuple[str, ...], categorical: bool | None = None, **how: Any
+        self, kind: str, name: object, slots: tuple[str, ...], categorical: bool | None = None, **how: Any
     ) -> Factors:
         """Read an attribute into these slots of a factor. With `categorical` None it has to be a number."""
         if not isinstance(name, str):
             raise RemtideError(f'the attribute must be named in quotes, such as "age", not {name!r}.')
-        events = self.events
-        found = changes(events, kind, name, bool(categorical), self.start, self.end)
+        network = self.network
+        found = changes(network, kind, name, bool(categorical), self.start, self.end)
         roles = [role for role, slot in ((SENDER, "sender"), (RECEIVER, "receiver")) if slot in slots]
-        require_known(events, kind, name, found, events.roster.roles[roles].sum(axis=0) > 0, self.start)
+        require_known(network, kind, name, found, network.roster.roles[roles].sum(axis=0) > 0, self.start)
         source: dict[str, Any] = dict.fromkeys(slots, Attribute(kind, name, bool(categorical)))
         factor = Factor(**source, **how)
         if not found.levels or factor.combine == Combine.EQUAL:
@@ -61,14 +64,14 @@ class Use:
         if categorical is None:
             raise RemtideError(f"{name!r} holds text, and this effect needs numbers. Use same, send or receive.")
         codes = list(range(len(found.levels)))
-        if kind == "context" and name in CALENDAR_LEVELS and not has_attribute(events, kind, name):
-            codes = calendar_levels(events, name, self.start, self.end).tolist()
+        if kind == "context" and name in CALENDAR_LEVELS and not has_attribute(network, kind, name):
+            codes = calendar_levels(network, name, self.start, self.end).tolist()
         if len(codes) < 2:
             raise RemtideError(f"{name!r} takes one value only, so it can have no effect. Leave it out.")
         return {found.levels[code]: replace(factor, level=code) for code in codes[1:]}
 
-    def length(self, value: Any, name: str) -> float:
-        return self.events.clock.length(value, name).size
+    def length(self, value: object, name: str) -> float:
+        return self.network.clock.length(value, name).size
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,8 @@ def effect(
     return enter
 
 
-def memory_from(events: Events, window: Any, half_life: Any, type_code: int) -> Memory:
-    clock = events.clock
+def memory_from(network: Network, window: object, half_life: object, type_code: int) -> Memory:
+    clock = network.clock
     if window is not None and half_life is not None:
         raise RemtideError("give window or half_life, not both.")
     if half_life is not None:
@@ -125,8 +128,8 @@ def memory_from(events: Events, window: Any, half_life: Any, type_code: int) -> 
     if enter.size >= leave.size:
         raise RemtideError(f"window={window!r} is empty: the shorter length comes first.")
     # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
-    slack = 0.5 * 30 * 86400 if clock.resolution and clock.resolution.months else 0.0
+    slack = _HALF_A_MONTH if clock.resolution and clock.resolution.months else 0.0
     ages = [length.size + slack * bool(length.months) for length in (enter, leave)]
-    if clock.resolution and math.floor(ages[1] / clock.resolution.size + 1e-7) < 1:
+    if clock.resolution and math.floor(ages[1] / clock.resolution.size + _ROUNDING) < 1:
         raise RemtideError(f"window={window!r} is shorter than a tick of the clock, so it never holds an event.")
     return Memory(enter=ages[0], leave=ages[1], type=type_code)

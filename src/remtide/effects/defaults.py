@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from remtide.data.clock import DAY, WEEK, Length
+from remtide.data.clock import DAY, WEEK, Length, round_lengths
 from remtide.data.events import Events
 from remtide.data.period import Period
 from remtide.data.roster import RECEIVER, SENDER
@@ -44,6 +44,7 @@ _REPEATS_HELD = 0.9  # the share of a dyad's waits for its next event that the w
 _LONGEST_SHARE = 1 / 8
 _MOST_BURNT = 1 / 4
 _FEWEST_EVENTS = 50  # in a window, on average
+_FINEST_CUT = 1e7  # on a numeric clock without ticks, the shortest window tried is about the span over this
 _SAMPLE = 500_000  # of the latest events
 _TRIANGLE_SAMPLE = 5_000
 
@@ -129,8 +130,7 @@ def _window(events: Events, times: Array, end: float, repeats: Array) -> Length:
         wanted = max(wanted, WEEK if longest >= WEEK else DAY)
         lengths = [clock.length(text, "window") for text in _CALENDAR_WINDOWS]
     else:
-        unit = tick.size if tick else 10.0 ** math.floor(math.log10(span / 1e7))
-        lengths = [Length(float(f"{unit * step * 10**power:.12g}")) for power in range(16) for step in (1, 2, 5)]
+        lengths = round_lengths(tick.size if tick else 10.0 ** math.floor(math.log10(span / _FINEST_CUT)))
     lengths = [length for length in lengths if not tick or length.size >= tick.size] or [tick or lengths[-1]]
     affordable = [length for length in lengths if length.size <= longest] or lengths[:1]
     return next((length for length in affordable if length.size >= wanted), affordable[-1])

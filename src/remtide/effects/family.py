@@ -45,6 +45,10 @@ class Family(Protocol):
         """As a summary calls it."""
 
     @property
+    def meaning(self) -> str:
+        """What it models, in a few words, for the documentation of `model=`."""
+
+    @property
     def choices(self) -> tuple[Choice, ...]:
         """In the order in which they are made."""
 

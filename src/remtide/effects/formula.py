@@ -17,6 +17,7 @@ _QUOTED = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _BARE_VALUE = re.compile(
     r"(?:(?<=[=,])|(?<==\()|(?<== \()|(?<=\w\()(?<!offset\())\s*+([^=(),\[\]]*[^=(),\[\]\s])(?=\s*[,)])"
 )
+ESTIMATE = "estimate"  # as a half-life
 _R_CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "NULL": None}
 # In R these hand an effect its table; here the tables come with the events.
 _R_TABLES = ("attr_actors", "attr_dyads", "attr_data")
@@ -41,13 +42,13 @@ class Product:
     offset: bool = False
 
 
-def _written(value: Any) -> str:
+def _written(value: object) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(_written(item) for item in value)})"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def parse_formula(formula: Any) -> list[Product]:
+def parse_formula(formula: str) -> list[Product]:
     """The formula's products, in the order written. The baseline is implied, so `1` adds none."""
     if not isinstance(formula, str):
         raise RemtideError(f"The formula must be text, such as {_EXAMPLE}, not {formula!r}.")
@@ -69,6 +70,11 @@ def parse_formula(formula: Any) -> list[Product]:
         why = getattr(error, "msg", "it is nested too deeply")
         raise RemtideError(f"Cannot read the formula {formula[:200]!r}: {why}. An example is {_EXAMPLE}.") from None
     return [product for product in products if product.calls]
+
+
+def estimates_half_life(formula: str) -> bool:
+    calls = (call for product in parse_formula(formula) for call in product.calls)
+    return any(("half_life", ESTIMATE) in call.options for call in calls)
 
 
 def _requoted(formula: str) -> str:
@@ -101,7 +107,8 @@ def _expand(node: ast.expr) -> list[Product]:
 def _expand_product(node: ast.expr) -> list[Product]:
     match node:
         case ast.BinOp(left, ast.Mult() | ast.Pow() as operator, right):
-            first, second = _expand(left), _expand(right)
+            first = _expand(left)
+            second = _expand(right)
             _check_size(len(first) * len(second))
             if any(product.offset for product in first + second):
                 raise RemtideError("An offset cannot be part of an interaction. Write offset(a:b) instead.")

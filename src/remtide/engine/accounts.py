@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.engine.integration import integral_by_step
 from remtide.engine.kernels.layout import RECEIVER
 from remtide.engine.kernels.ledger import CHOOSER
@@ -19,7 +19,7 @@ from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count, thread_map
 from remtide.support.progress import track
 
-_JOINED = 4
+_JOINED = 4  # pieces that share a ledger
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Stages:
     side_of: tuple[int, ...]  # [role]: SENDER or RECEIVER
 
     @staticmethod
-    def of(model: Model) -> "Stages":
-        choices = model.choices
+    def of(specification: Specification) -> "Stages":
+        choices = specification.choices
         roles = [(stage, side) for stage, choice in enumerate(choices) for side in choice.sides]
         return Stages(
-            conditional=np.array([model.is_ordinal or not choice.has_rate for choice in choices]),
-            holds=np.array([model.stages[: len(model.names)] == choice.stage for choice in choices]),
+            conditional=np.array([specification.is_ordinal or not choice.has_rate for choice in choices]),
+            holds=np.array([specification.stages[: specification.size] == choice.stage for choice in choices]),
             stage_of=tuple(stage for stage, _ in roles),
             side_of=tuple(side for _, side in roles),
         )
@@ -91,7 +91,7 @@ class Accounts:
 
 def accounts_of(replay: Replay, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
     """Exact accounts of one batch, or of all, a piece of the replay at a time and in order."""
-    stages = Stages.of(replay.model)
+    stages = Stages.of(replay.specification)
     pieces = _joined(replay.planner.pieces(batch))
     first, last = replay.bounds[[0, -1] if batch is None else [batch, batch + 1]]
     # An event at the very start of a stretch has no exposure, so its step may lie between two pieces.
@@ -119,12 +119,14 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
 
 
 def _accounts_of_piece(replay: Replay, stages: Stages, parameters: Parameters, piece: Piece, span: Array) -> Accounts:
-    model = replay.model
+    specification = replay.specification
     columns = 1 + len(parameters.coef)
     slots = int(replay.timeline.steps["slots"][piece.steps].max(initial=1))
-    ledger = make_ledger(len(model.events.roster), slots, len(model.terms))
+    ledger = make_ledger(len(replay.network.roster), slots, len(specification.terms))
     trace = integral_by_step(replay, piece, parameters, ledger)
-    ledger_rows = [CHOOSER if side in choice.given else side for choice in model.choices for side in choice.sides]
+    ledger_rows = [
+        CHOOSER if side in choice.given else side for choice in specification.choices for side in choice.sides
+    ]
     listed = slice(1, slots if stages.ends_in_dyads else 1)
 
     event_steps, events = replay.events_of(span)
@@ -146,6 +148,6 @@ def _accounts_of_piece(replay: Replay, stages: Stages, parameters: Parameters, p
         piece.steps,
         by_step,
         np.ascontiguousarray(ledger.actors[ledger_rows, :columns].mT),
-        replay.final.history.graph.ends[:, listed].astype(np.int64),
+        replay.final.listed_ends[:, listed].astype(np.int64),
         ledger.slots[listed, :columns] + ledger.closed[:columns, listed].T,
     )

@@ -32,7 +32,7 @@ def alterations_of(replay: Replay) -> Alterations:
     registers = replay.program.registers[log["register"]]
     feeds_side = (registers["parts"] | registers["slots"]) > 0
     is_of_dyad = registers["scope"] == DYAD
-    ends = np.where(is_of_dyad, replay.final.history.graph.ends[:, log["index"] * is_of_dyad], log["index"])
+    ends = np.where(is_of_dyad, replay.final.listed_ends[:, log["index"] * is_of_dyad], log["index"])
     masks = {
         ROW: feeds_side[:, SENDER],
         COLUMN: feeds_side[:, RECEIVER],

@@ -31,10 +31,9 @@ class Evidence:
         if coef is self.coef:
             return self
         step = coef - self.coef
-        pull = self.information @ step
-        return Evidence(
-            coef, self.loglik + float(step @ (self.gradient - pull / 2)), self.gradient - pull, self.information
-        )
+        gradient_lost = self.information @ step
+        loglik = self.loglik + float(step @ (self.gradient - gradient_lost / 2))
+        return Evidence(coef, loglik, self.gradient - gradient_lost, self.information)
 
     @property
     def finite(self) -> bool:

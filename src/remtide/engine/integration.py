@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from remtide.engine.kernels import walk
+from remtide.engine.kernels.integral import integrate
 from remtide.engine.kernels.ledger import Ledger
 from remtide.engine.parameters import Parameters
 from remtide.engine.planning import USUAL_PIECES, Piece
@@ -13,8 +13,6 @@ from remtide.engine.views import NO_LEDGER
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads, thread_map
 from remtide.support.progress import track
-
-_NO_TRACE = np.empty((0, 0, 0))
 
 
 def integral(replay: Replay, pieces: list[Piece], parameters: Parameters, second: bool) -> tuple[float, Array, Array]:
@@ -27,7 +25,7 @@ def integral(replay: Replay, pieces: list[Piece], parameters: Parameters, second
         results: Iterable[Array] = thread_map(of_piece, pieces)
     else:
         results = track(in_threads(of_piece, pieces), "A pass over the events", len(pieces))
-    columns = 1 + len(replay.model.terms)
+    columns = 1 + len(replay.specification.terms)
     coefficients = slice(1, 1 + len(parameters.coef))
     with np.errstate(all="ignore"):
         total = sum(results, np.zeros((columns, columns)))
@@ -39,10 +37,10 @@ def integral(replay: Replay, pieces: list[Piece], parameters: Parameters, second
 
 def integral_by_step(replay: Replay, piece: Piece, parameters: Parameters, ledger: Ledger = NO_LEDGER) -> Array:
     """[step, choice, (value, its gradient by each term)]. A ledger also receives each actor's and dyad's share."""
-    model = replay.model
-    trace = np.zeros((len(piece.steps), len(model.choices), 1 + len(model.terms)))
-    integrate_piece(replay, piece, parameters, False, trace, ledger)
-    return trace
+    specification = replay.specification
+    by_step = np.zeros((len(piece.steps), len(specification.choices), 1 + len(specification.terms)))
+    integrate_piece(replay, piece, parameters, False, by_step, ledger)
+    return by_step
 
 
 def integrate_piece(
@@ -50,14 +48,17 @@ def integrate_piece(
     piece: Piece,
     parameters: Parameters,
     second: bool = True,
-    trace: Array = _NO_TRACE,
+    by_step: Array | None = None,
     ledger: Ledger = NO_LEDGER,
 ) -> Array:
-    """As `kernels.walk.integrate` lays it out."""
-    coef = replay.model.with_offsets(parameters.coef)
+    """[column, column], as `kernels.integral.integrate` lays it out."""
+    specification = replay.specification
+    coef = specification.with_offsets(parameters.coef)
     out = np.zeros((1 + len(coef), 1 + len(coef)))
+    if by_step is None:
+        by_step = np.zeros((1, len(specification.choices), len(out)))
     with replay.readers.borrow(parameters.actor_effects) as reader:
         reader.sums.second[0] = second
         sums = reader.sums if ledger is NO_LEDGER else reader.sums._replace(ledger=ledger)
-        walk.integrate(reader.view, sums, replay.timeline, piece.steps, piece.weights, coef, reader.scratch, out, trace)
+        integrate(reader.view, sums, replay.timeline, reader.scratch, piece.steps, piece.weights, coef, out, by_step)
     return out

@@ -46,8 +46,8 @@ class Expected:
 
 
 def expected_by_actor(replay: Replay, parameters: Parameters, draft: bool = False) -> Iterator[Expected]:
-    model = replay.model
-    size = max(_CELLS_A_PIECE // (len(model.events.roster) * model.layers), 1)
+    specification = replay.specification
+    size = max(_CELLS_A_PIECE // (len(replay.network.roster) * specification.layers), 1)
     pieces = [
         Piece(piece.steps[first : first + size], piece.weights[first : first + size])
         for piece in replay.planner.pieces(None, draft)
@@ -59,26 +59,28 @@ def expected_by_actor(replay: Replay, parameters: Parameters, draft: bool = Fals
 
 
 def _of_piece(replay: Replay, parameters: Parameters, piece: Piece) -> Expected:
-    model = replay.model
+    specification = replay.specification
     steps = len(piece.steps)
-    actors = len(model.events.roster)
+    actors = len(replay.network.roster)
     parts = len(replay.program.part_term)
     events = replay.steps.count[piece.steps]
-    weights = np.column_stack([piece.weights if choice.has_rate else events for choice in model.choices]).astype(float)
+    weights = np.column_stack(
+        [piece.weights if choice.has_rate else events for choice in specification.choices]
+    ).astype(float)
     by_step = integral_by_step(replay, piece, parameters)
     # A conditional choice shares out its events, so its rates are divided by their total.
     log_totals = by_step[:, :, 0] / np.where(weights > 0, weights, 1)
     with np.errstate(divide="ignore"):
-        log_weights = np.log(weights) - np.where(Stages.of(model).conditional, log_totals, 0.0)
+        log_weights = np.log(weights) - np.where(Stages.of(specification).conditional, log_totals, 0.0)
     margins = Margins(
-        sums=np.zeros((2, actors, 1 + len(model.terms))),
+        sums=np.zeros((2, actors, 1 + len(specification.terms))),
         counts=np.zeros((steps, 2, actors)),
-        factors=np.zeros((steps, model.layers, 2, actors)),
+        factors=np.zeros((steps, specification.layers, 2, actors)),
         excess=np.zeros(replay.final.slots),
         pair=np.zeros((parts, parts)),
     )
-    coef = model.with_offsets(parameters.coef)
+    coef = specification.with_offsets(parameters.coef)
     with replay.readers.borrow(parameters.actor_effects) as reader:
         reader.sums.second[0] = False
-        add_margins(reader.view, reader.sums, replay.timeline, piece.steps, log_weights, coef, reader.scratch, margins)
+        add_margins(reader.view, reader.sums, replay.timeline, reader.scratch, piece.steps, log_weights, coef, margins)
     return Expected(weights, by_step, margins, replay.listed_dyads())

@@ -61,12 +61,12 @@ class Planner:
         steps = self._steps[span]
         weights = (steps["count"] if program.ordinal else steps["exposure"]).astype(float)
         # A receiver is chosen at each event, even where no time has passed.
-        chosen = np.flatnonzero(weights if program.model.chooses_dyads else weights + steps["count"])
+        chosen = np.flatnonzero(weights if program.specification.chooses_dyads else weights + steps["count"])
         weights = weights[chosen]
         work = self._work(steps, program.rescans)[chosen]
         rescan = float(self._work(steps[-1:], rescanning=True).sum())
         if draft:
-            exact_work = float(work.sum()) if program.model.chooses_dyads else 0.0
+            exact_work = float(work.sum()) if program.specification.chooses_dyads else 0.0
             picks, weights = _draft(weights, exact_work, rescan)
             chosen = chosen[picks]
             work = np.full(len(picks), rescan)
@@ -78,15 +78,15 @@ class Planner:
 
     def _work(self, steps: Array, rescanning: bool) -> Array:
         """Roughly what each of these consecutive steps costs."""
-        model = self._program.model
-        work = np.full(len(steps), 2.0 * len(model.events.roster))
-        if model.chooses_dyads:
+        specification = self._program.specification
+        work = np.full(len(steps), 2.0 * len(self._program.network.roster))
+        if specification.chooses_dyads:
             work += steps["slots"]
         if not rescanning:
             changes = np.diff(steps["logged"], prepend=steps["logged"][:1])
             work = np.minimum(work, steps["degrees"] + _CHANGE_WORK * changes)
         parts = len(self._program.part_term)
-        return (work + _STEP_WORK) * model.layers * (1 + parts**2 / _PARTS_AS_COSTLY_AS_A_VISIT)
+        return (work + _STEP_WORK) * specification.layers * (1 + parts**2 / _PARTS_AS_COSTLY_AS_A_VISIT)
 
 
 def _cuts(work: Array, rescan: float) -> Array:

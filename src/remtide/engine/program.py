@@ -1,48 +1,64 @@
-"""A model's terms as the tables that kernels interpret, so that no formula compiles anything."""
+"""A specification's terms as the tables that kernels interpret, so that no formula compiles anything."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from remtide.data.covariates import changes
+from remtide.data.network import Network
+from remtide.data.risk import RiskSet
 from remtide.effects.columns import Attribute, Combine, Factor, Rule, Source, Stage, Term, Tracker
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.support import limits
 from remtide.support.arrays import Array
+from remtide.support.errors import option
 from remtide.support.parallel import thread_count
 
-_SLOTS = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
-_BUILT_IN = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)
+# The number of the register that holds a source in a scope.
+RegisterNumbers: TypeAlias = dict[tuple[Source, int], int]
+
+# The fields of a `Factor` that name a source, each with the scope of that source's register.
+_SCOPE_OF = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
+_SIDES = {SENDER: "sender", RECEIVER: "receiver"}
+_BUILT_IN_SCOPES = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)  # of SENDS, RECEIVES, ALLOWED, DYADS_AT_RISK and OTHERS
+
 # What a listed dyad takes besides its numbers. The arrays that grow by doubling are counted half full.
 _GRAPH_BYTES = 80
 _MARK_BYTES = 24
 _LOG_BYTES = 48
 _SCHEDULE_BYTES = 100
+_LEDGER_BYTES_A_TERM = 32
 _FEW_THREADS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    model: Model
-    setup: Array
+    """The record types of the tables are in `kernels.layout`."""
+
+    specification: Specification
+    network: Network
+    risk: RiskSet
+    setup: Array  # [1] of SETUP
     registers: Array
     trackers: Array
     factors: Array
     terms: Array
-    part_term: Array
+    part_term: Array  # [part]: the term that it belongs to, and -1 for the constant
     attributes: dict[Attribute, int]  # each one's register
     lists_all: bool  # every dyad at risk has a slot from the start
 
     @property
     def spreads(self) -> int:
+        """How many factors are standardised."""
         return int(self.factors["spread"].max(initial=-1)) + 1
 
     @property
     def bytes_per_slot(self) -> int:
         """For the history with its log, and each thread's view of it and ledger."""
-        return self.bytes_per_copied_slot + _LOG_BYTES + thread_count() * (self._view_bytes + 32 * len(self.terms))
+        of_thread = self._view_bytes + _LEDGER_BYTES_A_TERM * len(self.terms)
+        return self.bytes_per_copied_slot + _LOG_BYTES + thread_count() * of_thread
 
     @property
     def thread_advice(self) -> str:
@@ -55,11 +71,13 @@ class Program:
 
     @property
     def _view_bytes(self) -> int:
-        return _MARK_BYTES + 8 * (int((self.registers["scope"] == DYAD).sum()) + len(self.part_term))
+        numbers = int((self.registers["scope"] == DYAD).sum()) + len(self.part_term)
+        return _MARK_BYTES + 8 * numbers
 
     @property
     def rescans(self) -> bool:
-        return any(factor.moves for term in self.model.terms for factor in term.factors)
+        """Whether some term moves with time alone, so that every step has to sum all dyads afresh."""
+        return any(factor.moves for term in self.specification.terms for factor in term.factors)
 
     @property
     def feeds_back(self) -> bool:
@@ -77,51 +95,87 @@ class Program:
         return replace(self, setup=setup)
 
 
-def compile_model(model: Model, sampled: bool = False) -> Program:
+def compile_program(specification: Specification, network: Network, risk: RiskSet, sampled: bool = False) -> Program:
     """With `sampled`, only given dyads will be read, so a dense term does not need all of them listed."""
-    terms, events = model.terms, model.events
+    terms = specification.terms
     dense = [term for term in terms if term.is_dense]
-    factors_of_dense = (factor for term in dense for factor in term.factors)
-    can_be_sampled = not any(factor.scaling == "std" and not factor.is_additive for factor in factors_of_dense)
+    can_be_sampled = not any(
+        factor.scaling == "std" and not factor.is_additive for term in dense for factor in term.factors
+    )
     if sampled and can_be_sampled:
         dense = []
-    lists_all = bool(dense) or model.risk.pairs is not None
-    numbers: dict[tuple[Source, int], int] = {}
-    for factor in (factor for term in terms for factor in term.factors):
-        for slot, scope in _SLOTS.items():
-            if source := getattr(factor, slot):
-                numbers.setdefault((source, scope), len(_BUILT_IN) + len(numbers))
+    lists_all = bool(dense) or risk.pairs is not None
+
+    numbers = _register_numbers(terms)
     trackers, registers = _trackers_and_registers(numbers, lists_all)
-    factors, term_table, part_term, part_start = _factors_and_terms(terms, numbers, registers)
+    factor_table, term_table = _factors_and_terms(terms, numbers)
+    _note_what_registers_feed(terms, numbers, registers)
+    part_term, part_start = _number_parts(terms, term_table)
+
     setup = np.zeros(1, layout.SETUP)
-    setup["actors"], setup["layers"], setup["part_start"] = len(events.roster), model.layers, part_start
-    setup["background"], setup["directed"], setup["ordinal"] = not lists_all, events.directed, model.timing == "ordinal"
-    setup["first_stage"] = model.choices[0].stage
-    setup["last_stage"] = model.choices[-1].stage
-    setup["even"] = model.risk.pairs is None
-    setup["all_present"] = events.roster.always_present
+    setup["actors"] = len(network.roster)
+    setup["layers"] = specification.layers
+    setup["part_start"] = part_start
+    setup["background"] = not lists_all
+    setup["directed"] = network.directed
+    setup["ordinal"] = specification.is_ordinal
+    setup["first_stage"] = specification.choices[0].stage
+    setup["last_stage"] = specification.choices[-1].stage
+    setup["full_risk_set"] = risk.pairs is None
+    setup["all_present"] = network.roster.always_present
     attributes = {source: number for (source, _), number in numbers.items() if isinstance(source, Attribute)}
-    program = Program(model, setup, registers, trackers, factors, term_table, part_term, attributes, lists_all)
+    program = Program(
+        specification,
+        network,
+        risk,
+        setup,
+        registers,
+        trackers,
+        factor_table,
+        term_table,
+        part_term,
+        attributes,
+        lists_all,
+    )
     if dense:
-        dyads = model.risk.size(events) * (2 - events.directed)
-        limits.require_memory(
-            dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
-            f"{dense[0].label} does not split by sender and receiver, so all {dyads:,} dyads must be listed. That",
-            "Leave the term out, or list fewer dyads with risk_set=."
-            + " A static fit can also sample them with controls=." * (can_be_sampled and len(model.choices) == 1)
-            + program.thread_advice,
-        )
+        _require_room_to_list_all(program, dense[0], can_be_sampled and len(specification.choices) == 1)
     return program
 
 
-def _trackers_and_registers(numbers: dict[tuple[Source, int], int], lists_all: bool) -> tuple[Array, Array]:
-    sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
-    trackers = np.zeros(len(sources), layout.TRACKER)
-    # Scope, the value of a blank, and whether any factor reads it.
-    registers = [(scope, 0.0, True) for scope in _BUILT_IN]
+def _require_room_to_list_all(program: Program, term: Term, can_be_sampled: bool) -> None:
+    dyads = program.risk.size(program.network)
+    if not program.network.directed:
+        dyads *= 2  # a pair is listed both ways
+    way_out = f"Leave the term out, or list fewer dyads with {option('risk_set')}."
+    if can_be_sampled:
+        way_out += f" A static fit can also sample them with {option('controls')}."
+    limits.require_memory(
+        dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
+        f"{term.label} does not split by sender and receiver, so all {dyads:,} dyads must be listed. That",
+        way_out + program.thread_advice,
+    )
+
+
+def _register_numbers(terms: tuple[Term, ...]) -> RegisterNumbers:
+    """Terms that read the same source share its register."""
+    numbers: RegisterNumbers = {}
+    for factor in (factor for term in terms for factor in term.factors):
+        for field, scope in _SCOPE_OF.items():
+            if source := getattr(factor, field):
+                numbers.setdefault((source, scope), len(_BUILT_IN_SCOPES) + len(numbers))
+    return numbers
+
+
+def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[Array, Array]:
+    # Each register is its scope, the value of a blank, and whether any factor reads it.
+    registers = [(scope, 0.0, True) for scope in _BUILT_IN_SCOPES]
     registers[layout.ALLOWED] = (DYAD, float(not lists_all), True)
     for source, scope in numbers:
-        registers.append((scope, -np.inf if isinstance(source, Tracker) and source.rule == Rule.STAMP else 0.0, True))
+        holds_times = isinstance(source, Tracker) and source.rule == Rule.STAMP
+        registers.append((scope, -np.inf if holds_times else 0.0, True))
+
+    sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
+    trackers = np.zeros(len(sources), layout.TRACKER)
     for row, tracker in zip(trackers, sources, strict=True):
         for name in ("rule", "at_sender", "at_receiver", "flip", "flip_second", "unique"):
             row[name] = getattr(tracker, name)
@@ -129,95 +183,88 @@ def _trackers_and_registers(numbers: dict[tuple[Source, int], int], lists_all: b
             row[name] = getattr(tracker.memory, name)
         for name, scope in (("actor", ACTOR), ("dyad", DYAD), ("network", NETWORK)):
             row[name] = numbers.get((tracker, scope), -1)
-        row["epoch"], row["support"] = -np.inf if tracker.memory.half_life else 0.0, -1
+        row["epoch"] = -np.inf if tracker.memory.half_life else 0.0
+        row["support"] = -1
         if tracker.rule in (Rule.RANK, Rule.PATHS, Rule.CYCLES):
             row["support"] = len(registers)
             registers.append((DYAD, -np.inf if tracker.rule == Rule.RANK else 0.0, False))
+
     table = np.zeros(len(registers), layout.REGISTER)
     table["scope"], table["fill"], table["read"] = zip(*registers, strict=True)
-    table["parts"][layout.SENDS, SENDER] = table["parts"][layout.RECEIVES, RECEIVER] = True
+    table["parts"][layout.SENDS, SENDER] = True
+    table["parts"][layout.RECEIVES, RECEIVER] = True
     return trackers, table
 
 
-def _factors_and_terms(
-    terms: tuple[Term, ...], numbers: dict[tuple[Source, int], int], registers: Array
-) -> tuple[Array, Array, Array, list[int]]:
-    """Also notes in `registers` which parts each of them feeds."""
-    factors = np.zeros(sum(len(term.factors) for term in terms), layout.FACTOR)
-    table = np.zeros(len(terms), layout.TERM)
+def _factors_and_terms(terms: tuple[Term, ...], numbers: RegisterNumbers) -> tuple[Array, Array]:
+    factor_table = np.zeros(sum(len(term.factors) for term in terms), layout.FACTOR)
+    term_table = np.zeros(len(terms), layout.TERM)
     spreads: dict[tuple[Factor, Stage], int] = {}
-    with_part: list[list[int]] = [[], [], []]
     first = 0
-    for p, (row, term) in enumerate(zip(table, terms, strict=True)):
-        row["first"], row["last"], row["stage"] = first, first + len(term.factors), term.stage
-        row["sparse"], row["dense"], row["scalar"], row["stale"] = term.is_sparse, term.is_dense, not term.varying, True
+    for row, term in zip(term_table, terms, strict=True):
+        row["first"] = first
+        row["last"] = first + len(term.factors)
+        row["stage"] = term.stage
+        row["sparse"] = term.is_sparse
+        row["dense"] = term.is_dense
+        row["scalar"] = not term.varying
+        row["stale"] = True
         row["lone"] = first + term.factors.index(term.varying[0]) if len(term.varying) == 1 else -1
-        has_dyad = term.is_dense or any(factor.dyad for factor in term.varying)
-        has_sides = not (term.is_sparse or term.is_dense)
-        for factor in term.factors:
+        for position, factor in enumerate(term.factors, first):
             # In the choice of a receiver, what belongs to the sender alone is standardised over senders.
-            stage = term.stage if term.stage != Stage.RECEIVER or factor.receiver or factor.dyad else Stage.SENDER
+            is_of_chooser = term.stage == Stage.RECEIVER and not (factor.receiver or factor.dyad)
+            stage = Stage.SENDER if is_of_chooser else term.stage
             spread = spreads.setdefault((factor, stage), len(spreads)) if factor.scaling == "std" else -1
-            _describe(factors[first], factor, numbers, stage, spread)
-            for side, slot in ((SENDER, "sender"), (RECEIVER, "receiver")):
-                if (register := factors[first][slot]) >= 0:
-                    registers["parts"][register, side] |= has_sides
-                    linear = row["lone"] >= 0 and factor.combine == Combine.SUM and factor.scaling != "log"
-                    registers["slots"][register, side] |= has_dyad and not linear
-            first += 1
-        for side, slot in ((SENDER, "sender"), (RECEIVER, "receiver")):
-            if has_sides and any(getattr(factor, slot) for factor in term.varying):
-                with_part[side].append(p)
-        if has_dyad:
-            with_part[DYAD].append(p)
-    part_start = np.cumsum([1, *map(len, with_part)]).tolist()
-    for kind, members in enumerate(with_part):
-        table["parts"][members, kind] = np.arange(part_start[kind], part_start[kind + 1])
-    return factors, table, np.array([-1, *(p for members in with_part for p in members)]), part_start
+            _describe(factor_table[position], factor, numbers, stage, spread)
+        first += len(term.factors)
+    return factor_table, term_table
 
 
-def _describe(row: np.void, factor: Factor, numbers: dict[tuple[Source, int], int], stage: Stage, spread: int) -> None:
+def _describe(row: np.void, factor: Factor, numbers: RegisterNumbers, stage: Stage, spread: int) -> None:
     for name in ("sign", "gain", "unit", "half_life", "combine", "level"):
         row[name] = getattr(factor, name)
-    for slot, scope in _SLOTS.items():
-        row[slot] = numbers.get((getattr(factor, slot), scope), -1)
-    row["log"], row["scalar"], row["stage"], row["spread"] = factor.scaling == "log", factor.is_scalar, stage, spread
+    for field, scope in _SCOPE_OF.items():
+        row[field] = numbers.get((getattr(factor, field), scope), -1)
+    row["log"] = factor.scaling == "log"
+    row["scalar"] = factor.is_scalar
+    row["stage"] = stage
+    row["spread"] = spread
 
 
-def outside_changes(program: Program, start: float, end: float) -> Array:
-    """Every change of the risk set and of attributes up to `end`, in time order."""
-    events, risk = program.model.events, program.model.risk
-    roster, actors = events.roster, np.arange(len(events.roster))
-    pieces = []
+def _has_part(term: Term, kind: int) -> bool:
+    """Whether a term has a part of the SENDER, of the RECEIVER or of the DYAD."""
+    if kind == DYAD:
+        return term.is_dense or any(factor.dyad for factor in term.varying)
+    if term.is_sparse or term.is_dense:
+        return False
+    return any(getattr(factor, _SIDES[kind]) for factor in term.varying)
 
-    def add(register: int, time: object, value: object, sender: object = 0, receiver: object = 0) -> None:
-        piece = np.zeros(np.broadcast(time, value, sender).size, layout.SCHEDULED)  # type: ignore[arg-type]
-        piece["time"], piece["value"], piece["register"] = time, value, register
-        piece["sender"], piece["receiver"] = sender, receiver
-        pieces.append(piece)
 
-    senders = roster.spells_as(SENDER) if program.model.chooses_dyads else risk.sender_spells(events)
-    for register, spells in ((layout.SENDS, senders), (layout.RECEIVES, roster.spells_as(RECEIVER))):
-        add(register, spells.enter, 1.0, spells.owner)
-        add(register, spells.leave, 0.0, spells.owner)
-    if program.lists_all:
-        ends = np.array(risk.dyads(events))
-        for pairs in (ends,) if events.directed else (ends, ends[::-1]):
-            if risk.spells is None:
-                add(layout.ALLOWED, -np.inf, 1.0, *pairs)
-            else:
-                ending = risk.spells.where(np.isfinite(risk.spells.leave))
-                add(layout.ALLOWED, risk.spells.enter, 1.0, *pairs[:, risk.spells.owner])
-                add(layout.ALLOWED, ending.leave, 0.0, *pairs[:, ending.owner])
-    elif not (events.self_loops or roster.two_mode):
-        add(layout.ALLOWED, -np.inf, 0.0, actors, actors)
-    times, dyads, others = risk.sizes(events)
-    add(layout.DYADS_AT_RISK, times, dyads)
-    add(layout.OTHERS, times, others)
-    for attribute, register in program.attributes.items():
-        found = changes(events, attribute.kind, attribute.name, attribute.categorical, start, end)
-        add(register, found.time, found.value, found.sender, found.receiver)
-    schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
-    schedule = schedule[np.argsort(schedule["time"], kind="stable")]
-    schedule["time"] = events.clock.next_tick(schedule["time"])
-    return schedule[schedule["time"] <= end]
+def _note_what_registers_feed(terms: tuple[Term, ...], numbers: RegisterNumbers, registers: Array) -> None:
+    """A change to an actor's value outdates the actor's own part, or the parts of all its listed dyads."""
+    for term in terms:
+        for factor in term.factors:
+            # In a plain sum, what listing a dyad adds does not depend on the actors' values.
+            is_plain_sum = len(term.varying) == 1 and factor.combine == Combine.SUM and factor.scaling != "log"
+            for side, field in _SIDES.items():
+                if source := getattr(factor, field):
+                    register = numbers[source, ACTOR]
+                    registers["parts"][register, side] |= _has_part(term, side)
+                    registers["slots"][register, side] |= _has_part(term, DYAD) and not is_plain_sum
+
+
+def _number_parts(terms: tuple[Term, ...], term_table: Array) -> tuple[Array, list[int]]:
+    """After the constant come the senders' parts, the receivers' and the dyads'. Each term is told its own.
+
+    Returns:
+        Each part's term; and where each kind of part begins, followed by the number of parts.
+    """
+    part_term = [-1]
+    part_start = [1]
+    for kind in (SENDER, RECEIVER, DYAD):
+        for position, term in enumerate(terms):
+            if _has_part(term, kind):
+                term_table["parts"][position, kind] = len(part_term)
+                part_term.append(position)
+        part_start.append(len(part_term))
+    return np.array(part_term), part_start

@@ -11,7 +11,9 @@ from remtide.engine.parameters import Parameters
 from remtide.engine.replay import Replay
 from remtide.support.arrays import Array
 
-_TIED = 1e-9
+_TIED = 1e-9  # log rates this close are equal
+_BUSIEST_DYADS = 3
+_BUSIEST_ACTORS = 2
 _AT_RISK = -1e300  # every candidate's log rate is above it, and that of a dyad not at risk is not
 
 
@@ -27,10 +29,10 @@ class LogRates:
 
     @staticmethod
     def at(replay: Replay, step: int, parameters: Parameters, layer: int) -> "LogRates":
-        model = replay.model
-        actors = np.empty((2, len(model.events.roster)))
+        specification = replay.specification
+        actors = np.empty((2, len(replay.network.roster)))
         slots = np.empty(replay.timeline.steps["slots"][step])
-        coef = model.with_offsets(parameters.coef)
+        coef = specification.with_offsets(parameters.coef)
         with replay.readers.borrow(parameters.actor_effects) as reader:
             level = read_log_weights(reader.view, replay.timeline, step, coef, layer, actors, slots)
         ends = replay.listed_dyads()[:, : len(slots) - 1]
@@ -56,15 +58,16 @@ class LogRates:
         blank = self.senders[self.ends[0]] + self.receivers[self.ends[1]]
         count = (blank + self.dyads > thresholds[:, None]).sum(axis=1)
         if self.background:
-            senders, receivers = self.senders[self.senders > -np.inf], np.sort(self.receivers)
+            senders = self.senders[self.senders > -np.inf]
+            receivers = np.sort(self.receivers)
             count += (len(receivers) - np.searchsorted(receivers, thresholds[:, None] - senders, "right")).sum(axis=1)
             count -= (blank > thresholds[:, None]).sum(axis=1)
         return count
 
     def busiest(self) -> Array:
         """[side, candidate]: the listed dyads, and the pairs of actors, with the highest rates."""
-        listed = np.argsort(self.senders[self.ends[0]] + self.receivers[self.ends[1]] + self.dyads)[-3:]
-        pairs = np.meshgrid(np.argsort(self.senders)[-2:], np.argsort(self.receivers)[-2:])
+        listed = np.argsort(self.senders[self.ends[0]] + self.receivers[self.ends[1]] + self.dyads)[-_BUSIEST_DYADS:]
+        pairs = np.meshgrid(np.argsort(self.senders)[-_BUSIEST_ACTORS:], np.argsort(self.receivers)[-_BUSIEST_ACTORS:])
         return np.hstack([self.ends[:, listed], np.reshape(pairs, (2, -1))])
 
 
@@ -78,8 +81,8 @@ def event_ranks(replay: Replay, batch: int, parameters: Parameters, most: int) -
 
     The candidates are those of the model's last choice: in an actor-oriented model, the sender's possible receivers.
     """
-    model = replay.model
-    choice = model.choices[-1]
+    specification = replay.specification
+    choice = specification.choices[-1]
     steps, events = replay.events_of(replay.steps_of(batch))
     chosen = spread_out(len(events), most)
     steps = steps[chosen]
@@ -87,12 +90,15 @@ def event_ranks(replay: Replay, batch: int, parameters: Parameters, most: int) -
     receivers = events["receiver"] if RECEIVER in choice.chosen else np.zeros(len(events), int)
     counts = np.zeros((len(events), 3))
     by_layer: list[LogRates] = []
-    for row, (step, sender, layer) in enumerate(zip(steps, events["sender"], model.layers_of(events), strict=True)):
+    for row, (step, sender, layer) in enumerate(
+        zip(steps, events["sender"], specification.layers_of(events), strict=True)
+    ):
         if row == 0 or step != steps[row - 1]:
             by_layer = [
-                LogRates.at(replay, step, parameters, each).among(choice, sender) for each in range(model.layers)
+                LogRates.at(replay, step, parameters, each).among(choice, sender)
+                for each in range(specification.layers)
             ]
         own = by_layer[layer].of(sender, receivers[row])
         counts[row] = sum(rates.above(np.array([own + _TIED, own - _TIED, _AT_RISK])) for rates in by_layer)
     counts[:, 1] -= counts[:, 0]
-    return events, counts if model.events.directed else counts / 2  # an undirected pair is listed both ways
+    return events, counts if replay.network.directed else counts / 2  # an undirected pair is listed both ways

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from remtide.engine.kernels.integral import Scratch
 from remtide.engine.kernels.layout import View
 from remtide.engine.kernels.sums import Sums
 from remtide.engine.program import Program
@@ -14,14 +15,12 @@ from remtide.engine.state import State
 from remtide.engine.views import make_sums, make_view
 from remtide.support.arrays import Array
 
-_SCRATCH_ROWS = 3  # that `walk.add_as_terms` needs beside one for each term
-
 
 @dataclass(frozen=True)
 class Reader:
     view: View
     sums: Sums
-    scratch: Array  # [2, row, part or term]
+    scratch: Scratch
 
 
 class Readers:
@@ -55,5 +54,11 @@ class Readers:
     def _new_reader(self) -> Reader:
         history = self._final.history
         view = make_view(self._program, history, history.cells.copy(), self._log_length, self._final.slots)
-        width = max(len(view.terms) + _SCRATCH_ROWS, len(view.coef))
-        return Reader(view, make_sums(view), np.zeros((2, width, width)))
+        terms = len(view.terms)
+        scratch = Scratch(
+            of_step=np.zeros((1 + terms, 1 + terms)),
+            half_mapped=np.zeros((1 + terms, len(view.coef))),
+            constants=np.zeros(terms),
+            gains=np.zeros(terms),
+        )
+        return Reader(view, make_sums(view), scratch)

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.effects.model import Model
+from remtide.data.network import Network
+from remtide.data.risk import RiskSet
+from remtide.effects.specification import Specification
 from remtide.engine.kernels.walk import Timeline, measure_steps
 from remtide.engine.planning import Planner
 from remtide.engine.program import Program
@@ -53,8 +55,16 @@ class Replay:
         return replace(self, program=self.program.conditional())
 
     @property
-    def model(self) -> Model:
-        return self.program.model
+    def specification(self) -> Specification:
+        return self.program.specification
+
+    @property
+    def network(self) -> Network:
+        return self.program.network
+
+    @property
+    def risk(self) -> RiskSet:
+        return self.program.risk
 
     @cached_property
     def steps(self) -> Steps:
@@ -104,7 +114,7 @@ class Replay:
 
     def listed_dyads(self) -> Array:
         """[side, dyad]: those that have a history or an attribute, in the order in which they got it."""
-        return self.final.history.graph.ends[:, 1 : self.final.slots]
+        return self.final.listed_ends[:, 1:]
 
     def first_steps_listed(self, dyads: Array) -> Array:
         """From which step on each of these positions among `listed_dyads` is listed."""

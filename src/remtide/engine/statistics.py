@@ -17,7 +17,7 @@ _CELLS_OF_KEYS = 20  # what a row takes beside its statistics
 def statistics_of(replay: Replay, steps: Array, senders: Array, receivers: Array, layers: Array) -> tuple[Array, Array]:
     """The statistics [term, row] of these candidates at these steps, and whether each was at risk."""
     dyads = np.array([senders, receivers, layers], np.uint32)
-    values = np.empty((len(replay.model.terms), len(steps)))
+    values = np.empty((len(replay.specification.terms), len(steps)))
     at_risk = np.empty(len(steps), bool)
     with replay.readers.borrow() as reader:
         read_rows(reader.view, replay.timeline, np.ascontiguousarray(steps, np.int64), dyads, values, at_risk)
@@ -27,7 +27,9 @@ def statistics_of(replay: Replay, steps: Array, senders: Array, receivers: Array
 def event_statistics(replay: Replay, steps: Array) -> tuple[Array, Array]:
     """For each event of these steps, its step and the statistics [term, event] that it saw."""
     step, events = replay.events_of(steps)
-    values, _ = statistics_of(replay, step, events["sender"], events["receiver"], replay.model.layers_of(events))
+    values, _ = statistics_of(
+        replay, step, events["sender"], events["receiver"], replay.specification.layers_of(events)
+    )
     return step, values
 
 
@@ -42,7 +44,7 @@ class Observed:
     @staticmethod
     def of(replay: Replay) -> "Observed":
         steps = replay.steps
-        terms = len(replay.model.terms)
+        terms = len(replay.specification.terms)
         strides = 1 + replay.counts // SAMPLE_EVENTS
         earlier = np.cumsum(steps.count) - steps.count
         earlier_in_batch = earlier - (np.cumsum(replay.counts) - replay.counts)[steps.batch]

@@ -3,88 +3,108 @@
 import numpy as np
 
 from remtide.engine.kernels import layout
-from remtide.engine.kernels.layout import BLOCK, DYAD, History, View
+from remtide.engine.kernels.layout import BLOCK, DYAD, RECEIVER, SENDER, SLOTS, History, View
 from remtide.engine.kernels.ledger import Ledger
-from remtide.engine.kernels.sums import ENUMERATED, Sums
+from remtide.engine.kernels.sums import BOTH, ENUMERATED, ONLY_RECEIVERS, ONLY_SENDERS, Sums
 from remtide.engine.program import Program
 from remtide.support.arrays import Array
 
+_CACHE_LINE = 64  # bytes
 
-def aligned(rows: int) -> Array:
+
+def _aligned(rows: int) -> Array:
     """Rows of BLOCK zeros on cache-line boundaries, where vector loads are fastest."""
-    raw = np.zeros(rows * BLOCK + 8)
-    skip = -raw.ctypes.data % 64 // 8
+    raw = np.zeros(rows * BLOCK + _CACHE_LINE // 8)
+    skip = -raw.ctypes.data % _CACHE_LINE // 8
     return raw[skip : skip + rows * BLOCK].reshape(rows, BLOCK)
 
 
 def make_view(program: Program, history: History, cells: Array, position: int, slots: int) -> View:
     """A view of `cells`, which stand at `position` in the log, with room for this many slots."""
-    setup, actors, parts = program.setup.copy(), len(history.partners), len(program.part_term)
+    setup = program.setup.copy()
+    actors = len(history.partners)
+    parts = len(program.part_term)
     first_dyad_part = int(setup["part_start"][0, DYAD])
     longest = max(slots, actors + 1)
-    dirty = np.empty((4, longest), np.uint32)
-    dirty[layout.EVERY] = np.arange(longest)
-    block = np.zeros((5, BLOCK), np.uint32)
+
+    block = np.zeros((layout.NO_ACTOR + 1, BLOCK), np.uint32)
     block[layout.NO_ACTOR] = actors
-    actor_parts, z = np.zeros((first_dyad_part, actors + 1)), aligned(parts)
-    actor_parts[0] = z[0] = 1.0
+    actor_parts = np.zeros((first_dyad_part, actors + 1))
+    actor_parts[layout.CONSTANT] = 1.0
+    loaded = _aligned(parts)
+    loaded[layout.CONSTANT] = 1.0
     dyad_parts = np.zeros((parts - first_dyad_part + 1, slots))
-    dyad_parts[0, 0] = setup["background"][0]
+    dyad_parts[layout.IS_ALLOWED, 0] = setup["background"][0]
+
     # Every listed dyad starts out dirty, and every term stale.
-    used = int(history.graph.used[0])
+    used = int(history.graph.used[SLOTS])
+    dirty = np.empty((3, longest), np.uint32)
+    dirty[DYAD, : used - 1] = np.arange(1, used)
     marked = np.zeros((3, longest), bool)
-    marked[DYAD, 1:used], dirty[DYAD, : used - 1] = True, np.arange(1, used)
-    setup["position"], setup["slots"], setup["dirty"] = position, used, (0, 0, used - 1)
+    marked[DYAD, 1:used] = True
+    setup["dirty"][0, DYAD] = used - 1
+    setup["position"] = position
+    setup["slots"] = used
     return View(
-        setup,
-        cells,
-        history.registers,
-        program.factors.copy(),
-        program.terms.copy(),
-        history.graph,
-        program.part_term,
-        actor_parts,
-        dyad_parts,
-        dirty,
-        marked,
-        block,
-        aligned(6),
-        z,
-        np.zeros(parts),
-        np.zeros((2, actors + 1)),
+        setup=setup,
+        cells=cells,
+        registers=history.registers,
+        factors=program.factors.copy(),
+        terms=program.terms.copy(),
+        graph=history.graph,
+        part_term=program.part_term,
+        actor_parts=actor_parts,
+        dyad_parts=dyad_parts,
+        dirty=dirty,
+        marked=marked,
+        counting=np.arange(longest, dtype=np.uint32),
+        block=block,
+        work=_aligned(layout.FULL + 1),
+        loaded=loaded,
+        coef=np.zeros(parts),
+        actor_effects=np.zeros((2, actors + 1)),
     )
 
 
 def make_sums(view: View) -> Sums:
-    parts, start = len(view.coef), view.setup["part_start"][0]
-    senders, receivers, dyads = (list(range(start[kind], start[kind + 1])) for kind in range(3))
-    # In the order of SENDER and RECEIVER (left out), BOTH, ONLY_SENDERS and ONLY_RECEIVERS.
-    choices = [(receivers, dyads), (senders, dyads), (senders + receivers, dyads), (senders, []), (receivers, [])]
-    rows = np.zeros((len(choices), parts + 2), np.int64)
-    for row, (of_actors, of_dyads) in zip(rows, choices, strict=True):
-        chosen = [0, *of_actors, *of_dyads]
-        row[: len(chosen)], row[-2], row[-1] = chosen, len(chosen), 1 + len(of_actors)
-    moments = np.zeros((ENUMERATED + 1, parts, parts))
+    parts = len(view.coef)
+    start = view.setup["part_start"][0]
+    senders, receivers, dyads = (list(range(start[kind], start[kind + 1])) for kind in (SENDER, RECEIVER, DYAD))
+    # For each kind of sum, the actors' parts and the dyads' parts that vary within it.
+    varying = {
+        SENDER: (receivers, dyads),
+        RECEIVER: (senders, dyads),
+        BOTH: (senders + receivers, dyads),
+        ONLY_SENDERS: (senders, []),
+        ONLY_RECEIVERS: (receivers, []),
+    }
+    members = np.zeros((len(varying), parts), np.int64)
+    member_counts = np.zeros((len(varying), 2), np.int64)
+    for kind, (of_actors, of_dyads) in varying.items():
+        chosen = [layout.CONSTANT, *of_actors, *of_dyads]
+        members[kind, : len(chosen)] = chosen
+        member_counts[kind] = (len(chosen), 1 + len(of_actors))
     return Sums(
-        moments,
-        np.zeros_like(view.actor_effects),
-        np.zeros(2),
-        np.zeros(3),
-        rows,
-        np.ones(1, bool),
-        NO_LEDGER,
-        np.zeros(3, np.int64),
+        moments=np.zeros((ENUMERATED + 1, parts, parts)),
+        weights=np.zeros_like(view.actor_effects),
+        shift=np.zeros(2),
+        absolute_sums=np.zeros(3),
+        members=members,
+        member_counts=member_counts,
+        second=np.ones(1, bool),
+        ledger=NO_LEDGER,
+        branches=np.zeros(3, np.int64),
     )
 
 
 def make_ledger(actors: int, slots: int, terms: int) -> Ledger:
     columns = 1 + terms
     return Ledger(
-        np.zeros((3, columns, actors)),
-        np.zeros((slots, columns)),
-        np.zeros((columns, slots)),
-        np.zeros((3, 2, columns)),
-        np.zeros((2, columns)),
+        actors=np.zeros((3, columns, actors)),
+        slots=np.zeros((slots, columns)),
+        closed=np.zeros((columns, slots)),
+        accrued=np.zeros((3, 2, columns)),
+        entry=np.zeros((2, columns)),
     )
 
 

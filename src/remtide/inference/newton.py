@@ -1,4 +1,7 @@
-"""Newton's method on evidence, and what it means when that fails."""
+"""Newton's method on evidence, and what it means when that fails.
+
+The size of a step is its decrement, step' information step, which is its squared length in standard errors.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,13 +12,35 @@ import numpy as np
 from remtide.engine.evidence import Evidence
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, listing
+from remtide.support.errors import RemtideError, either, listing
 
 ITERATIONS = 100
-_SINGULAR = 1e-12  # the least eigenvalue of the information's correlation matrix
-_LONGEST_STEP = 3.0  # in the log rate of an observed event
-_ROUGH = 1e-2
-_COSTLY_WORK = 300_000
+MOST_SHORTENINGS = 40  # of a step that does not gain, each to a third
+LONGEST_STEP = 3.0  # in the log rate of an observed event
+
+# Least eigenvalues of the information's correlation matrix.
+_COLLINEAR = 1e-12
+_UNSOLVABLE = 1e-14
+_ONLY_ROUNDING = 1e-13  # a diagonal entry, as a share of what it was before cancellation
+
+# Decrements.
+_ROUGH = 1e-2  # at which a draft has served
+_GUIDED = 1e-5  # at which a corrected draft has
+_CLOSE = 1e-6
+_AT_ROUNDING = 1e-9  # below this, one that no longer shrinks is rounding error
+_EXACT = 1e-17
+_COSTLY_AN_EVENT = 1e-11
+
+_COSTLY_WORK = 300_000  # dyads visited in one evaluation
+_FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
+_FIRST_DAMPING = 1 / 16
+_MOST_DAMPING = 1e9
+_LOGLIK_ROUNDING = 1e-9  # relative
+
+# A term is named if its entry in a direction is at least this share of the largest.
+_IN_COLLINEARITY = 0.01
+_IN_DIVERGENCE = 1e-3
+_STILL_MOVING = 0.3
 
 
 class NoEstimate(RemtideError):
@@ -27,8 +52,9 @@ class Problem:
     evaluate: Callable[[Array], Evidence]
     names: list[str]
     events: int
-    sample: Array  # statistics of some observed events, which tell how long a step is
-    sums: Array  # of all observed events' statistics
+    sample: Array  # [event, parameter]: statistics of some observed events, which tell how long a step is
+    sums: Array  # [parameter]: of all observed events' statistics
+    has_baseline: bool  # it is then the first parameter
     centred: bool  # only differences between candidates matter
     prior: Evidence | None = None
     draft: Callable[[Array], Evidence] | None = None  # a cheap stand-in for `evaluate`
@@ -38,17 +64,19 @@ class Problem:
     def of(
         likelihood: Likelihood, batch: int | None = None, prior: Evidence | None = None, drafts: bool = True
     ) -> "Problem":
+        specification = likelihood.specification
         has_draft = drafts and likelihood.has_draft(batch)
         return Problem(
-            lambda coef: likelihood.evaluate(coef, batch),
-            likelihood.model.names,
-            likelihood.count(batch),
-            likelihood.sample(batch),
-            likelihood.statistic_sums(batch)[: likelihood.size],
-            not likelihood.model.has_baseline,
-            prior,
-            (lambda coef: likelihood.evaluate(coef, batch, draft=True)) if has_draft else None,
-            likelihood.work(batch) > _COSTLY_WORK,
+            evaluate=lambda coef: likelihood.evaluate(coef, batch),
+            names=specification.names,
+            events=likelihood.count(batch),
+            sample=likelihood.sample(batch),
+            sums=likelihood.statistic_sums(batch)[: likelihood.size],
+            has_baseline=specification.has_baseline,
+            centred=not specification.has_baseline,
+            prior=prior,
+            draft=(lambda coef: likelihood.evaluate(coef, batch, draft=True)) if has_draft else None,
+            costly=likelihood.work(batch) > _COSTLY_WORK,
         )
 
     def using(self, evaluate: Callable[[Array], Evidence]) -> "Problem":
@@ -63,21 +91,21 @@ class Problem:
 
 
 def weak_prior(likelihood: Likelihood, batch: int | None, events: float) -> Evidence:
-    """A pull towards no effects that is worth so many events, whatever the terms' units."""
+    """A normal prior about no effects that is worth so many events, whatever the terms' units."""
     start = likelihood.first_guess(batch)
-    null = likelihood.evaluate(start, batch, draft=likelihood.has_draft(batch))
-    diagonal = np.diag(null.information) / max(likelihood.count(batch), 1)
-    return Evidence.gaussian(start, np.diag(events * np.where(diagonal > 1e-200, diagonal, 1.0)))
+    without_effects = likelihood.evaluate(start, batch, draft=likelihood.has_draft(batch))
+    of_one_event = np.diag(without_effects.information) / max(likelihood.count(batch), 1)
+    return Evidence.gaussian(start, np.diag(events * np.where(of_one_event > 1e-200, of_one_event, 1.0)))
 
 
 def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> Evidence:
     """The likelihood's evidence at its maximum, or with a prior at the posterior's mode.
 
-    It stops once the next step, in standard errors squared, is under `tolerance`, and takes that step
-    on the quadratic. The default leaves the information right to rounding, or to five digits where that is costly.
+    It stops once the next step's decrement is under `tolerance`, and takes that step on the quadratic. The default
+    leaves the information right to rounding, or to five digits where that is costly.
     """
     if tolerance is None:
-        tolerance = min(1e-11 * problem.events, 1e-6) if problem.costly else 1e-17
+        tolerance = min(_COSTLY_AN_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
     if problem.draft:
         with suppress(NoEstimate):
             start = maximise(problem.roughly(), start, _ROUGH).coef
@@ -88,8 +116,10 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
         )
     if problem.prior is None:
         require_identified(problem.names, evidence.information, problem.sums**2 / max(problem.events, 1))
-    before, last = problem.posterior(evidence).information, np.inf
-    scale = np.sqrt(np.diag(before))
+
+    last_information = problem.posterior(evidence).information
+    last_decrement = np.inf
+    scale = np.sqrt(np.diag(last_information))
     for _ in range(ITERATIONS):
         here = problem.posterior(evidence)
         step = _solve(here.information, here.gradient)
@@ -97,12 +127,15 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
             raise _diverged(problem, (evidence.coef - start) * scale)
         decrement = float(step @ here.gradient)
         # Near a maximum the curvature settles. On the way to infinity it goes on fading, however little is gained.
-        fading = problem.prior is None and step @ before @ step > 1.5 * decrement > 0
-        if fading and last < 1e-6:
+        is_fading = problem.prior is None and step @ last_information @ step > _FADING * decrement > 0
+        if is_fading and last_decrement < _CLOSE:
             raise _diverged(problem, step * scale)
-        if (decrement < tolerance and not (fading and tolerance < 1e-6)) or (last < 1e-9 and decrement > last / 10):
+        has_converged = decrement < tolerance and not (is_fading and tolerance < _CLOSE)
+        has_stalled = last_decrement < _AT_ROUNDING and decrement > last_decrement / 10
+        if has_converged or has_stalled:
             return evidence.at(evidence.coef + step)
-        before, last = here.information, decrement
+        last_information = here.information
+        last_decrement = decrement
         evidence = _improve(problem, evidence, _bounded(problem, evidence, step), decrement)
     raise _unconverged(problem, step * scale if step is not None else scale)
 
@@ -114,7 +147,7 @@ def _solve(information: Array, gradient: Array) -> Array | None:
         return None
     scale = np.sqrt(diagonal)
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
-    return vectors @ ((gradient / scale) @ vectors / values) / scale if values[0] > 1e-2 * _SINGULAR else None
+    return vectors @ ((gradient / scale) @ vectors / values) / scale if values[0] > _UNSOLVABLE else None
 
 
 def invert(information: Array) -> Array:
@@ -122,7 +155,7 @@ def invert(information: Array) -> Array:
     scale = np.sqrt(np.diagonal(information, axis1=-2, axis2=-1))
     outer = scale[..., :, None] * scale[..., None, :]
     inverse = np.linalg.inv(information / outer) / outer
-    return (inverse + np.swapaxes(inverse, -1, -2)) / 2
+    return (inverse + inverse.mT) / 2
 
 
 def _bounded(problem: Problem, evidence: Evidence, step: Array) -> Array:
@@ -131,29 +164,35 @@ def _bounded(problem: Problem, evidence: Evidence, step: Array) -> Array:
     Far from the maximum the model expects none of the dyads that had the events, so its curvature is much
     too small. The events' own statistics supply what is missing.
     """
-    rows, here = problem.sample, problem.posterior(evidence)
+    rows = problem.sample
+    if not len(rows):
+        return step
     if problem.centred and problem.events:
         rows = rows - (problem.sums - evidence.gradient) / problem.events
-    damping = 1 / 16
-    while len(rows) and np.abs(rows @ step).max() > _LONGEST_STEP and damping < 1e9:
+    here = problem.posterior(evidence)
+    damping = _FIRST_DAMPING
+    while np.abs(rows @ step).max() > LONGEST_STEP and damping < _MOST_DAMPING:
         damped = _solve(here.information + rows.T @ rows * (damping * problem.events / len(rows)), here.gradient)
-        step, damping = step / 2 if damped is None else damped, damping * 3
+        step = step / 2 if damped is None else damped
+        damping *= 3
     return step
 
 
 def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float) -> Evidence:
+    """The evidence after this step, or after as much of it as gains."""
     here = problem.posterior(evidence)
     if problem.draft and decrement > _ROUGH:
         # The draft, corrected to agree with the exact evidence here, looks further than a quadratic does.
         correction = evidence + -problem.draft(evidence.coef)
         guide = replace(problem.roughly(), prior=problem.posterior(correction))
         with suppress(NoEstimate):
-            guided = maximise(guide, evidence.coef + step, 1e-5).coef - evidence.coef
+            guided = maximise(guide, evidence.coef + step, _GUIDED).coef - evidence.coef
             step = guided if guided @ here.gradient > 0 else step
-    for _ in range(40):
+    # Near the maximum, rounding in the sum exceeds the gain.
+    acceptable = here.loglik - _LOGLIK_ROUNDING * (abs(here.loglik) + 1)
+    for _ in range(MOST_SHORTENINGS):
         trial = problem.evaluate(evidence.coef + step)
-        # The allowance is for rounding in the sum, which near the maximum exceeds the gain.
-        if trial.finite and problem.posterior(trial).loglik >= here.loglik - 1e-9 * (abs(here.loglik) + 1):
+        if trial.finite and problem.posterior(trial).loglik >= acceptable:
             return trial
         step = step / 3
     raise _unconverged(problem, step * np.sqrt(np.diag(here.information)))
@@ -162,33 +201,36 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
 def require_identified(names: list[str], information: Array, uncentred: Array) -> None:
     """`uncentred` is about the size that the diagonal had before cancellation, to tell 0 from rounding."""
     diagonal = np.diag(information)
-    if (flat := diagonal <= 0.1 * _SINGULAR * uncentred).any():
-        constant = listing(_involved(names, flat * 1.0, 1))
+    is_flat = diagonal <= _ONLY_ROUNDING * uncentred
+    if is_flat.any():
+        constant = listing(names[at] for at in np.flatnonzero(is_flat))
         raise NoEstimate(f"{constant} never differs between the candidates, so it has no estimate. Leave it out.")
     scale = np.sqrt(diagonal)
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
-    if values[0] < _SINGULAR:
-        involved = listing(_involved(names, vectors[:, 0], 0.01))
+    if values[0] < _COLLINEAR:
+        involved = listing(names[at] for at in _involved(vectors[:, 0], _IN_COLLINEARITY))
         raise NoEstimate(f"the terms {involved} are collinear: one follows from the others. Leave one out.")
 
 
-def _involved(names: list[str], direction: Array, share: float) -> list[str]:
-    large = np.abs(direction) >= share * np.abs(direction).max()
-    return [name for name, chosen in zip(names, large, strict=True) if chosen]
+def _involved(direction: Array, share: float) -> list[int]:
+    return np.flatnonzero(np.abs(direction) >= share * np.abs(direction).max()).tolist()
 
 
 def _diverged(problem: Problem, direction: Array) -> NoEstimate:
-    names = _involved(problem.names, direction, 1e-3)
-    names = [name for name in names if name != "baseline"] or names
+    involved = _involved(direction, _IN_DIVERGENCE)
+    # The baseline only follows an effect that runs off.
+    if problem.has_baseline and len(involved) > 1 and involved[0] == 0:
+        del involved[0]
     return NoEstimate(
-        f"the maximum likelihood estimate of {listing(names)} does not exist: the events only ever have its "
-        "lowest or its highest value, so the estimate runs off to infinity. Leave it out, or give it a prior "
-        "with fit_bayes."
+        f"the maximum likelihood estimate of {listing(problem.names[at] for at in involved)} does not exist: the "
+        "events only ever have its lowest or its highest value, so the estimate runs off to infinity. Leave it out, or "
+        f"give it a prior with {either('fit_bayes', '--prior')}."
     )
 
 
 def _unconverged(problem: Problem, direction: Array) -> NoEstimate:
+    moving = listing(problem.names[at] for at in _involved(direction, _STILL_MOVING))
     return NoEstimate(
-        f"the fit did not converge; {listing(_involved(problem.names, direction, 0.3))} was still moving. "
+        f"the fit did not converge; {moving} was still moving. "
         'Raw counts can be too skewed: try scaling="log" or "std", or leave the term out.'
     )

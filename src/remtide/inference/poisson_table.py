@@ -1,15 +1,16 @@
 """The model as a table for regression software."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
 from remtide.effects.model import Model
+from remtide.effects.resolving import resolved_again
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.candidates import Candidates
 from remtide.likelihoods.exact import Likelihood
@@ -25,12 +26,18 @@ from remtide.likelihoods.rows import (
     require_samples,
 )
 from remtide.support import limits
+from remtide.support.aliases import FilePath
 from remtide.support.arrays import generator
-from remtide.support.errors import RemtideError, check_choice, check_count
+from remtide.support.errors import RemtideError, check_choice, check_count, option
 from remtide.support.progress import track
 from remtide.support.writing import as_path, atomic, csv_text
 
+Compact: TypeAlias = Literal["dyad", "unique"]
+
 MOST_ROWS = 20_000_000_000
+_BYTES_OF_KEYS = 64  # what a row takes beside its statistics
+_SIZE_ON_DISK = {".csv": 2.0, ".parquet": 0.25}  # roughly, as a multiple of that in memory
+_UNMERGED_ROWS = 100_000  # that may pile up before identical ones are merged again
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Export:
     likelihood: Likelihood
     pieces: Iterator[Rows]
     rows: int  # read; a compact table keeps fewer
-    compact: str | None = None
+    compact: Compact | None = None
     sampled: bool = False
 
     @property
@@ -50,19 +57,21 @@ class Export:
     @property
     def ways_to_shrink(self) -> str:
         """Those that this model allows, and that are not in use already."""
-        model = self.likelihood.model
+        specification = self.likelihood.specification
         ways = ["Shorten the period"]
         if self.sampled:
             ways.append("ask for fewer controls")
-        elif can_be_sampled(model):
-            ways.append("sample with controls=" + " in place of compact=" * bool(self.compact))
-        if is_mergeable(model) and not (self.compact or self.sampled):
-            ways.append('merge rows with compact="dyad"')
+        elif can_be_sampled(specification) and self.compact:
+            ways.append(f"sample with {option('controls')} in place of {option('compact')}")
+        elif can_be_sampled(specification):
+            ways.append(f"sample with {option('controls')}")
+        if is_mergeable(specification) and not (self.compact or self.sampled):
+            ways.append(f"merge rows with {option('compact', 'dyad')}")
         return ", or ".join(ways) + "."
 
     @property
     def row_bytes(self) -> int:
-        return 8 * len(self.likelihood.model.terms) + 64
+        return 8 * len(self.likelihood.specification.terms) + _BYTES_OF_KEYS
 
     def frames(self) -> Iterator[pl.DataFrame]:
         pieces = track(self.pieces, "Building the table", self.rows // piece_rows(self.likelihood) + 1)
@@ -78,13 +87,13 @@ class Export:
             )
         return pl.concat(self.frames(), rechunk=False)
 
-    def write(self, path: str | os.PathLike[str], overwrite: bool) -> int:
+    def write(self, path: FilePath, overwrite: bool) -> int:
         """Stream it to Parquet or CSV, and return the rows written."""
         suffix = as_path(path).suffix.lower()
-        if suffix not in (".parquet", ".csv"):
+        if suffix not in _SIZE_ON_DISK:
             raise RemtideError(f"The table can be written as .parquet or .csv, not as {str(path)!r}.")
         with atomic(path, overwrite) as scratch:
-            size = self.rows * self.row_bytes * (2 if suffix == ".csv" else 0.25)
+            size = self.rows * self.row_bytes * _SIZE_ON_DISK[suffix]
             free = shutil.disk_usage(scratch.parent).free
             if size > free and not self.unique:
                 sizes = f"{limits.size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
@@ -92,29 +101,31 @@ class Export:
             return (_write_csv if suffix == ".csv" else _write_parquet)(self.frames(), scratch)
 
 
-def plan_export(model: Model, compact: str | bool | None, controls: int | None, seed: int | None) -> Export:
-    compact = {True: "dyad", False: None}[compact] if isinstance(compact, bool) else compact
+def plan_export(model: Model, compact: Compact | bool | None, controls: int | None, seed: int | None) -> Export:
+    if isinstance(compact, bool):
+        compact = "dyad" if compact else None
     if compact is not None:
-        check_choice("compact", compact, ("dyad", "unique"))
+        check_choice("compact", compact, get_args(Compact))
     likelihood = whole_likelihood(model, sampled=True)
-    mergeable = is_mergeable(model)
+    mergeable = is_mergeable(model.specification)
     if controls is not None:
-        require_samples(model)
+        require_samples(model.specification)
         if compact:
             raise RemtideError("A case-control table cannot be compact.")
-        width = min(check_count("controls", controls) + 1, len(Candidates(model)))
+        width = min(check_count("controls", controls) + 1, len(Candidates.of(likelihood)))
         export = Export(
             likelihood, case_control_rows(likelihood, controls, generator(seed)), likelihood.count(None) * width
         )
     elif compact == "dyad" and not mergeable:
         raise RemtideError(
-            'Each time point is a choice of its own here, so stretches cannot merge. Use compact="unique".'
+            f"Each time point is a choice of its own here, so stretches cannot merge. "
+            f"Use {option('compact', 'unique')}."
         )
     elif compact and mergeable:
         limits.require_memory(
-            len(Candidates(model)) * 24.0 * (len(model.terms) + 12),
+            len(Candidates.of(likelihood)) * 24.0 * (len(model.specification.terms) + 12),
             "Merging every dyad's stretches",
-            "Sample with controls= in place of compact=.",
+            f"Sample with {option('controls')} in place of {option('compact')}.",
         )
         export = Export(likelihood, merged_rows(likelihood), count_changed_rows(likelihood))
     else:
@@ -128,30 +139,30 @@ def plan_export(model: Model, compact: str | bool | None, controls: int | None, 
 
 
 def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
-    events = likelihood.model.events
-    sender, receiver = events.pair_names(rows.sender, np.maximum(rows.receiver, 0))
+    network = likelihood.network
+    sender, receiver = network.pair_names(rows.sender, np.maximum(rows.receiver, 0))
     columns = [
-        events.clock.stamps(likelihood.replay.steps.time[rows.step]),
+        network.clock.stamps(likelihood.replay.steps.time[rows.step]),
         sender,
         receiver.set(pl.Series(rows.receiver < 0), None),
     ]
-    if likelihood.model.layers > 1:
-        columns.append(pl.Series("type", events.types).gather(rows.layer).set(pl.Series(rows.receiver < 0), None))
+    if likelihood.specification.layers > 1:
+        columns.append(pl.Series("type", network.types).gather(rows.layer).set(pl.Series(rows.receiver < 0), None))
     return columns
 
 
 def _frame(likelihood: Likelihood, rows: Rows) -> pl.DataFrame:
-    model, names = likelihood.model, likelihood.model.names
-    columns = [
-        pl.Series("count", rows.count, pl.Int64),
-        pl.Series("log_exposure", np.log(rows.exposure) + rows.values[len(names) :].sum(axis=0)),
-    ]
-    if not model.chooses_dyads or (rows.stratum >= 0).any():
+    specification = likelihood.specification
+    offset = rows.values[specification.size :].sum(axis=0)
+    columns = [pl.Series("count", rows.count, pl.Int64), pl.Series("log_exposure", np.log(rows.exposure) + offset)]
+    has_strata = (rows.stratum >= 0).any()
+    if has_strata or not specification.chooses_dyads:
         columns.append(pl.Series("stratum", rows.stratum).replace(-1, None))
-    terms = [pl.Series(name, values) for name, values in zip(names, rows.values, strict=False)]
-    # Within a stratum the baseline cancels, and conditional-logit software refuses it.
-    sampled = int(model.has_baseline and model.chooses_dyads and (rows.stratum >= 0).any())
-    return pl.DataFrame([*_keys(likelihood, rows), *columns, *terms[sampled:]])
+    terms = [pl.Series(name, values) for name, values in zip(specification.names, rows.values, strict=False)]
+    if has_strata and specification.has_baseline and specification.chooses_dyads:
+        # Within a stratum the baseline cancels, and conditional-logit software refuses it.
+        del terms[0]
+    return pl.DataFrame([*_keys(likelihood, rows), *columns, *terms])
 
 
 def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
@@ -161,7 +172,7 @@ def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
         limits.require_memory(
             3.0 * sum(part.estimated_size() for part in parts),
             "Merging identical rows",
-            "Few are identical, so stream the table to a file with export, and without compact=.",
+            f"Few are identical, so stream the table to a file with export, and without {option('compact')}.",
         )
         frame = pl.concat(parts)
         keys = [name for name in frame.columns if name not in ("count", "log_exposure")]
@@ -171,7 +182,7 @@ def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
     parts: list[pl.DataFrame] = []
     for frame in frames:
         parts.append(merge([frame.drop("time", "sender", "receiver", "type", strict=False)]))
-        if sum(part.height for part in parts) > 2 * parts[0].height + 100_000:
+        if sum(part.height for part in parts) > 2 * parts[0].height + _UNMERGED_ROWS:
             parts = [merge(parts)]
     return merge(parts)
 
@@ -202,17 +213,19 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> int:
 
 def statistics_table(model: Model) -> pl.DataFrame:
     """What an event would have seen, for every dyad at risk at every time point."""
-    if not model.chooses_dyads:
-        return plan_export(replace(model, timing="ordinal"), None, None, None).collect().drop("count", "log_exposure")
+    if not model.specification.chooses_dyads:
+        ordinal = resolved_again(replace(model.specification, timing="ordinal"), model.events.network)
+        table = plan_export(replace(model, specification=ordinal), None, None, None).collect()
+        return table.drop("count", "log_exposure")
     likelihood = whole_likelihood(model, sampled=True)
     steps = likelihood.replay.steps_with_events()
-    size = len(steps) * len(Candidates(model))
+    size = len(steps) * len(Candidates.of(likelihood))
     limits.require_memory(
-        size * (10.0 * len(model.terms) + 60),
+        size * (10.0 * len(model.specification.terms) + 60),
         f"A table of {size:,} rows",
-        "Ask for less with start=, end= or risk_set=.",
+        f"Ask for less with {option('start')}, {option('end')} or {option('risk_set')}.",
     )
-    shown = [(at, term.name) for at, term in enumerate(model.terms) if term.factors]
+    shown = [(at, term.name) for at, term in enumerate(model.specification.terms) if term.factors]
     frames = (
         pl.DataFrame([*_keys(likelihood, rows), *(pl.Series(name, rows.values[at]) for at, name in shown)])
         for rows in dyad_rows(likelihood, steps)

@@ -3,19 +3,37 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.inference.kernels import shrinkage
 from remtide.likelihoods.exact import Likelihood
+from remtide.support.aliases import Names
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_choice, listing
 
-FAMILIES = ("normal", "student_t", "ridge", "lasso", "horseshoe")
+PriorName: TypeAlias = Literal["normal", "student_t", "ridge", "lasso", "horseshoe"]
+FAMILIES: tuple[str, ...] = get_args(PriorName)
+_OTHER_NAMES = {
+    "t": "student_t",
+    "student": "student_t",
+    "regularised_horseshoe": "horseshoe",
+    "regularized_horseshoe": "horseshoe",
+}
+
+# The distribution of the scale that all shrunk terms share, and of each one's own, for the priors that have such.
+_SHARED_SCALE = {"ridge": shrinkage.HALF_NORMAL, "lasso": shrinkage.HALF_NORMAL, "horseshoe": shrinkage.HALF_CAUCHY}
+_OWN_SCALE = {"student_t": shrinkage.STUDENT, "lasso": shrinkage.LAPLACE, "horseshoe": shrinkage.HALF_CAUCHY}
+
+FIXED_SCALE = 2.5
 EXEMPT_SCALE = 10.0
-_FLAT_SCALE = 1e8
+_FLAT_SCALE = 1e8  # of the baseline
+_LARGEST_SETTING = 1e6
+_USUALLY_MATTERING = 1 / 4  # of the terms
+_MOST_MATTERING = 0.9
+_ONLY_ROUNDING = 1e-13  # a variance, as a share of the squared mean
 
 
 @dataclass(frozen=True)
@@ -30,9 +48,13 @@ class Prior:
         df: Student's degrees of freedom.
         expected: For the horseshoe, how many terms are thought to matter (default a quarter).
         slab: The horseshoe's largest standard deviation; infinity gives the original horseshoe.
+
+    Example:
+        >>> rt.Prior("horseshoe", expected=2).family
+        'horseshoe'
     """
 
-    family: str = "horseshoe"
+    family: PriorName = "horseshoe"
     scale: float | None = None
     df: float = 3.0
     expected: float | None = None
@@ -42,36 +64,32 @@ class Prior:
         check_choice("prior", self.family, FAMILIES)
         for name in ("scale", "df", "expected", "slab"):
             value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, numbers.Real) and 0 < float(value) <= (math.inf if name == "slab" else 1e6)
-            ):
+            most = math.inf if name == "slab" else _LARGEST_SETTING
+            if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) <= most):
                 raise RemtideError(f"The prior's {name} must be a positive number, not {value!r}.")
 
-    def scale_for(self, terms: int, events: int) -> float:
-        if self.scale is not None or self.family != "horseshoe":
-            return self.scale or (2.5 if self.family in ("normal", "student_t") else 1.0)
-        expected = min(self.expected or terms / 4, 0.9 * terms)
-        return expected / (terms - expected) / events**0.5 if terms else 1.0
+
+@dataclass(frozen=True)
+class PriorLayout:
+    """The prior as `kernels.shrinkage` takes it."""
+
+    coefficients: Array  # of COEFFICIENT: the coefficients, followed by any random effects
+    distributions: Array  # [log scale]; those of the random effects come last
+    df: float
 
 
-def as_prior(prior: Any) -> Prior:
+def as_prior(prior: Prior | str) -> Prior:
     if isinstance(prior, Prior):
         return prior
     name = str(prior).lower().replace("-", "_")
-    return Prior(
-        {
-            "t": "student_t",
-            "student": "student_t",
-            "regularised_horseshoe": "horseshoe",
-            "regularized_horseshoe": "horseshoe",
-        }.get(name, name)
-    )
+    return Prior(cast(PriorName, _OTHER_NAMES.get(name, name)))
 
 
-def shrunk_terms(model: Model, exempt: Any) -> Array:
-    """Which coefficients a prior or penalty shrinks. The baseline is never among them."""
-    shrunk = np.arange(len(model.names)) >= model.has_baseline
-    shrunk[[model.position(name, "exempt") for name in ([exempt] if isinstance(exempt, str) else exempt or ())]] = False
+def shrunk_terms(specification: Specification, exempt: Names | None) -> Array:
+    """[coefficient]: whether a prior or penalty shrinks it. The baseline never is."""
+    shrunk = np.array([not specification.is_baseline(at) for at in range(specification.size)])
+    for name in [exempt] if isinstance(exempt, str) else exempt or ():
+        shrunk[specification.position(name, "exempt")] = False
     return shrunk
 
 
@@ -81,16 +99,20 @@ def term_scales(likelihood: Likelihood, batch: int | None = None) -> Array:
     A rare statistic varies little over all dyads however much it matters, and one that no event has
     does not vary over the events.
     """
-    model, events = likelihood.model, likelihood.count(batch)
-    null = likelihood.evaluate(likelihood.first_guess(batch), batch).information
-    variance = np.diag(null) / events
-    rounding = 1e-13 * (likelihood.statistic_sums(batch)[: likelihood.size] / events) ** 2
-    if model.has_baseline:
-        rated = likelihood.model.stages[: likelihood.size] == model.terms[0].stage
-        variance = np.where(rated, np.diag(null) / null[0, 0] - (null[0] / null[0, 0]) ** 2, variance)
+    specification = likelihood.specification
+    events = likelihood.count(batch)
+    information = likelihood.evaluate(likelihood.first_guess(batch), batch).information
+    variance = np.diag(information) / events
+    if specification.has_baseline:
+        # Where the rate is modelled, the information holds second moments that are not centred.
+        moments = information / information[0, 0]
+        beside_baseline = specification.stages[: likelihood.size] == specification.stages[0]
+        variance = np.where(beside_baseline, np.diag(moments) - moments[0] ** 2, variance)
         variance[0] = 1.0
-    if (flat := variance <= rounding).any():
-        names = listing(name for name, constant in zip(model.names, flat, strict=True) if constant)
+    means = likelihood.statistic_sums(batch)[: likelihood.size] / events
+    is_flat = variance <= _ONLY_ROUNDING * means**2
+    if is_flat.any():
+        names = listing(specification.names[at] for at in np.flatnonzero(is_flat))
         raise RemtideError(
             f"{names} never differs between the candidates, so the data say nothing of it. Leave it out."
         )
@@ -99,31 +121,47 @@ def term_scales(likelihood: Likelihood, batch: int | None = None) -> Array:
 
 def prior_layout(
     prior: Prior, shrunk: Array, flat_first: bool, groups: Array, events: int, mode: Array, information: Array
-) -> tuple[Array, Array]:
-    """The kernel's table for coefficients followed by random effects in `groups`, and the family of each scale."""
+) -> PriorLayout:
+    """For the coefficients, followed by random effects in `groups`. The likelihood has this mode and information."""
     size = len(shrunk) + len(groups)
-    layout = np.zeros(size, shrinkage.COEFFICIENT)
-    layout["scale"], layout["slab"], layout["local"], layout["group"] = EXEMPT_SCALE, np.inf, -1, -1
-    layout["scale"][: int(flat_first)] = _FLAT_SCALE
-    layout["estimate"], layout["variance"] = mode, np.diag(np.linalg.inv(information))
-    families: list[int] = []
+    table = np.zeros(size, shrinkage.COEFFICIENT)
+    table["scale"] = EXEMPT_SCALE
+    table["slab"] = np.inf
+    table["local"] = -1
+    table["group"] = -1
+    table["estimate"] = mode
+    table["variance"] = np.diag(np.linalg.inv(information))
+    if flat_first:
+        table["scale"][0] = _FLAT_SCALE
+    distributions: list[int] = []
 
-    def learn_scale(members: Array, family: int) -> None:
-        layout["group"][members] = size + len(families)
-        families.append(family)
+    def share_a_scale(members: Array, distribution: int) -> None:
+        table["group"][members] = size + len(distributions)
+        distributions.append(distribution)
 
     members = np.flatnonzero(shrunk)
-    layout["scale"][members] = prior.scale_for(len(members), events)
-    if prior.family in ("ridge", "lasso", "horseshoe") and len(members):
-        learn_scale(members, shrinkage.HALF_CAUCHY if prior.family == "horseshoe" else shrinkage.HALF_NORMAL)
-    if local := {"student_t": shrinkage.STUDENT, "lasso": shrinkage.LAPLACE, "horseshoe": shrinkage.HALF_CAUCHY}.get(
-        prior.family
-    ):
-        layout["local"][members] = size + len(families) + np.arange(len(members))
-        families += [local] * len(members)
-    layout["slab"][members] = prior.slab if prior.family == "horseshoe" else np.inf
+    table["scale"][members] = _scale(prior, len(members), events)
+    if prior.family in _SHARED_SCALE and len(members):
+        share_a_scale(members, _SHARED_SCALE[prior.family])
+    if prior.family in _OWN_SCALE:
+        table["local"][members] = size + len(distributions) + np.arange(len(members))
+        distributions += [_OWN_SCALE[prior.family]] * len(members)
+    if prior.family == "horseshoe":
+        table["slab"][members] = prior.slab
     for group in np.unique(groups):
         members = len(shrunk) + np.flatnonzero(groups == group)
-        layout["scale"][members] = 1.0
-        learn_scale(members, shrinkage.HALF_NORMAL)
-    return layout, np.array(families, np.int64)
+        table["scale"][members] = 1.0
+        share_a_scale(members, shrinkage.HALF_NORMAL)
+    return PriorLayout(table, np.array(distributions, np.int64), float(prior.df))
+
+
+def _scale(prior: Prior, terms: int, events: int) -> float:
+    if prior.scale is not None:
+        return prior.scale
+    if prior.family not in _SHARED_SCALE:
+        return FIXED_SCALE
+    if prior.family != "horseshoe" or not terms:
+        return 1.0
+    # Piironen and Vehtari's choice, from how many terms are thought to matter.
+    expected = min(prior.expected or _USUALLY_MATTERING * terms, _MOST_MATTERING * terms)
+    return expected / (terms - expected) / events**0.5

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.engine.accounts import Stages
 from remtide.engine.evidence import Evidence
 from remtide.engine.margins import expected_by_actor
@@ -34,9 +35,9 @@ class WithActors:
     """The likelihood of the coefficients, followed by a block of the actors' own effects for each kind."""
 
     def __init__(self, likelihood: Likelihood, random: Random) -> None:
-        roster = likelihood.model.events.roster
+        roster = likelihood.network.roster
         self.likelihood = likelihood
-        self.groups = _kinds_of_effect(likelihood.model, random)
+        self.groups = _kinds_of_effect(likelihood.specification, likelihood.network, random)
         if len(roster) > MOST_ACTORS:
             raise RemtideError(
                 f"Random effects are for at most {MOST_ACTORS:,} actors; there are {len(roster):,}. Use top_actors."
@@ -61,7 +62,7 @@ class WithActors:
             Block(group, labels, Evidence.gaussian(np.zeros(len(labels)), np.eye(len(labels)) / variance))
             for group, labels, variance in zip(self.groups, self._labels, variances, strict=True)
         ]
-        return Blocks((Block(COEFFICIENTS, self.likelihood.model.names, fixed_prior), *effects))
+        return Blocks((Block(COEFFICIENTS, self.likelihood.specification.names, fixed_prior), *effects))
 
     def parameters(self, vector: Array) -> Parameters:
         """The whole vector as the engine takes it."""
@@ -91,19 +92,19 @@ class WithActors:
 
     def _expected_by_actor(self, parameters: Parameters, draft: bool) -> tuple[Array, Array]:
         """With all senders and then all receivers as rows: their expected (1, statistics), and their information."""
-        model = self.likelihood.model
-        actors = len(model.events.roster)
+        specification = self.likelihood.specification
+        actors = len(self.likelihood.network.roster)
         columns = 1 + self.likelihood.size
         sums = np.zeros((2 * actors, columns))
         by_pair = np.zeros((2 * actors, 2 * actors))
         competition = np.zeros_like(by_pair)
         for expected in expected_by_actor(self.likelihood.replay, parameters, draft):
             sums += expected.sums.reshape(2 * actors, -1)[:, :columns]
-            if model.chooses_dyads:
+            if specification.chooses_dyads:
                 by_pair[:actors, actors:] += expected.by_dyad()
             # A choice among candidates centres everything on its own mean.
-            for stage in np.flatnonzero(Stages.of(model).conditional):
-                competes = np.isin((SENDER, RECEIVER), model.choices[stage].chosen)
+            for stage in np.flatnonzero(Stages.of(specification).conditional):
+                competes = np.isin((SENDER, RECEIVER), specification.choices[stage].chosen)
                 counts = (expected.counts * competes[:, None]).reshape(-1, 2 * actors)
                 shares = counts.T / np.where(expected.weights[:, stage] > 0, expected.weights[:, stage], 1)
                 competition += shares @ counts
@@ -136,12 +137,13 @@ class Mixed:
     loglik: float  # with the actors' effects integrated out
 
 
-def _kinds_of_effect(model: Model, random: Random) -> list[str]:
-    chosen = {side for choice in model.choices for side in choice.chosen}
-    possible = (
-        [kind for kind in ("sender", "receiver") if _SIDES[kind][0] in chosen] if model.events.directed else ["actor"]
-    )
-    wanted = possible if random is True else [random] if isinstance(random, str) else random
+def _kinds_of_effect(specification: Specification, network: Network, random: Random) -> list[str]:
+    possible = ["actor"]
+    if network.directed:
+        possible = [kind for kind in ("sender", "receiver") if _SIDES[kind][0] in specification.chosen_sides]
+    if random is True:
+        return possible
+    wanted = [random] if isinstance(random, str) else random
     if not isinstance(wanted, list | tuple):
         raise RemtideError(f"random must be True, or name some of {possible}, not {random!r}.")
     for kind in wanted:

@@ -39,7 +39,8 @@ def rescaled_times(
     expected = np.zeros(len(steps))
     expected[walked - likelihood.replay.bounds[batch]] = trace[:, 0, 0]
     step, events = likelihood.replay.events_of(steps)
-    at, clock = step - likelihood.replay.bounds[batch], likelihood.model.events.clock
+    at = step - likelihood.replay.bounds[batch]
+    clock = likelihood.network.clock
     reached = np.cumsum(expected)[at]
     if clock.resolution and len(events):
         # The tick is the end of the last step of its time point.
@@ -54,6 +55,7 @@ def exponential_test(waits: Array) -> tuple[float, float]:
     """Kolmogorov and Smirnov's distance from the unit exponential, and its p-value."""
     from scipy.special import kolmogorov
 
-    count, shares = len(waits), -np.expm1(-np.sort(waits))
+    count = len(waits)
+    shares = -np.expm1(-np.sort(waits))
     distance = float(np.maximum(np.arange(1, count + 1) / count - shares, shares - np.arange(count) / count).max())
     return distance, float(kolmogorov(distance * (count**0.5 + 0.12 + 0.11 / count**0.5)))

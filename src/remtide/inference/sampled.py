@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.effects.model import Model
 from remtide.engine.accounts import Accounts
 from remtide.engine.evidence import Evidence
 from remtide.engine.statistics import statistics_of
@@ -20,7 +21,9 @@ from remtide.support.errors import check_count
 from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
-_FITTED_AN_EVENT = 2
+_FITTED_AN_EVENT = 2  # candidates that are drawn by the first fit's rates, for the second to draw from
+_BYTES_A_TERM = 48
+_BYTES_A_ROW = 150
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,18 @@ class SampledFit:
     is_complete: bool  # the sample was every candidate, so the fit is the exact one
 
 
-def fit_sampled(likelihood: Likelihood, controls: int, seed: int | None) -> SampledFit:
-    model = likelihood.model
-    require_samples(model)
-    sampler = ControlSampler(likelihood, check_count("controls", controls))
+def fit_sampled(model: Model, likelihood: Likelihood, controls: int, seed: int | None) -> SampledFit:
+    specification = likelihood.specification
+    require_samples(specification)
+    sampler = ControlSampler(model, likelihood, check_count("controls", controls))
     limits.require_memory(
-        len(likelihood.replay.steps) * (sampler.controls + 1) * (48.0 * len(model.terms) + 150),
+        len(likelihood.replay.steps)
+        * (sampler.controls + 1)
+        * (_BYTES_A_TERM * len(specification.terms) + _BYTES_A_ROW),
         f"{sampler.controls:,} controls an event",
         "Ask for fewer.",
     )
-    fitting = _fit_rates if model.has_baseline else _fit_choices
+    fitting = _fit_rates if specification.has_baseline else _fit_choices
     evidence, estimate = fitting(likelihood, sampler, generator(seed))
     return SampledFit(evidence, estimate, sampler.is_complete)
 
@@ -74,7 +79,7 @@ def _control_rows(
 
 def _event_rows(likelihood: Likelihood, sampler: ControlSampler) -> Rows:
     steps, events = likelihood.replay.events_of(likelihood.replay.steps_with_events())
-    layers = likelihood.model.layers_of(events)
+    layers = likelihood.specification.layers_of(events)
     cases = Sample(np.arange(len(events)), events["sender"], events["receiver"], layers)
     rows = _read(likelihood, steps, cases, sampler.inclusion(steps, cases.sender, cases))
     return replace(rows, count=np.ones(len(rows), int))
@@ -137,7 +142,7 @@ def _fit_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.G
     def evaluate(coef: Array) -> Evidence:
         with np.errstate(all="ignore"):
             expected = expected_at(coef)
-            loglik = observed @ likelihood.model.with_offsets(coef) - expected.sum()
+            loglik = observed @ likelihood.specification.with_offsets(coef) - expected.sum()
             return Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
 
     evidence = maximise(Problem.of(likelihood, drafts=False).using(evaluate), likelihood.first_guess())
@@ -164,7 +169,7 @@ def _as_accounts(likelihood: Likelihood, rows: Rows, residuals: Array, values: A
         observed=(np.vstack([ones, values]) * residuals).T[None],
         steps=np.empty(0, int),
         by_step=np.empty((1, 0, columns)),
-        by_actor=np.zeros((2, len(likelihood.model.events.roster), columns)),
+        by_actor=np.zeros((2, len(likelihood.network.roster), columns)),
         listed_ends=np.empty((2, 0), int),
         by_listed=np.empty((0, columns)),
     )

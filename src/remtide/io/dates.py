@@ -7,7 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from remtide.io.table import Table
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTH_NAMES = (
@@ -34,14 +34,14 @@ _STAMP = (
     r" *(?<zone>[a-z]{1,4})? *(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?: \(\w+\))?)?$"
 )
 _FIRST_SHORT_YEAR = 69  # as in Python, two digits mean 1969 to 2068
-_HINT = 'Correct it, or describe it with time_format=, such as "%d/%m/%Y %H:%M".'
 
 
 class AmbiguousDates(RemtideError):
     """Day and month cannot be told apart."""
 
 
-def require_read(table: Table, name: str, read: pl.Series, hint: str = _HINT) -> None:
+def require_read(table: Table, name: str, read: pl.Series, hint: str = "") -> None:
+    hint = hint or f'Correct it, or describe it with {option("time_format")}, such as "%d/%m/%Y %H:%M".'
     table.refuse(read.is_null(), name, f"cannot read {{cell}} as a time. {hint}")
 
 
@@ -50,8 +50,9 @@ def with_pattern(text: pl.Series, pattern: str) -> pl.Series:
     if not re.search("%[:#]*z", pattern):
         # polars would skip a zone's name, and take a fixed offset for mere text.
         pattern, zones = re.subn(r"%Z|(?<!%)(?:[A-Z]{2,4}T|UTC|Z|[+-]\d\d:?\d\d)(?![A-Za-z])", "%z", pattern)
-        for zone, hours in _OFFSETS.items() if zones else ():
-            text = text.str.replace(rf"([^A-Z]|^){zone.upper()}\b", f"${{1}}{hours:+03d}00")
+        if zones:
+            for zone, hours in _OFFSETS.items():
+                text = text.str.replace(rf"([^A-Z]|^){zone.upper()}\b", f"${{1}}{hours:+03d}00")
     stamps = (
         None if re.search(r"(?<!\.)%f", pattern) or not re.search("%[YyFDx+c]", pattern) else _by_polars(text, pattern)
     )
@@ -66,7 +67,8 @@ def with_pattern(text: pl.Series, pattern: str) -> pl.Series:
 
 def _by_polars(text: pl.Series, pattern: str) -> pl.Series | None:
     if re.search("%[HI]", pattern) and "%M" not in pattern:
-        text, pattern = text + ":00", pattern + ":%M"
+        text = text + ":00"
+        pattern = pattern + ":%M"
     try:
         own_pattern = pattern.replace(".%f", "%.f").replace("%z", "%#z")
         stamps = text.str.to_datetime(own_pattern, time_unit="us", strict=False, cache=False)
@@ -145,12 +147,16 @@ def _dates(table: Table, name: str, parts: pl.DataFrame, form: str | None) -> tu
     if form in ORDERS:
         return reading(form != "mdy"), form
     short = table.frame[name].cast(pl.String).str.contains(r"^\s*\d\d-\d\d-\d\d\b")
-    problem = 'in {cell} the year could come first or last. Give time_format="ymd", "dmy" or "mdy".'
+    problem = f'in {{cell}} the year could come first or last. Give {option("time_format", "ymd")}, "dmy" or "mdy".'
     table.refuse(short & short.all(), name, problem, AmbiguousDates)
-    day_first, month_first = reading(True), reading(False)
+    day_first = reading(True)
+    month_first = reading(False)
     if day_first.null_count() != month_first.null_count():
         return (day_first, "dmy") if day_first.null_count() < month_first.null_count() else (month_first, "mdy")
-    problem = 'in {cell} the day and month cannot be told apart. Give time_format="dmy" or time_format="mdy".'
+    problem = (
+        f"in {{cell}} the day and month cannot be told apart. "
+        f"Give {option('time_format', 'dmy')} or {option('time_format', 'mdy')}."
+    )
     table.refuse(day_first != month_first, name, problem, AmbiguousDates)
     return day_first, form
 

@@ -117,7 +117,8 @@ def _arrow_column(alone: Any) -> pl.Series:
     """Of a table of one column. polars by itself would lose a category's order, and take periods for numbers."""
     from pyarrow import compute, timestamp, types
 
-    field, column = alone.field(0), alone.column(0)
+    field = alone.field(0)
+    column = alone.column(0)
     if "pandas.period" in str(field.type) or b"pandas.period" in (field.metadata or {}).values():
         return _from_pandas(field.name, alone.to_pandas(ignore_metadata=True).iloc[:, 0])
     if types.is_dictionary(field.type):

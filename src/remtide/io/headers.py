@@ -9,7 +9,7 @@ import polars as pl
 
 from remtide.io.numbers import MISSING_WORDS
 from remtide.io.table import Table, folded, untitled
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 HEADER_ROWS = 50  # the header must be among these, comments aside
 COMMENT = r"^(?:[#%]+(?: |$)|```)"  # the space keeps "#python" an actor; the backticks are Markdown's fence
@@ -76,7 +76,8 @@ class Header:
         names = [title or untitled(position) for position, title in enumerate(self.titles or [""])]
         if twice := [name for name in names if names.count(name) > 1]:
             raise RemtideError(f"{cells.source} has two columns called {twice[0]!r}. Rename one.")
-        used, spare = frame.columns[: len(names)], frame.columns[len(names) :]
+        used = frame.columns[: len(names)]
+        spare = frame.columns[len(names) :]
         repeats = [pl.col(column).eq_missing(title) for column, title in zip(used, self.titles, strict=False) if title]
         idle = frame.select(pl.all_horizontal(pl.all().is_null()) | pl.all_horizontal(repeats or False)).to_series()
         marked = _is_comment(frame)
@@ -90,7 +91,7 @@ class Header:
                 table.frame.select(pl.any_horizontal(pl.col(spare).is_not_null())).to_series(),
                 spare[0],
                 f"it has more cells than the header. Put quotation marks around text that holds {cells.separator!r}, "
-                "or name the right separator with separator=.",
+                f"or name the right separator with {option('separator')}.",
             )
         return replace(table, frame=table.frame.select(used).rename(dict(zip(used, names, strict=True))))
 

@@ -52,7 +52,8 @@ def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
             f"{table.source} lacks a column called sender or receiver, and is not a matrix with the actors' names in "
             "its first row and column."
         )
-    parts, rows = [], []
+    parts = []
+    rows = []
     for receiver, column in zip(receivers, frame, strict=True):
         text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
         blank_diagonal = (senders == receiver) & is_missing(text)

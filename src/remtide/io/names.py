@@ -3,7 +3,7 @@
 import polars as pl
 
 from remtide.io.table import Table
-from remtide.support.errors import RemtideError, listing
+from remtide.support.errors import RemtideError, listing, option
 from remtide.support.writing import revived
 
 # A whole number as it is written once a missing value has made its column one of floats: 2.0, or R's 1e+05.
@@ -93,7 +93,9 @@ def doubts_about(names: pl.Series) -> list[str]:
     parts = names.str.extract_all(r"[^,|\s](?:[^,|]*[^,|\s])?")
     of_others = (parts.list.len() > 1) & parts.list.eval(pl.element().is_in(names.implode())).list.any()
     if len(lists := names.filter(names.str.contains(r""";|@.*,.*@|^c?[\[(](?:['"]|\]$)""") | of_others).sort()):
-        notes.append(f"{lists[0]!r} is taken as one actor. If such cells list several, give split_receivers=.")
+        notes.append(
+            f"{lists[0]!r} is taken as one actor. If such cells list several, give {option('split_receivers')}."
+        )
     if pairs := alike(names):
         notes.append(f"Names that differ only in case or a trailing mark are different actors: {pairs}.")
     numbers = names.str.strip_chars_start("#%").cast(pl.Float64, strict=False)
@@ -123,7 +125,8 @@ def respelled(ids: pl.Series, names: pl.Series) -> pl.Series:
     if ids.is_in(names.implode()).all():
         return ids
     ids = spelled_as(ids, names)
-    ids_left, names_left = ids.drop_nulls().unique(), names.unique()
+    ids_left = ids.drop_nulls().unique()
+    names_left = names.unique()
     loose = [
         pl.DataFrame({side: own.filter(~own.is_in(other.implode()))})
         .with_columns(key=pl.col(side).str.extract(r"^0*(\d+(?:[.,]\d+)?)$").str.replace(",", "."))

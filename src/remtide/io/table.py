@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, listing, suggestion
+from remtide.support.errors import RemtideError, listing, option, suggestion
 
 USUAL_COLUMNS = {
     "time": ("time", "timestamp", "datetime", "date"),
@@ -103,9 +103,10 @@ class Table:
     def refuse_without(self, role: str, can_be_given: bool = False) -> NoReturn:
         columns = listing(self.frame.columns, 15)
         if any(re.match(r"\d[\d.:/-]*( |T|$)", name) for name in self.frame.columns):
-            by_position = ", or count its columns from 0, as in time=0, sender=1, receiver=2" * can_be_given
+            positions = ", ".join(option(name, at) for at, name in enumerate(("time", "sender", "receiver")))
+            by_position = f", or count its columns from 0, as in {positions}" if can_be_given else ""
             raise RemtideError(f"{self.source} seems to have no header: it begins {columns}. Add one{by_position}.")
-        by_option = f", or name it with {role}=" * can_be_given
+        by_option = f", or name it with {option(role)}" if can_be_given else ""
         raise RemtideError(f"{self.source} has no {role} column among {columns}. Call one {role!r}{by_option}.")
 
 

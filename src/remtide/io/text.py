@@ -12,7 +12,7 @@ import polars as pl
 from remtide.io.headers import COMMENT, HEADER_ROWS, Header, Sought
 from remtide.io.quoting import HIDDEN_QUOTE, Quoting
 from remtide.io.table import Table, untitled
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 # A few names are too little to tell one older encoding from another, so only the commonest is taken unasked.
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -46,7 +46,9 @@ def read_text(
     size = _CHARACTERS_A_ROW * piece_rows if piece_rows else -1
     encoding = options.encoding if options.binding and options.encoding else _encoding(stream.read(size), options)
     stream.seek(0)
-    layout, header, row = None, None, 1
+    layout = None
+    header = None
+    row = 1
     for text in _pieces(io.TextIOWrapper(stream, encoding), name, size):
         if layout is None:
             layout = _Layout.of(text, name, sought, options)
@@ -77,10 +79,10 @@ def _pieces(lines: io.TextIOWrapper, name: str, size: int) -> Iterator[str]:
                 piece += line
                 quotes += line.count('"')
             if "\0" in piece:
-                raise RemtideError(f"{problem} Save it as CSV, or name its encoding with encoding=.")
+                raise RemtideError(f"{problem} Save it as CSV, or name its encoding with {option('encoding')}.")
             yield piece.removeprefix("\ufeff")
     except UnicodeError as error:
-        raise RemtideError(f"{problem} Name its encoding with encoding=.") from error
+        raise RemtideError(f"{problem} Name its encoding with {option('encoding')}.") from error
 
 
 def _separator(lines: list[str], name: str, sought: Sought, options: TextOptions) -> str:
@@ -90,7 +92,7 @@ def _separator(lines: list[str], name: str, sought: Sought, options: TextOptions
     candidates = _SEPARATORS + (options.separator or "")
     dialect = clevercsv.Detector().detect("\n".join(lines), candidates, method="consistency")
     if dialect is None and set(lines[-1]) & set(candidates):
-        raise RemtideError(f"Cannot tell what separates the cells of {name}. Say it with separator=.")
+        raise RemtideError(f"Cannot tell what separates the cells of {name}. Say it with {option('separator')}.")
     found = (dialect and dialect.delimiter) or _NO_SEPARATOR
     spaced_header = sought.matches(lines[0].split()) > sought.matches(sought.names[:1]) and found not in lines[0]
     spaced_numbers = all(re.fullmatch(r"(?=.* )[\d.+-]+(?:(?: +|\t)[\d.+-]+)+", line) for line in lines)

@@ -8,7 +8,7 @@ import polars as pl
 from remtide.io.numbers import as_numbers, try_numbers
 from remtide.io.table import Table
 from remtide.io.times import DAY, TimeOptions, Times, elapsed_seconds, mostly_numbers, read_times, whole_seconds
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 # The day that spreadsheets, pandas, Stata and R put before a time of day that has none.
 _PLACEHOLDER_DAY = r"^(?:1899-12-3[01]|(?:12.3[01]|3[01].12).1899|(?:190[04]|19[67]0|2000)-01-01|0?1.0?1.190[04])[ T]"
@@ -35,8 +35,10 @@ def date_beside(table: Table, time: str, options: TimeOptions, time_was_named: b
         return date
     if not time_was_named and (daily or _clock_text(column).str.contains(_DIGITS_ONLY).all()):
         problem = (
-            f"{{cell}} in column {time!r} may be the time of day for column {date!r}. If it is, give date={date!r}, "
-            "with time_unit= if it counts from midnight. If it is the time by itself, name it with time=."
+            f"{{cell}} in column {time!r} may be the time of day for column {date!r}. If it is, "
+            f"give {option('date', date)}, "
+            f"with {option('time_unit')} if it counts from midnight. "
+            f"If it is the time by itself, name it with {option('time')}."
         )
         table.refuse(numbers.is_not_null(), time, problem)
     return None
@@ -71,7 +73,9 @@ def read_dated_times(table: Table, date: str | None, time: str, options: TimeOpt
         stamps = days + (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
     times = read_times(_holding(table, time, stamps), time, TimeOptions(form, options.timezone or zone))
     disagree = (wall != days) & (wall.dt.truncate("1m") != times.values.dt.replace_time_zone(None).dt.truncate("1m"))
-    table.refuse(disagree, date, f"{{cell}} has another time of day than column {time!r}. Name it with time={date!r}.")
+    table.refuse(
+        disagree, date, f"{{cell}} has another time of day than column {time!r}. Name it with {option('time', date)}."
+    )
     return Times(times.values, pattern if of_day_only else dates.format, dates.notes + times.notes)
 
 
@@ -88,7 +92,10 @@ def _since_midnight(table: Table, time: str, options: TimeOptions) -> pl.Series 
         return numbers * options.unit
     if _are_fractions(numbers):
         return (numbers * DAY).round()  # fractions are saved to a few decimals, and spreadsheets show whole seconds
-    problem = "cannot read {cell} as a time of day. Write it as 09:30, or give time_unit= if it counts from midnight."
+    problem = (
+        f"cannot read {{cell}} as a time of day. Write it as 09:30, "
+        f"or give {option('time_unit')} if it counts from midnight."
+    )
     table.refuse(~_clock_text(column).str.zfill(3).str.contains(_DIGITS_ONLY), time, problem)
     return None
 

@@ -10,6 +10,7 @@ from remtide.effects.family import OF_RECEIVER, OF_SENDER, Choice, tells_receive
 class Actor:
     name = "actor"
     title = "Actor-oriented"
+    meaning = "who sends, and then to whom"
     choices = (OF_SENDER, OF_RECEIVER)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

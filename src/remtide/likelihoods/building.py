@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from remtide.data.events import records_between
 from remtide.data.period import observed_segments
 from remtide.effects.model import Model
 from remtide.engine.costs import announce, require_room_for_paths
-from remtide.engine.program import compile_model
+from remtide.engine.program import Program, compile_program
 from remtide.engine.replay import Replay
 from remtide.engine.state import State
 from remtide.likelihoods.exact import Likelihood
@@ -13,33 +14,43 @@ from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 
-def state_at(model: Model, time: float, sampled: bool = False) -> State:
+def program_of(model: Model, sampled: bool = False) -> Program:
+    return compile_program(model.specification, model.events.network, model.risk, sampled)
+
+
+def state_at(program: Program, records: Array, time: float) -> State:
     """The raw state that the events before this time leave."""
-    program, records = compile_model(model, sampled), model.events.records[: model.events.before(time)]
-    require_room_for_paths(program, records)
-    return State.empty(program).advance(records, time)
+    earlier = records_between(records, -np.inf, time)
+    require_room_for_paths(program, earlier)
+    return State.empty(program).advance(earlier, time)
 
 
-def likelihood_from(state: State, segments: Array, until: float, batches: int = 1) -> Likelihood:
-    model = state.program.model
-    events = model.events
-    records = events.records[events.before(state.now) : events.before(until)]
-    model.risk.check(
-        events, records[events.before(segments["begin"][:1].min(initial=until)) - events.before(state.now) :]
-    )
-    require_room_for_paths(state.program, records)
-    replay = Replay.of(state, records, segments, until, batches)
+def likelihood_from(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> Likelihood:
+    """Of those of the events that lie between the state and `until`, observed in these segments."""
+    program = state.program
+    later = records_between(records, state.now, until)
+    first_observed = segments["begin"][:1].min(initial=until)
+    program.risk.check(program.network, records_between(later, first_observed, until))
+    require_room_for_paths(program, later)
+    replay = Replay.of(state, later, segments, until, batches)
     announce(replay)
     return Likelihood.of(replay)
 
 
+def period_likelihood(model: Model, edges: list[float], sampled: bool = False) -> Likelihood:
+    """Of the batches between these edges, after the history before the first."""
+    events = model.events
+    segments = observed_segments(events.clock, events.observation, np.array(edges[:-1]), np.array(edges[1:]))
+    state = state_at(program_of(model, sampled), events.records, edges[0])
+    return likelihood_from(state, events.records, segments, edges[-1], len(edges) - 1)
+
+
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
-    """The model's period as one batch."""
-    events, period = model.events, model.period
-    segments = observed_segments(events.clock, events.observation, np.array([period.start]), np.array([period.end]))
-    if len(segments):
-        likelihood = likelihood_from(state_at(model, period.start, sampled), segments, period.end)
+    """The model's period as one batch. With `sampled`, only given dyads will be read."""
+    period = model.period
+    if model.n_events:
+        likelihood = period_likelihood(model, [period.start, period.end], sampled)
         if likelihood.count(0):
             return likelihood
-    show = events.clock.show
+    show = model.events.clock.show
     raise RemtideError(f"There are no events to model from {show(period.start)} to {show(period.end)}.")

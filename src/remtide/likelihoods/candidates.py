@@ -5,59 +5,84 @@ from functools import cached_property
 
 import numpy as np
 
+from remtide.data.network import Network
+from remtide.data.risk import RiskSet
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.model import Model
+from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array, pair_keys
+
+_SHUFFLED_UP_TO = 8  # times the sample. From a larger population few draws repeat, so those are simply drawn again.
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Every dyad that is ever at risk, times every type that competes. Nothing is listed unless it has to be."""
+    """Every dyad that is ever at risk, times every type that competes. Nothing is listed unless it has to be.
 
-    model: Model
+    They are numbered in the order of sender, receiver and layer.
+    """
+
+    network: Network
+    risk: RiskSet
+    layers: int
+
+    @staticmethod
+    def of(likelihood: Likelihood) -> "Candidates":
+        return Candidates(likelihood.network, likelihood.risk, likelihood.specification.layers)
 
     def __len__(self) -> int:
-        return self.model.risk.size(self.model.events) * self.model.layers
-
-    @cached_property
-    def _sides(self) -> tuple[Array, Array, bool]:
-        events = self.model.events
-        senders, receivers = (np.flatnonzero(events.roster.roles[side]) for side in (SENDER, RECEIVER))
-        return senders, receivers, not (events.self_loops or events.roster.two_mode)
+        return self.risk.size(self.network) * self.layers
 
     def decode(self, numbers: Array) -> tuple[Array, Array, Array]:
         """Senders, receivers and layers."""
-        dyads, layers = np.divmod(numbers, self.model.layers)
-        if (pairs := self.model.risk.pairs) is not None:
-            pairs = pairs[self._order][dyads]
+        dyads, layers = np.divmod(numbers, self.layers)
+        if self.risk.pairs is not None:
+            pairs = self._sorted_pairs[dyads]
             return pairs["sender"], pairs["receiver"], layers
-        senders, receivers, no_loops = self._sides
-        if not self.model.events.directed:
+        if not self.network.directed:
             row = np.searchsorted(self._row_starts, dyads, "right") - 1
             return row, dyads - self._row_starts[row] + row + 1, layers
-        row, column = np.divmod(dyads, len(receivers) - no_loops)
-        return senders[row], receivers[column + (no_loops & (column >= row))], layers
+        row, column = np.divmod(dyads, self._row_length)
+        if self._skips_diagonal:
+            column = column + (column >= row)
+        return self._actors[SENDER][row], self._actors[RECEIVER][column], layers
 
     def encode(self, senders: Array, receivers: Array, types: Array) -> Array:
-        senders, receivers = senders.astype(np.int64), receivers.astype(np.int64)
-        if (pairs := self.model.risk.pairs) is not None:
-            keys = pair_keys(pairs["sender"], pairs["receiver"])
-            dyads = np.searchsorted(keys[self._order], pair_keys(senders, receivers))
-        elif not self.model.events.directed:
+        if self.risk.pairs is not None:
+            keys = pair_keys(self._sorted_pairs["sender"], self._sorted_pairs["receiver"])
+            dyads = np.searchsorted(keys, pair_keys(senders, receivers))
+        elif not self.network.directed:
             dyads = self._row_starts[senders] + receivers - senders - 1
         else:
-            rows, columns, no_loops = self._sides
-            row, column = np.searchsorted(rows, senders), np.searchsorted(columns, receivers)
-            dyads = row * (len(columns) - no_loops) + column - (no_loops & (column > row))
-        return dyads * self.model.layers + types * (self.model.layers > 1)
+            row = np.searchsorted(self._actors[SENDER], senders)
+            column = np.searchsorted(self._actors[RECEIVER], receivers)
+            if self._skips_diagonal:
+                column = column - (column > row)
+            dyads = row * self._row_length + column
+        return dyads if self.layers == 1 else dyads * self.layers + types
 
     @cached_property
-    def _order(self) -> Array:
-        return np.lexsort(self.model.risk.dyads(self.model.events)[::-1])
+    def _actors(self) -> list[Array]:
+        """By side, those who can be on it."""
+        return [np.flatnonzero(role) for role in self.network.roster.roles]
+
+    @property
+    def _skips_diagonal(self) -> bool:
+        return not (self.network.self_loops or self.network.roster.two_mode)
+
+    @property
+    def _row_length(self) -> int:
+        return len(self._actors[RECEIVER]) - self._skips_diagonal
+
+    @cached_property
+    def _sorted_pairs(self) -> Array:
+        pairs = self.risk.pairs
+        assert pairs is not None
+        return pairs[np.lexsort((pairs["receiver"], pairs["sender"]))]
 
     @cached_property
     def _row_starts(self) -> Array:
-        lengths = np.arange(len(self.model.events.roster))[::-1]
+        """[actor]: the number of its first undirected pair, among those in which it has the lower code."""
+        lengths = np.arange(len(self.network.roster))[::-1]
         return np.cumsum(lengths) - lengths
 
 
@@ -65,7 +90,7 @@ def distinct(rng: np.random.Generator, rows: int, count: int, population: int) -
     """[rows, count] numbers below `population`, each row a simple random sample."""
     if count >= population:
         return np.tile(np.arange(population), (rows, 1))
-    if population <= 8 * count:
+    if population <= _SHUFFLED_UP_TO * count:
         return np.argpartition(rng.random((rows, population)), count, axis=1)[:, :count]
     chosen = rng.integers(population, size=(rows, count))
     while True:

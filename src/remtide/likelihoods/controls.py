@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from remtide.data.roster import RECEIVER
+from remtide.effects.model import Model
 from remtide.likelihoods.candidates import Candidates
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array, pair_ends, pair_keys, within_runs
@@ -80,17 +82,17 @@ class Sample:
 class ControlSampler:
     """A choice is a step and, if only the receiver is modelled, the sender who chooses there."""
 
-    def __init__(self, likelihood: Likelihood, controls: int) -> None:
-        model = likelihood.model
+    def __init__(self, model: Model, likelihood: Likelihood, controls: int) -> None:
+        specification = likelihood.specification
         events = model.events
-        self._candidates = Candidates(model)
-        self._layers = model.layers
+        self._candidates = Candidates.of(likelihood)
+        self._layers = specification.layers
         self._directed = events.directed
-        self._of_receiver = not model.chooses_dyads
-        self._receivers = np.flatnonzero(events.roster.roles[1])
-        self.population = len(self._receivers) * model.layers if self._of_receiver else len(self._candidates)
+        self._of_receiver = not specification.chooses_dyads
+        self._receivers = np.flatnonzero(events.roster.roles[RECEIVER])
+        self.population = len(self._receivers) * specification.layers if self._of_receiver else len(self._candidates)
         self.controls = min(controls, self.population)
-        self.is_complete = self.controls >= self.population - (not model.has_baseline)
+        self.is_complete = self.controls >= self.population - (not specification.has_baseline)
 
         steps = likelihood.replay.steps
         records = events.records[: events.before(model.period.end)]
@@ -155,7 +157,7 @@ class ControlSampler:
         senders = choosers[choice] if self._of_receiver else self._sending.draw(earlier[:, choice], rng)
         receivers = self._receiving.draw(earlier[:, choice], rng)
         if not self._directed:
-            senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
+            senders, receivers = np.sort([senders, receivers], axis=0)
         drawn.append((choice, pair_keys(senders, receivers)))
 
         for each in self._pools:

@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.data.network import Network
+from remtide.data.risk import RiskSet
 from remtide.data.roster import SENDER
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.engine.accounts import Accounts, accounts_of
 from remtide.engine.evidence import Evidence
 from remtide.engine.integration import integral, integral_by_step
@@ -20,6 +22,8 @@ from remtide.engine.replay import Replay
 from remtide.engine.statistics import SAMPLE_EVENTS, Observed
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
+
+_EVENTS_OF_AN_EMPTY_BATCH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +42,21 @@ class Likelihood:
         return replace(self, replay=self.replay.conditional())
 
     @property
-    def model(self) -> Model:
-        return self.replay.model
+    def specification(self) -> Specification:
+        return self.replay.specification
+
+    @property
+    def network(self) -> Network:
+        return self.replay.network
+
+    @property
+    def risk(self) -> RiskSet:
+        return self.replay.risk
 
     @property
     def size(self) -> int:
         """The number of coefficients."""
-        return len(self.model.names)
+        return self.specification.size
 
     def evaluate(
         self,
@@ -64,14 +76,14 @@ class Likelihood:
         pieces = self.replay.planner.pieces(batch, draft)
         value, gradient, information = integral(self.replay, pieces, Parameters(coef, actor_effects), second)
         observed = self.statistic_sums(batch)
-        loglik = float(observed @ self.model.with_offsets(coef) - value)
+        loglik = float(observed @ self.specification.with_offsets(coef) - value)
         return Evidence(coef, loglik, observed[: self.size] - gradient, information)
 
     def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
         """The steps that count, and for each [choice, (integral, its gradient)]."""
         pieces = self.replay.planner.pieces(batch)
         if not pieces:
-            return np.empty(0, int), np.empty((0, len(self.model.choices), 1 + self.size))
+            return np.empty(0, int), np.empty((0, len(self.specification.choices), 1 + self.size))
         traces = thread_map(lambda piece: integral_by_step(self.replay, piece, parameters), pieces)
         return np.concatenate([piece.steps for piece in pieces]), np.concatenate(traces)[:, :, : 1 + self.size]
 
@@ -103,13 +115,13 @@ class Likelihood:
     def first_guess(self, batch: int | None = None) -> Array:
         """No effects, and the baseline that then fits."""
         coef = np.zeros(self.size)
-        model = self.model
-        if model.has_baseline:
-            events = model.events
-            candidates = (
-                model.risk.size(events) * model.layers if model.chooses_dyads else events.roster.roles[SENDER].sum()
-            )
+        specification = self.specification
+        if specification.has_baseline:
+            if specification.chooses_dyads:
+                candidates = self.risk.size(self.network) * specification.layers
+            else:
+                candidates = self.network.roster.roles[SENDER].sum()
             exposures = self.replay.exposures
             exposure = (exposures.sum() if batch is None else exposures[batch]) or exposures.mean() or 1.0
-            coef[0] = np.log(max(self.count(batch), 0.5) / (exposure * candidates))
+            coef[0] = np.log(max(self.count(batch), _EVENTS_OF_AN_EMPTY_BATCH) / (exposure * candidates))
         return coef

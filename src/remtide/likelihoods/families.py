@@ -13,3 +13,7 @@ def family_named(name: str) -> Family:
     by_name = {family.name: family for family in FAMILIES}
     check_choice("model", name, by_name)
     return by_name[name]
+
+
+def families_in_words() -> str:
+    return "; ".join(f'"{family.name}" ({family.meaning})' for family in FAMILIES) + "."

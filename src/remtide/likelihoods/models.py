@@ -1,74 +1,83 @@
 """From the options of a fit to its model."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack, get_args
 
 from remtide.data.events import Events
+from remtide.data.network import Network
 from remtide.data.period import modelled_period
 from remtide.data.risk import make_risk_set
 from remtide.effects.defaults import default_formula
 from remtide.effects.family import OF_DYAD, Family
+from remtide.effects.formula import estimates_half_life
 from remtide.effects.model import Model
+from remtide.effects.resolving import specify
+from remtide.effects.specification import Timing
 from remtide.likelihoods.families import family_named
-from remtide.support.errors import RemtideError, check_choice
+from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.support.errors import RemtideError, check_choice, option
 
 
-def check_options(events: Events, timing: str, family: Family) -> None:
+def require_events(events: object) -> None:
     if not isinstance(events, Events):
         raise RemtideError(f"Expected events from read_events or simulate, not a {type(events).__name__}.")
-    check_choice("timing", timing, ("interval", "ordinal"))
-    if OF_DYAD not in family.choices and not events.directed:
-        raise RemtideError(f'model="{family.name}" needs directed events: someone has to be the sender.')
 
 
+def check_options(network: Network, timing: str, family: Family) -> None:
+    check_choice("timing", timing, get_args(Timing))
+    if OF_DYAD not in family.choices and not network.directed:
+        raise RemtideError(f"{option('model', family.name)} needs directed events: someone has to be the sender.")
+
+
+@taking_model_options()
 def make_model(
-    events: Events,
-    formula: str | None,
-    timing: str = "interval",
-    start: Any = None,
-    end: Any = None,
-    risk_set: Any = "full",
-    kind: str = "tie",
-    from_first: bool = False,
+    events: Events, formula: str | None, *, from_first: bool = False, **options: Unpack[ModelOptions]
 ) -> Model:
-    """Without a formula it is the default one, and without a start that gets a burn-in of one window."""
-    family = family_named(kind)
+    """Without a formula it is the default one, and without a start that gets a burn-in of one window.
+
+    With `from_first`, the first time point is modelled too. A half-life that is to be estimated is the period's
+    length until `inference.half_life` has settled it.
+    """
+    require_events(events)
+    family = family_named(options["model"])
+    timing = "interval" if options["timing"] is None else options["timing"]
     check_options(events, timing, family)
-    period = modelled_period(events, start, end, from_first)
+    period = modelled_period(events, options["start"], options["end"], from_first)
     defaults = None
     if formula is None:
         formula, defaults = default_formula(events, period, family)
-    risk = make_risk_set(events, risk_set)
-    model = Model(events, formula, period, risk, (period.start, period.end), timing, family, defaults=defaults)
-    return with_burn_in(model, period.anchor) if start is None else model
+    risk = make_risk_set(events, options["risk_set"])
+    half_life = period.end - period.start if estimates_half_life(formula) else None
+    specification = specify(events.network, formula, timing, family, (period.start, period.end), half_life)
+    model = Model(replace(specification, defaults=defaults), events, period, risk)
+    return with_burn_in(model, period.anchor) if options["start"] is None else model
 
 
 def with_burn_in(model: Model, history_start: float) -> Model:
     """The default model from when its first window is full, unless no events would be left. Others stay as they are."""
-    if model.defaults is None:
+    defaults = model.specification.defaults
+    if defaults is None:
         return model
     events = model.events
-    start = float(events.clock.next_tick(history_start + model.defaults.window))
-    if start <= model.period.start or events.before(start) >= events.before(model.period.end):
+    period = model.period
+    start = float(events.clock.next_tick(history_start + defaults.window))
+    if start <= period.start or events.before(start) >= events.before(period.end):
         return model
-    return replace(
-        model,
-        period=replace(model.period, start=start, anchor=start),
-        described=(start, model.period.end),
-        defaults=replace(model.defaults, burn_in=True),
+    specification = replace(
+        model.specification, described=(start, period.end), defaults=replace(defaults, burn_in=True)
     )
+    return replace(model, specification=specification, period=replace(period, start=start, anchor=start))
 
 
-def make_static_model(
-    events: Events, formula: str | None, timing: str | None, start: Any, end: Any, risk_set: Any, kind: str
-) -> Model:
+def make_static_model(events: Events, formula: str | None, options: ModelOptions) -> Model:
     """A model with constant effects.
 
     Under a constant baseline, counts of recent events would stand in for trends, nights and weekends. So unless a
     timing is asked for, the default formula gets the ordinal likelihood, whose baseline is free at every moment.
     """
-    if formula is not None or timing is not None:
-        return make_model(events, formula, "interval" if timing is None else timing, start, end, risk_set, kind)
-    model = make_model(events, None, "ordinal", start, end, risk_set, kind)
-    assert model.defaults is not None
-    return replace(model, defaults=replace(model.defaults, ordinal=True))
+    if formula is not None or options["timing"] is not None:
+        return make_model(events, formula, **options)
+    model = make_model(events, None, **(options | ModelOptions(timing="ordinal")))
+    defaults = model.specification.defaults
+    assert defaults is not None
+    return replace(model, specification=replace(model.specification, defaults=replace(defaults, ordinal=True)))

@@ -4,19 +4,20 @@ from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
 from remtide.effects.family import OF_RECEIVER, Choice, tells_receivers_apart
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 
 @dataclass(frozen=True)
 class Receiver:
     name = "receiver"
     title = "Receiver-choice"
+    meaning = "to whom, given the sender"
     choices = (OF_RECEIVER,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
         if not tells_receivers_apart(factors):
             raise RemtideError(
                 f"{label} is the same for every receiver, so it cannot explain who is chosen. "
-                'Use it in an interaction, or use model="actor".'
+                f"Use it in an interaction, or use {option('model', 'actor')}."
             )
         return OF_RECEIVER

@@ -9,14 +9,15 @@ from remtide.data.risk import on_ticks
 from remtide.data.roster import RECEIVER
 from remtide.effects.columns import Stage
 from remtide.effects.family import OF_DYAD, OF_RECEIVER, OF_SENDER
-from remtide.effects.model import Model
+from remtide.effects.specification import Specification
 from remtide.engine.statistics import statistics_of
 from remtide.likelihoods.candidates import Candidates, distinct
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 _PIECE_CELLS = 2_000_000
+_CELLS_OF_KEYS = 8  # what a row takes beside its statistics
 _INSTANT = 1e-13  # of the mean exposure: what an event gets that happens the moment a stretch begins
 
 
@@ -43,7 +44,7 @@ class Rows:
 
 
 def piece_rows(likelihood: Likelihood) -> int:
-    return _PIECE_CELLS // (len(likelihood.model.terms) + 8)
+    return _PIECE_CELLS // (len(likelihood.specification.terms) + _CELLS_OF_KEYS)
 
 
 def exposures(likelihood: Likelihood) -> Array:
@@ -52,14 +53,18 @@ def exposures(likelihood: Likelihood) -> Array:
     return np.where((exposure == 0) & (likelihood.replay.steps.count > 0), _INSTANT * exposure.mean(), exposure)
 
 
-def read(likelihood: Likelihood, steps: Array, senders: Array, receivers: Array, layers: Array) -> tuple[Rows, Array]:
+def read_rows(
+    likelihood: Likelihood, steps: Array, senders: Array, receivers: Array, layers: Array
+) -> tuple[Rows, Array]:
     """Rows with their statistics and the events that they had, and which of them were at risk."""
     values, at_risk = statistics_of(likelihood.replay, steps, senders, receivers, layers)
     step, events = likelihood.replay.events_of(np.unique(steps[np.diff(steps, prepend=-1) != 0]))
-    actors, types = len(likelihood.model.events.roster), likelihood.model.layers
+    actors = len(likelihood.network.roster)
+    types = likelihood.specification.layers
 
     def key(step: Array, sender: Array, receiver: Array, layer: Array) -> Array:
-        return (((step - steps[:1]) * actors + sender) * actors + receiver) * types + layer * (types > 1)
+        dyad_at_step = ((step - steps[:1]) * actors + sender) * actors + receiver
+        return dyad_at_step if types == 1 else dyad_at_step * types + layer
 
     had = np.sort(key(step, events["sender"], events["receiver"], events["type"]))
     keys = key(steps, senders, receivers, layers)
@@ -76,39 +81,41 @@ def _grid(steps: Array, width: int, size: int) -> Iterator[tuple[Array, Array]]:
 
 def _counted_steps(likelihood: Likelihood) -> Array:
     return (
-        likelihood.replay.steps_with_events() if likelihood.model.is_ordinal else np.flatnonzero(exposures(likelihood))
+        likelihood.replay.steps_with_events()
+        if likelihood.specification.is_ordinal
+        else np.flatnonzero(exposures(likelihood))
     )
 
 
 def count_rows(likelihood: Likelihood) -> int:
     """How many rows `all_rows` reads."""
-    model = likelihood.model
-    senders, receivers = model.events.roster.roles.sum(axis=1)
+    specification = likelihood.specification
+    senders, receivers = likelihood.network.roster.roles.sum(axis=1)
     steps = len(_counted_steps(likelihood))
     rows = {
-        OF_DYAD: steps * len(Candidates(model)),
+        OF_DYAD: steps * len(Candidates.of(likelihood)),
         OF_SENDER: steps * senders,
-        OF_RECEIVER: likelihood.count(None) * receivers * model.layers,
+        OF_RECEIVER: likelihood.count(None) * receivers * specification.layers,
     }
-    return int(sum(rows[choice] for choice in model.choices))
+    return int(sum(rows[choice] for choice in specification.choices))
 
 
 def dyad_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
-    candidates = Candidates(likelihood.model)
+    candidates = Candidates.of(likelihood)
     for step, number in _grid(steps, len(candidates), piece_rows(likelihood)):
-        rows, at_risk = read(likelihood, step, *candidates.decode(number))
+        rows, at_risk = read_rows(likelihood, step, *candidates.decode(number))
         yield rows if at_risk.all() else rows.take(at_risk)
 
 
 def all_rows(likelihood: Likelihood) -> Iterator[Rows]:
     """One row for each candidate of each choice, in each stretch."""
-    model = likelihood.model
+    specification = likelihood.specification
     exposure = exposures(likelihood)
     point = np.cumsum(likelihood.replay.steps.count > 0) - 1
     readers = {OF_DYAD: dyad_rows, OF_SENDER: _sender_rows, OF_RECEIVER: _receiver_rows}
     first_stratum = 0
-    for choice in model.choices:
-        if choice.has_rate and not model.is_ordinal:
+    for choice in specification.choices:
+        if choice.has_rate and not specification.is_ordinal:
             for rows in readers[choice](likelihood, np.flatnonzero(exposure)):
                 yield replace(rows, exposure=exposure[rows.step])
         else:
@@ -118,8 +125,8 @@ def all_rows(likelihood: Likelihood) -> Iterator[Rows]:
 
 
 def _receiver_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
-    layers = likelihood.model.layers
-    receivers = np.flatnonzero(likelihood.model.events.roster.roles[RECEIVER])
+    layers = likelihood.specification.layers
+    receivers = np.flatnonzero(likelihood.network.roster.roles[RECEIVER])
     for step, number in _grid(steps, len(receivers) * layers, piece_rows(likelihood)):
         rows, at_risk = _choice_rows(likelihood, step, receivers[number // layers], number % layers)
         yield rows.take(at_risk)
@@ -127,60 +134,62 @@ def _receiver_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
 
 def _choice_rows(likelihood: Likelihood, step: Array, receivers: Array, layers: Array) -> tuple[Rows, Array]:
     senders = likelihood.replay.first_senders(step)
-    rows, at_risk = read(likelihood, step, senders, receivers, layers)
-    rows.values[likelihood.model.stages != Stage.RECEIVER] = 0.0
+    rows, at_risk = read_rows(likelihood, step, senders, receivers, layers)
+    rows.values[likelihood.specification.stages != Stage.RECEIVER] = 0.0
     return rows, at_risk
 
 
 def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
-    model = likelihood.model
+    specification = likelihood.specification
     replay = likelihood.replay
-    spells = on_ticks(model.events, model.risk.sender_spells(model.events))
+    spells = on_ticks(likelihood.network, likelihood.risk.sender_spells(likelihood.network))
     senders = np.unique(spells.owner)
     for step, number in _grid(steps, len(senders), piece_rows(likelihood)):
         sender = senders[number]
-        rows, _ = read(likelihood, step, sender, sender, np.zeros_like(number))
-        rows.values[model.stages != Stage.SENDER] = 0.0
+        rows, _ = read_rows(likelihood, step, sender, sender, np.zeros_like(number))
+        rows.values[specification.stages != Stage.SENDER] = 0.0
         count = replay.steps.count[step]
         time = replay.steps.time[step]
-        if not model.events.clock.resolution:
+        if not likelihood.network.clock.resolution:
             # A stretch without events is stamped with its end, when the next state has already begun.
             time = np.where(count > 0, time, np.nextafter(time, -np.inf))
         own_count = np.where(replay.first_senders(step) == sender, count, 0)
         yield replace(rows, receiver=np.full(len(rows), -1), count=own_count).take(spells.hold(sender, time))
 
 
-def require_samples(model: Model) -> None:
+def require_samples(specification: Specification) -> None:
     """Controls are dyads, so the model must be one choice among those."""
-    if not can_be_sampled(model):
-        raise RemtideError('controls= is for model="tie" and model="receiver".')
+    if not can_be_sampled(specification):
+        raise RemtideError(f"{option('controls')} is for {option('model', 'tie')} and {option('model', 'receiver')}.")
 
 
-def can_be_sampled(model: Model) -> bool:
-    return len(model.choices) == 1 and RECEIVER in model.chosen_sides
+def can_be_sampled(specification: Specification) -> bool:
+    return len(specification.choices) == 1 and RECEIVER in specification.chosen_sides
 
 
 def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Generator) -> Iterator[Rows]:
     """A stratum for each event: its own dyad, and a sample of the other candidates of its choice."""
-    model = likelihood.model
-    candidates = Candidates(model)
-    receivers = np.flatnonzero(model.events.roster.roles[RECEIVER])
-    population = len(candidates) if model.chooses_dyads else len(receivers) * model.layers
+    specification = likelihood.specification
+    candidates = Candidates.of(likelihood)
+    receivers = np.flatnonzero(likelihood.network.roster.roles[RECEIVER])
+    population = len(candidates) if specification.chooses_dyads else len(receivers) * specification.layers
     steps, events = likelihood.replay.events_of(likelihood.replay.steps_with_events())
     size = max(piece_rows(likelihood) // min(8 * controls + 1, population), 1)
     for first in range(0, len(events), size):
         some = events[first : first + size]
-        if model.chooses_dyads:
+        if specification.chooses_dyads:
             cases = candidates.encode(some["sender"], some["receiver"], some["type"])
         else:
-            cases = np.searchsorted(receivers, some["receiver"]) * model.layers + model.layers_of(some)
+            cases = np.searchsorted(receivers, some["receiver"]) * specification.layers + specification.layers_of(some)
         others = distinct(rng, len(some), controls, population - 1)
         numbers = np.column_stack([cases, others + (others >= cases[:, None])])
         step = np.repeat(steps[first : first + size], numbers.shape[1])
         flat = numbers.ravel()
-        if model.chooses_dyads:
-            rows, at_risk = read(likelihood, step, *candidates.decode(flat))
+        if specification.chooses_dyads:
+            rows, at_risk = read_rows(likelihood, step, *candidates.decode(flat))
         else:
-            rows, at_risk = _choice_rows(likelihood, step, receivers[flat // model.layers], flat % model.layers)
+            rows, at_risk = _choice_rows(
+                likelihood, step, receivers[flat // specification.layers], flat % specification.layers
+            )
         stratum, place = np.divmod(np.arange(numbers.size), numbers.shape[1])
         yield replace(rows, count=(place == 0).astype(int), stratum=first + stratum).take(at_risk)

@@ -10,6 +10,7 @@ from remtide.effects.family import OF_DYAD, Choice
 class Tie:
     name = "tie"
     title = "Tie-oriented"
+    meaning = "dyads compete"
     choices = (OF_DYAD,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

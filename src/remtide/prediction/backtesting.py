@@ -3,42 +3,57 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
+from remtide.data.period import Schedule
+from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.engine.ranking import event_ranks
 from remtide.inference.half_life import Profile
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.likelihoods.building import whole_likelihood
-from remtide.prediction.predictive import Drawing, Origin
+from remtide.prediction.drawing import Drawing
+from remtide.prediction.origin import Origin
+from remtide.prediction.simulation.bounds import Feedback
 from remtide.statespace.batches import Batches
-from remtide.statespace.discount import Discounted
+from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.evidence_points import own_maximum
 from remtide.statespace.kernels.kalman import Observations
-from remtide.statespace.run import Run, run_model
-from remtide.statespace.series import silent, stacked
+from remtide.statespace.run import Dynamics, Run, run_model
+from remtide.statespace.series import select, silent, stacked
+from remtide.support.aliases import Executor
 from remtide.support.arrays import Array, square_root
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 from remtide.support.executors import executor_map
 from remtide.support.progress import track
 
-MAIN, STATIC = "dynamic", "static"
-_GROWTH = 1.1  # of the batches seen, after which everything is learned afresh
+MAIN = "dynamic"
+STATIC = "static"
+_GROWTH = 1.1  # of the batches observed, after which everything is learned afresh
 _RANKED_EVENTS = 100
-Paths = Callable[[int, np.random.Generator], Array]
+_STATIC_TOLERANCE = 1e-4
+
+# From a number of draws and a generator to coefficients [draw, batch, coefficient].
+PathDrawer: TypeAlias = Callable[[int, np.random.Generator], Array]
 
 
 @dataclass(frozen=True)
 class Plan:
-    run: Run
-    origins: list[int]  # how many batches each has seen
+    """A model, how its dynamics were asked for, and the backtest's options. It holds nothing that was learned."""
+
+    model: Model
+    schedule: Schedule
+    table: Array  # all batches
+    dynamics: Dynamics
+    periods: tuple[float, ...] | None
+    origins: list[int]  # how many batches each has observed
     horizon: int
     draws: int
     seed: int
-    feedback: str
+    feedback: Feedback
     discounts: tuple[float, ...]
     compare: bool
 
@@ -61,81 +76,92 @@ class Record:
         self.failure = self.failure or other.failure
 
 
-def run_backtest(plan: Plan, executor: Any) -> dict[str, Record]:
-    """Origins come in runs that share one learning; each run can go to another machine."""
-    run, spells = plan.run, [[plan.origins[0]]]
+def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
+    """By the name of each model. Origins come in runs that share one learning, and each can go to another machine."""
+    model = plan.model
+    if model.specification.estimates_half_life:
+        before_all = Profile(model.until(plan.table["end"][plan.origins[0] - 1])).model
+        model = replace(model, specification=before_all.specification)
+    plan = replace(plan, model=model)
+    maxima = _own_maxima(plan, executor) if plan.discounts else None
+
+    runs = [[plan.origins[0]]]
     for origin in plan.origins[1:]:
-        if origin >= _GROWTH * spells[-1][0]:
-            spells.append([])
-        spells[-1].append(origin)
-    if run.model.estimates_half_life:
-        half_life = Profile(run.model.until(run.table["end"][plan.origins[0] - 1])).model.half_life
-        run = replace(run, model=replace(run.model, half_life=half_life))
-    bare = replace(
-        run,
-        asked=run.asked_afresh,
-        state=None,
-        tallies=None,
-        model=replace(run.model, events=replace(run.model.events, extras=None)),
-    )
-    maxima = _own_maxima(bare, executor) if plan.discounts else None
-    tasks = [replace(plan, run=bare, origins=spell) for spell in spells]
+        if origin >= _GROWTH * runs[-1][0]:
+            runs.append([])
+        runs[-1].append(origin)
+    tasks = [replace(plan, origins=origins) for origins in runs]
+    by_origin: Iterator[dict[str, Record]]
     if executor is None:
-        parts: Iterator[dict[str, Record]] = (part for task in tasks for part in _origins(maxima, task))
+        by_origin = (found for task in tasks for found in _forecasts(maxima, task))
     else:
-        parts = (part for found in executor_map(executor, partial(_all_origins, maxima), tasks) for part in found)
+        by_task = executor_map(executor, partial(_forecasts_on_a_worker, maxima), tasks)
+        by_origin = (found for of_task in by_task for found in of_task)
+
     records: dict[str, Record] = {}
-    for part in track(parts, "Backtesting", len(plan.origins)):
-        for name, record in part.items():
+    for found in track(by_origin, "Backtesting", len(plan.origins)):
+        for name, record in found.items():
             records.setdefault(name, Record()).extend(record)
     return records
 
 
-def _own_maxima(run: Run, executor: Any) -> Observations:
+def _own_maxima(plan: Plan, executor: Executor | None) -> Observations:
     """The paper's evidence. Each batch's depends on no other, and one without an estimate says nothing."""
-    found = run.batches(executor).map(own_maximum, [None] * len(run.table), "Fitting batches")
-    return stacked([each if isinstance(each, Evidence) else silent(len(run.model.names)) for each in found])
+    batches = Batches.of(plan.model, plan.schedule, plan.table, executor=executor)
+    found = batches.map(own_maximum, [None] * len(batches), "Fitting batches")
+    return stacked([each if isinstance(each, Evidence) else silent(batches.specification.size) for each in found])
 
 
-def _all_origins(maxima: Observations | None, plan: Plan) -> list[dict[str, Record]]:
-    return list(_origins(maxima, plan))
+def _forecasts_on_a_worker(maxima: Observations | None, plan: Plan) -> list[dict[str, Record]]:
+    return list(_forecasts(maxima, plan))
 
 
-def _origins(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Record]]:
-    whole, table = plan.run, plan.run.table
+def _forecasts(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Record]]:
+    """Every model's, from each origin. The first origin learns the dynamics, and the later ones only filter on."""
     run: Run | None = None
     static: Evidence | NoEstimate | None = None
-    for seen in plan.origins:
-        model, phase = whole.model.until(table["end"][seen - 1]), table["phase"][:seen]
+    for observed in plan.origins:
+        model = plan.model.until(plan.table["end"][observed - 1])
+        already_fitted = len(run.table) if run else 0
         try:
-            run = run.extended(model) if run else run_model(model, whole.schedule, whole.asked, whole.periods)
+            run = run.extended(model) if run else run_model(model, plan.schedule, plan.dynamics, plan.periods)
         except RemtideError as error:
             raise RemtideError(
-                f"With the first {seen} batches only: {error} A larger first= gives it more data."
+                f"With the first {observed} batches only: {error} A larger {option('first')} gives it more data."
             ) from None
         origin = Origin.after(run, plan.horizon)
-        sources: dict[str, Paths | NoEstimate] = {MAIN: partial(origin.paths, run.dynamics, run.seen, phase)}
+
+        drawers: dict[str, PathDrawer | NoEstimate] = {
+            MAIN: partial(origin.paths, run.dynamics, run.observations, run.phase)
+        }
         if plan.compare:
-            static = _static(run, static, plan.origins[max(plan.origins.index(seen) - 1, 0)])
-            sources[STATIC] = partial(_constant_paths, static, plan.horizon) if isinstance(static, Evidence) else static
-        for discount in plan.discounts if maxima else ():
-            lag = next((int(period) for period in whole.periods or () if period.is_integer() and period <= seen), 1)
-            paper = Discounted(discount, np.eye(len(model.names))[None], 100.0, lag)
-            sources[f"Discount({discount:g})"] = partial(
-                origin.paths, paper, Observations(*(array[:seen] for array in maxima or ())), phase
-            )
-        ahead = Batches(whole.model, whole.schedule, table[seen : seen + plan.horizon], origin.state)
-        yield {name: _forecast(plan, seen, origin, ahead, source) for name, source in sources.items()}
+            static = _static(run, static, already_fitted)
+            drawers[STATIC] = partial(_constant_paths, static, plan.horizon) if isinstance(static, Evidence) else static
+        if maxima:
+            for discount in plan.discounts:
+                paper = _papers_dynamics(plan, discount, observed)
+                drawers[f"Discount({discount:g})"] = partial(
+                    origin.paths, paper, select(maxima, slice(observed)), run.phase
+                )
+        ahead = Batches.of(plan.model, plan.schedule, plan.table[observed : observed + plan.horizon], origin.state)
+        yield {name: _forecast(plan, observed, origin, ahead, drawer) for name, drawer in drawers.items()}
 
 
-def _static(run: Run, earlier: Evidence | NoEstimate | None, since: int) -> Evidence | NoEstimate:
+def _papers_dynamics(plan: Plan, discount: float, observed: int) -> Discounted:
+    """With the shortest season that was asked for, if that is whole and has been observed once."""
+    periods = tuple(period for period in plan.periods or () if period.is_integer() and period <= observed)
+    return Discounted.of(Discount(discount), plan.model.specification.names, periods[:1], observed)
+
+
+def _static(run: Run, earlier: Evidence | NoEstimate | None, already_fitted: int) -> Evidence | NoEstimate:
     """The static fit so far. Between learnings, the newest batches are added to the last fit's quadratic."""
     try:
         if not isinstance(earlier, Evidence):
             likelihood = whole_likelihood(run.model)
             return maximise(Problem.of(likelihood), likelihood.first_guess())
-        added = Batches(run.model, run.schedule, run.table[since:])
-        return maximise(Problem.of(added.group(0, len(added)), None, earlier), earlier.coef, 1e-4) + earlier
+        added = Batches.of(run.model, run.schedule, run.table[already_fitted:])
+        problem = Problem.of(added.group(0, len(added)), None, earlier)
+        return maximise(problem, earlier.coef, _STATIC_TOLERANCE) + earlier
     except NoEstimate as error:
         return error
 
@@ -145,30 +171,33 @@ def _constant_paths(static: Evidence, horizon: int, draws: int, rng: np.random.G
     return np.repeat(coefs[:, None], 1 + horizon, axis=1)
 
 
-def _forecast(plan: Plan, seen: int, origin: Origin, ahead: Batches, source: Paths | NoEstimate) -> Record:
-    if isinstance(source, NoEstimate):
-        return Record(failure=str(source))
-    rng, record = np.random.default_rng([plan.seed, seen]), Record()
-    paths = source(plan.draws, rng)
-    if ahead.model.has_baseline:
-        outcomes = Drawing.of(origin, paths, rng, plan.feedback, None).run()
-        record.counts, record.exploded = [outcomes.counts[:, 1:]], outcomes.exploded.total()
+def _forecast(plan: Plan, observed: int, origin: Origin, ahead: Batches, drawer: PathDrawer | NoEstimate) -> Record:
+    if isinstance(drawer, NoEstimate):
+        return Record(failure=str(drawer))
+    rng = np.random.default_rng([plan.seed, observed])
+    paths = drawer(plan.draws, rng)
+    record = Record()
+    if ahead.specification.has_baseline:
+        outcomes = Drawing.of(origin, paths, rng, plan.feedback).run()
+        record.counts = [outcomes.counts[:, 1:]]
+        record.exploded = outcomes.exploded.total()
     for step, (likelihood, position) in enumerate(ahead, 1):
         coef = paths[:, step].mean(axis=0)
         record.loglik.append(likelihood.conditional().evaluate(coef, position, second=False).loglik)
-        record.ranks.append(event_ranks(likelihood.replay, position, Parameters(coef), _RANKED_EVENTS)[1])
+        _, ranks = event_ranks(likelihood.replay, position, Parameters(coef), _RANKED_EVENTS)
+        record.ranks.append(ranks)
     return record
 
 
 def naive_draws(counts: Array, origins: Sequence[int], horizon: int, lag: int, draws: int) -> list[Array]:
     """The count one `lag` earlier, spread by the errors that this rule had made before each origin."""
     found = []
-    for seen in origins:
+    for observed in origins:
         columns = []
         for step in range(horizon):
             back = lag * (step // lag + 1)
-            errors = counts[back:seen] - counts[: max(seen - back, 0)] if seen > back else np.zeros(1)
+            errors = counts[back:observed] - counts[: observed - back] if observed > back else np.zeros(1)
             spread = np.quantile(np.concatenate([errors, -errors]), (np.arange(draws) + 0.5) / draws)
-            columns.append(np.maximum(counts[seen + step - back] + spread, 0))
+            columns.append(np.maximum(counts[observed + step - back] + spread, 0))
         found.append(np.column_stack(columns))
     return found

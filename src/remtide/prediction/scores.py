@@ -19,7 +19,8 @@ def summarise(draws: Array, level: float) -> dict[str, Array]:
 
 def crps(draws: Array, observed: Array) -> Array:
     """The continuous ranked probability score of [draw, item], unbiased for any number of draws."""
-    count, ordered = len(draws), np.sort(draws, axis=0)
+    count = len(draws)
+    ordered = np.sort(draws, axis=0)
     spread = (2 * np.arange(count) - count + 1) @ ordered / max(count * (count - 1), 1)
     return np.abs(draws - observed).mean(axis=0) - spread
 
@@ -43,7 +44,8 @@ def recall(ranks: Array, k: int) -> float:
 
 def sparse_summary(frame: pl.DataFrame, keys: list[str], draws: int, level: float) -> pl.DataFrame:
     """`summarise` for counts held as rows of keys, draw and count, where absent rows are 0."""
-    ordered, zeros = pl.col("count").sort(), draws - pl.len().cast(pl.Int64)
+    ordered = pl.col("count").sort()
+    zeros = draws - pl.len().cast(pl.Int64)
 
     def at(position: int) -> pl.Expr:
         return pl.when(zeros > position).then(0.0).otherwise(ordered.get((position - zeros).clip(0)))

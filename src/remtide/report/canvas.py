@@ -20,7 +20,10 @@ from remtide.support.errors import printable
 from remtide.support.writing import atomic
 
 # From Okabe and Ito's palette; they also differ in lightness, and so in grey.
-BLUE, ORANGE, INK, GREY = "#0072B2", "#E69F00", "#1a1a1a", "#8c8c8c"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+INK = "#1a1a1a"
+GREY = "#8c8c8c"
 
 
 class Figure(figure.Figure):
@@ -50,7 +53,8 @@ class Figure(figure.Figure):
 def panels(count: int, height: float = 1.9, most_columns: int = 2, left: float = 0.8) -> tuple[Figure, list[Axes]]:
     """Margins are fixed in inches, because a layout engine would draw everything twice."""
     columns = 1 if count <= 2 else most_columns
-    rows, width = math.ceil(count / columns), 9.0
+    rows = math.ceil(count / columns)
+    width = 9.0
     total = rows * height + 0.6
     made = Figure(figsize=(width, total))
     grid = made.add_gridspec(

@@ -1,11 +1,13 @@
 """What was chosen for the user, and why, in plain words: the errors, the default model and the period."""
 
+from decimal import Decimal
+
 import numpy as np
 
 from remtide.data.silences import find_silences
 from remtide.effects.model import Model
 from remtide.inference.robust.errors import Uncertainty, Verdict
-from remtide.support.errors import listing, plural
+from remtide.support.errors import listing, option, plural
 
 _MOST_NAMED = 3  # stray rows
 
@@ -16,7 +18,8 @@ def errors_in_words(verdict: Verdict, subject: str = "Standard errors") -> str:
         return f"{subject} are clustered by {verdict.column} ({verdict.count:,} clusters), as was asked."
     if verdict.clusters is None:
         if verdict.asked == "model":
-            return f'{subject} are the model\'s own, as errors="model" asks: they take every event as independent.'
+            asked = option("errors", "model")
+            return f"{subject} are the model's own, as {asked} asks: they take every event as independent."
         if verdict.asked == "auto" and not verdict.dispersed:
             return f"{subject} are the model's own, because the events are no more dispersed than the model allows."
         return f"{subject} are the model's own, because there are too few actors and time points for robust ones."
@@ -59,7 +62,7 @@ def criteria_in_words(dispersion: float) -> str:
 
 
 def defaults_in_words(model: Model) -> str:
-    defaults = model.defaults
+    defaults = model.specification.defaults
     if defaults is None:
         return ""
     sentences = [
@@ -67,24 +70,26 @@ def defaults_in_words(model: Model) -> str:
         f"{defaults.repeats_held:.0%} of the waits until a dyad's next event."
     ]
     if defaults.burn_in:
-        sentences.append(f"The first window is a burn-in (start={_as_typed(model, model.period.start)}).")
+        sentences.append(f"The first window is a burn-in ({_start_as_typed(model)}).")
     if defaults.ordinal:
         sentences.append(
-            'The baseline is left free (timing="ordinal"), so trends, nights and weekends cannot pass for effects.'
+            f"The baseline is left free ({option('timing', 'ordinal')}), so trends, nights and weekends "
+            "cannot pass for effects."
         )
     return " ".join(sentences)
 
 
-def _as_typed(model: Model, time: float) -> str:
+def _start_as_typed(model: Model) -> str:
     clock = model.events.clock
-    return f'"{clock.show(time)}"' if clock.calendar else clock.show(time)
+    shown = clock.show(model.period.start)
+    return option("start", shown if clock.calendar else Decimal(shown))
 
 
 def strays_in_words(model: Model) -> str:
     events = model.events
     leading, trailing = model.period.strays
     sentences = []
-    for records, where, fate, option in (
+    for records, where, fate, bound in (
         (events.records[:leading], "before", "history only", "start"),
         (events.records[len(events) - trailing :], "after", "not modelled", "end"),
     ):
@@ -96,20 +101,20 @@ def strays_in_words(model: Model) -> str:
         more = f"; and {len(records) - len(shown):,} more" if len(records) > len(shown) else ""
         sentences.append(
             f"Far {where} the rest, and so {fate}: {plural(len(records), 'stray row')} ({named}{more}). "
-            f"If the time between was observed, give {option}=."
+            f"If the time between was observed, give {option(bound)}."
         )
     return " ".join(sentences)
 
 
 def period_in_words(model: Model) -> list[str]:
     """Time that nobody may have observed. Silences matter only where the rate is modelled."""
-    silences = find_silences(model.events, model.period).in_words() if model.has_baseline else ""
+    silences = find_silences(model.events, model.period).in_words() if model.specification.has_baseline else ""
     return [sentence for sentence in (strays_in_words(model), silences) if sentence]
 
 
 def piling_up_in_words(model: Model, dynamic: bool) -> str:
     terms = model.piling_up
-    if not terms or not (dynamic or model.has_baseline):
+    if not terms or not (dynamic or model.specification.has_baseline):
         return ""
     consequence = (
         "Their paths, and the baseline's, can therefore drift or jump even if behaviour never changes."

@@ -48,7 +48,8 @@ def effect_paths(
         # The first predictions come from the prior, and would flatten all the rest.
         usual = upper - lower <= 8 * np.nanmedian(upper - lower) if np.isfinite(lower).any() else np.zeros(1, bool)
         if usual.any() and not usual.all():
-            low, high = lower[usual].min(), upper[usual].max()
+            low = lower[usual].min()
+            high = upper[usual].max()
             axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
         _zero_if_near(axes)
         title(axes, rows["term"][0])
@@ -69,14 +70,14 @@ def _fan(axes: Axes, edges: Array, fans: list[pl.DataFrame]) -> None:
 def counts_and_forecast(time: TimeAxis, observed: Array, fans: list[pl.DataFrame], partial: bool) -> Figure:
     """Observed counts, then the forecast's fan for each of FAN_LEVELS."""
     made, (axes,) = panels(1, height=3.1)
-    seen = time.edges[: len(observed) + 1]
-    axes.fill_between(corners(seen), np.repeat(observed, 2), color="#e2e2e2", linewidth=0)
+    past = time.edges[: len(observed) + 1]
+    axes.fill_between(corners(past), np.repeat(observed, 2), color="#e2e2e2", linewidth=0)
     axes.plot(
-        corners(seen),
+        corners(past),
         np.repeat(observed, 2),
         color=INK,
         linewidth=0.9,
-        label="observed" + ", the last batch in part" * partial,
+        label="observed, the last batch in part" if partial else "observed",
     )
     if fans:
         _fan(axes, time.edges[len(observed) :], fans)
@@ -115,9 +116,10 @@ def _dress_counts(made: Figure, axes: Axes, time: TimeAxis) -> None:
     legend(made, axes)
 
 
-def forest(table: pl.DataFrame, level: float) -> Figure:
+def forest(table: pl.DataFrame, level: float, has_baseline: bool) -> Figure:
     """Estimates with their intervals. The baseline is on another scale, so it is shown only when alone."""
-    table = table.filter(pl.col("term") != "baseline") if table.height > 1 else table
+    if has_baseline and table.height > 1:
+        table = table[1:]
     names = [label(name, 44) for name in table["term"]]
     longest = max(len(line) for name in names for line in name.split("\n"))
     made, (axes,) = panels(1, height=0.9 + 0.3 * table.height, left=0.4 + 0.075 * longest)
@@ -155,7 +157,7 @@ def fit_checks(time: TimeAxis, table: pl.DataFrame, positions: Array, level: flo
 
 def penalty_path(path: pl.DataFrame, scores: pl.DataFrame, chosen: float) -> Figure:
     made, (above, below) = panels(2, height=2.8)
-    parts = path.filter(pl.col("term") != "baseline").partition_by("term", maintain_order=True)
+    parts = path.partition_by("term", maintain_order=True)
     named = sorted(parts, key=lambda rows: -abs(rows["standardised"][-1]))[:5]
     for rows in parts:
         above.plot(rows["penalty"], rows["standardised"], color="#c4c4c4", linewidth=0.8)

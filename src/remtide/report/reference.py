@@ -8,7 +8,15 @@ _NETWORKS = {"d": "directed", "u": "undirected", "2": "two-mode"}
 
 
 def list_effects() -> pl.DataFrame:
-    """Every effect: its family, the networks that it is for, its options and scalings, and what it means."""
+    """Every effect that a formula can use.
+
+    Returns:
+        A table of effect, family, the networks that it is for, its options and scalings, and its meaning.
+
+    Example:
+        >>> "inertia" in rt.list_effects()["effect"]
+        True
+    """
     return pl.DataFrame(
         {
             "effect": each.name,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from remtide.data.clock import DAY, HOUR
 from remtide.effects.columns import Term
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
@@ -11,9 +12,13 @@ from remtide.statespace.discount import Discounted
 from remtide.statespace.learned import Learned
 from remtide.statespace.movement import Support, changes_clearly, jumps_of, lowest_and_highest, movement_of
 from remtide.statespace.run import Run
+from remtide.support.arrays import TINY
 from remtide.support.errors import plural
 
-_PARTS = ("drifts", "follows a trend", "swings and returns", "varies from batch to batch")
+_SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
+_LARGEST_LOG = 700
+_FEWEST_DIGITS = 3
+_MOST_DIGITS = 7
 _WITHOUT_PARTS = {
     Support.NONE: "is constant",
     Support.WEAK: "shows no clear movement",
@@ -21,20 +26,29 @@ _WITHOUT_PARTS = {
 }
 
 
-def model_in_words(model: Model, events: int) -> str:
-    clock, period = model.events.clock, model.period
-    dyads = plural(model.risk.size(model.events), "dyad") + (f" times {model.layers} types" if model.layers > 1 else "")
+def model_in_words(model: Model) -> str:
+    specification = model.specification
+    clock = model.events.clock
+    period = model.period
+    candidates = plural(model.risk.size(model.events), "dyad")
+    if specification.layers > 1:
+        candidates += f" times {specification.layers} types"
+    modelled = (
+        f"{plural(model.n_events, 'event')} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
+    )
+    earlier = model.events.before(period.start)
+    modelled += f"; {earlier:,} earlier as history only." if earlier else "."
+    if specification.has_baseline:
+        modelled += f" Rates are per {clock.unit}."
     lines = [
-        f"Formula: {' '.join(model.formula.split())}",
-        f"{model.family.title} model with {model.timing} timing, on the {model.risk.kind} risk set of {dyads}.",
-        f"{plural(events, 'event')} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
-        + (f"; {earlier:,} earlier as history only." if (earlier := model.events.before(period.start)) else "."),
+        f"Formula: {' '.join(specification.formula.split())}",
+        f"{specification.family.title} model with {specification.timing} timing, "
+        f"on the {model.risk.kind} risk set of {candidates}.",
+        modelled,
     ]
-    if model.has_baseline:
-        lines[-1] += f" Rates are per {clock.unit}."
-    if model.half_life is not None:
-        lines.append(f"Estimated half-life: {length_in_words(model, model.half_life)}.")
-    if model.defaults:
+    if specification.half_life is not None:
+        lines.append(f"Estimated half-life: {length_in_words(model, specification.half_life)}.")
+    if specification.defaults:
         lines.append(defaults_in_words(model))
     return "\n".join([*lines, *period_in_words(model)])
 
@@ -42,53 +56,51 @@ def model_in_words(model: Model, events: int) -> str:
 def length_in_words(model: Model, length: float) -> str:
     if not model.events.clock.calendar or not 0 < length < math.inf:
         return f"{length:.4g}"
-    size, unit = next(
-        (each for each in ((86400, "days"), (3600, "hours"), (60, "minutes")) if length >= 2 * each[0]), (1, "seconds")
-    )
-    return f"{length / size:.3g} {unit}" if length < 1000 * size else f"{length / size:,.0f} {unit}"
+    unit = next((unit for unit, seconds in _SECONDS.items() if length >= 2 * seconds), "seconds")
+    count = length / _SECONDS[unit]
+    return f"{count:.3g} {unit}" if count < 1000 else f"{count:,.0f} {unit}"
 
 
 def joined(words: list[str]) -> str:
-    return ", ".join(words[:-1]) + " and " * (len(words) > 1) + words[-1]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
 
 
-def dynamics_in_words(run: Run) -> str:
+def dynamics_in_words(run: Run) -> list[str]:
+    """A leading sentence, and then any details."""
     dynamics = run.reported
     model = run.model
     if len(run.table) == 1:
-        return "One batch cannot show change. Choose shorter batches."
+        return ["One batch cannot show change. Choose shorter batches."]
     if isinstance(dynamics, Discounted):
-        chosen = " (the one that predicted best)" * dynamics.learned
-        lag = f" Each batch follows the one {dynamics.period} before it." * (dynamics.period > 1)
-        return f"Dynamics: a discount of {dynamics.discount:.3g}{chosen} on each batch's own estimate.{lag}"
+        chosen = " (the one that predicted best)" if dynamics.learned else ""
+        lag = f" Each batch follows the one {dynamics.period} before it." if dynamics.period > 1 else ""
+        return [f"Dynamics: a discount of {dynamics.discount:.3g}{chosen} on each batch's own estimate.{lag}"]
     lines = ["Dynamics, with each part's standard deviation:"]
-    lines += [f"  {_movement_in_words(run, dynamics, at)}" for at in range(len(model.names))]
+    lines += [_movement_in_words(run, dynamics, at) for at in range(model.specification.size)]
     for period, gain in sorted(dynamics.season_gains.items()):
-        verdict = "kept" if period in dynamics.structure.periods else "dropped"
+        verdict = "kept" if period in dynamics.periods else "dropped"
         lines.append(f"A season of {period:g} batches was tried and {verdict} (log marginal likelihood {gain:+.1f}).")
-    return "\n".join(lines)
+    return lines
 
 
 def _movement_in_words(run: Run, dynamics: Learned, at: int) -> str:
     movement = movement_of(run, dynamics, at)
-    periods = dynamics.structure.periods
-    first_season = len(dynamics.draws[0].sd) - len(periods)
-    phrases = dict(enumerate(_PARTS))
-    phrases |= {first_season + k: f"has a season of {period:g} batches" for k, period in enumerate(periods)}
-    parts = [f"{phrase} ({movement.parts[row]:.2g})" for row, phrase in phrases.items() if row in movement.parts]
+    parts = [f"{component.phrase} ({sd:.2g})" for component, sd in movement.components.items() if component.phrase]
     parts += [f"jumps at {_start_of(run, batch)}" for batch in movement.jumps]
     subject = (
-        "the overall rate (the baseline with what the effects add)" if movement.is_activity else run.model.names[at]
+        "the overall rate (the baseline with what the effects add)"
+        if movement.is_activity
+        else run.model.specification.names[at]
     )
     return f"{subject} {joined(parts) if parts else _WITHOUT_PARTS[movement.support]}."
 
 
 def _start_of(run: Run, batch: int) -> str:
-    return run.model.events.clock.show(run.table["start"][batch])
+    return run.schedule.clock.show(run.table["start"][batch])
 
 
 def _whose(model: Model) -> str:
-    return "a dyad's" if model.chooses_dyads else "a sender's"
+    return "a dyad's" if model.specification.chooses_dyads else "a sender's"
 
 
 def _contrast(term: Term) -> tuple[str, float]:
@@ -96,34 +108,36 @@ def _contrast(term: Term) -> tuple[str, float]:
     if len(term.factors) != 1:
         return f"One more unit of {term.name}", 1.0
     factor = term.factors[0]
-    by_scaling = {
-        "std": (f"One standard deviation more {term.name}", 1.0),
-        "log": (f"Doubling {term.name} (plus one)", math.log(2)),
-        "prop": (f"Ten points more of the share {term.name}", 0.1),
-    }
-    return by_scaling.get(
-        factor.scaling,
-        (f"Having {term.name}" + ", rather than the category left out," * (factor.level >= 0), factor.gain)
-        if factor.is_mark
-        else (f"One more unit of {term.name}", 1.0),
-    )
+    if factor.scaling == "std":
+        return f"One standard deviation more {term.name}", 1.0
+    if factor.scaling == "log":
+        return f"Doubling {term.name} (plus one)", math.log(2)
+    if factor.scaling == "prop":
+        return f"Ten points more of the share {term.name}", 0.1
+    if factor.level >= 0:
+        return f"Having {term.name}, rather than the category left out,", factor.gain
+    if factor.is_mark:
+        return f"Having {term.name}", factor.gain
+    return f"One more unit of {term.name}", 1.0
 
 
 def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
-    value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -700, 700))
-    digits = int(np.clip(1 - math.floor(math.log10(max((high - low) / max(value, 1e-300), 1e-6))), 3, 7))
+    """A rate ratio with its interval, to as many digits as it takes to tell the three apart."""
+    value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -_LARGEST_LOG, _LARGEST_LOG))
+    relative_width = max((high - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS))
+    digits = int(np.clip(1 - math.floor(math.log10(relative_width)), _FEWEST_DIGITS, _MOST_DIGITS))
     return "{} ({} to {})".format(*(f"{each:#.{digits}g}".removesuffix(".") for each in (value, low, high)))
 
 
 def effect_in_words(model: Model, at: int, estimate: float, lower: float | None, upper: float | None) -> str:
     if lower is None or upper is None or math.isnan(lower):
-        return f"{model.names[at]} rests on one actor, so nothing can be said of actors in general."
-    if model.is_baseline(at):
+        return f"{model.specification.names[at]} rests on one actor, so nothing can be said of actors in general."
+    if model.specification.is_baseline(at):
         return (
             "With every effect at zero, "
             f"{_whose(model)} rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
         )
-    change, size = _contrast(model.terms[at])
+    change, size = _contrast(model.specification.terms[at])
     return f"{change} multiplies the rate by {_ratio(estimate, lower, upper, size)}."
 
 
@@ -134,7 +148,7 @@ def path_in_words(run: Run, at: int, z: float) -> str:
     mean = path.mean[:, at]
     reach = z * path.std_error[:, at]
     p_value = run.p_values[at]
-    name = model.names[at]
+    name = model.specification.names[at]
     test = f"p = {p_value:.2g}" if p_value > 0.001 else "p at most 0.001"
     usual = effect_in_words(model, at, *np.median([mean, mean - reach, mean + reach], axis=1))
     changes = changes_clearly(run, at)
@@ -147,13 +161,13 @@ def path_in_words(run: Run, at: int, z: float) -> str:
     if extremes is None:
         sentence = f"{name} changes over time ({test}), but its lasting level has no clear highs and lows. {usual}"
     else:
-        change, size = _contrast(model.terms[at])
+        change, size = _contrast(model.specification.terms[at])
         spans = [
             f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
             f"in the batch from {_start_of(run, batch)}"
             for batch, word in sorted(zip(extremes, ("lowest", "highest"), strict=True))
         ]
-        if model.is_baseline(at):
+        if model.specification.is_baseline(at):
             rate = f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit}"
             ranges = f"{rate} is {spans[0]}, and {spans[1]}"
         else:

@@ -16,7 +16,7 @@ from remtide.support.errors import printable
 Block = str | pl.DataFrame
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
@@ -103,7 +103,16 @@ class Shown(ABC):
     """A result that displays as its summary."""
 
     @abstractmethod
-    def summary(self) -> Summary: ...
+    def summary(self) -> Summary:
+        """The result in words and tables.
+
+        Returns:
+            Text, which a notebook shows with real tables.
+
+        Example:
+            >>> "Log-likelihood" in fit.summary()
+            True
+        """
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,20 +1,22 @@
 """A backtest, and its scores."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from remtide.prediction.backtesting import MAIN, Plan, Record, naive_draws, run_backtest
 from remtide.prediction.scores import count_scores, recall, summarise
-from remtide.prediction.simulation.bounds import FEEDBACK
+from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
 from remtide.report.text import Shown, Summary
 from remtide.statespace.discount import Discount
 from remtide.statespace.run import Run
 from remtide.support import limits
-from remtide.support.arrays import Array, generator
-from remtide.support.errors import RemtideError, check_choice, check_count, plural
+from remtide.support.aliases import Executor
+from remtide.support.arrays import Array, generator, new_seed
+from remtide.support.errors import RemtideError, check_choice, check_count, option, plural
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
@@ -30,57 +32,79 @@ class Backtest(Shown):
 
     @property
     def _targets(self) -> Array:
+        """The batch of each forecast, by origin and then by how far ahead it is."""
         return (np.array(self._plan.origins)[:, None] + np.arange(self._plan.horizon)).ravel()
 
     @property
     def models(self) -> list[str]:
+        """The names of those that were scored."""
         return [name for name, record in self._records.items() if not record.failure]
 
     def counts(self, model: str = MAIN, level: float = 0.95) -> pl.DataFrame:
-        """start, mean, median, lower, upper, observed; then each forecast's origin and how many batches ahead it
-        was.
+        """One model's forecasts of the number of events.
+
+        Args:
+            model: One of `models`.
+            level: Of the intervals.
+
+        Returns:
+            A table of start, mean, median, lower, upper and observed; then each forecast's origin, and how many batches
+            ahead it was.
+
+        Example:
+            >>> backtest.counts("naive")["ahead"].unique().to_list()
+            [1]
         """
         check_choice("model", model, self.models)
         if not self._records[model].counts:
             raise RemtideError("This model does not say how many events there are. See scores() for who had them.")
-        plan, clock = self._plan, self._plan.run.model.events.clock
-        starts, origins = plan.run.table["start"], np.repeat(plan.origins, plan.horizon)
+        plan = self._plan
+        starts = plan.schedule.clock.stamps(plan.table["start"])
+        origins = np.repeat(plan.origins, plan.horizon)
         columns = {
-            "start": clock.stamps(starts[self._targets]),
+            "start": starts.gather(self._targets),
             **summarise(np.hstack(self._records[model].counts), level),
+            "observed": self._observed[self._targets],
+            "origin": starts.gather(origins),
+            "ahead": self._targets - origins + 1,
         }
-        return pl.DataFrame(columns).with_columns(
-            observed=self._observed[self._targets],
-            origin=clock.stamps(starts[origins]),
-            ahead=self._targets - origins + 1,
-        )
+        return pl.DataFrame(columns)
 
     def scores(self, level: float = 0.95, k: int = 10) -> pl.DataFrame:
-        """A row for each model.
+        """How well each model forecast.
 
-        Of the counts: coverage, width, mae, rmse, crps. Of who had each event: loglik, per event, and recall,
-        the share of events among the k highest rates. And the draws that exploded.
+        Args:
+            level: Of the intervals whose coverage and width are scored.
+            k: How many of the highest rates count for `recall`.
+
+        Returns:
+            A row for each model. Of the counts: coverage, width, mae, rmse and crps. Of who had each event: loglik, per
+            event, and recall, the share of events among the k highest rates. And the draws that exploded.
+
+        Example:
+            >>> backtest.scores()["model"].to_list() == backtest.models
+            True
         """
-        observed, rows = self._observed[self._targets], []
+        k = check_count("k", k)
+        observed = self._observed[self._targets]
+        rows = []
         for name in self.models:
             record = self._records[name]
-            row: dict[str, Any] = {
-                "model": name,
-                **(count_scores(np.hstack(record.counts), observed, level) if record.counts else {}),
-            }
+            row: dict[str, object] = {"model": name}
+            if record.counts:
+                row |= count_scores(np.hstack(record.counts), observed, level)
             if record.ranks and observed.any():
-                recalls = [recall(ranks, check_count("k", k)) if len(ranks) else 0.0 for ranks in record.ranks]
-                row |= {
-                    "loglik": sum(record.loglik) / observed.sum(),
-                    "recall": float(np.average(recalls, weights=observed)),
-                    "exploded": record.exploded,
-                }
+                recalls = [recall(ranks, k) if len(ranks) else 0.0 for ranks in record.ranks]
+                row["loglik"] = sum(record.loglik) / observed.sum()
+                row["recall"] = float(np.average(recalls, weights=observed))
+                row["exploded"] = record.exploded
             rows.append(row)
         return pl.DataFrame(rows)
 
     def summary(self) -> Summary:
-        plan, events = self._plan, self._plan.run.model.events
-        held = "The roster of actors" + " and the active risk set" * (plan.run.model.risk.kind == "active")
+        plan = self._plan
+        model = plan.model
+        held = "The roster of actors and the active risk set" if model.risk.kind == "active" else "The roster of actors"
         lead = (
             f"Backtest from {plural(len(plan.origins), 'origin')}, "
             f"{plural(plan.horizon, 'batch', 'batches')} ahead, with {plan.draws:,} draws each. "
@@ -91,59 +115,80 @@ class Backtest(Shown):
             for name, record in self._records.items()
             if record.failure
         )
-        return Summary.of(lead, self.scores(), failures, events.left_out_in_words())
+        return Summary.of(lead, self.scores(), failures, model.events.left_out_in_words())
 
     def plot(self, model: str = MAIN) -> "Figure":
-        """Each batch's latest forecast as a fan, with what was observed."""
+        """Each batch's latest forecast as a fan, with what was observed.
+
+        Args:
+            model: One of `models`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> backtest.plot().savefig("backtest.png")
+        """
         from remtide.report import canvas, plots
 
+        plan = self._plan
         shown = slice(self._targets.min(), self._targets.max() + 1)
-        time = canvas.TimeAxis(self._plan.run.model.events.clock, self._plan.run.table[shown])
-        return plots.backtest_counts(
-            time,
-            self._observed[shown],
-            self._targets - shown.start,
-            [self.counts(model, level) for level in plots.FAN_LEVELS],
-        )
+        time = canvas.TimeAxis(plan.schedule.clock, plan.table[shown])
+        fans = [self.counts(model, level) for level in plots.FAN_LEVELS]
+        return plots.backtest_counts(time, self._observed[shown], self._targets - shown.start, fans)
 
 
 def make_backtest(
     run: Run,
-    periods: tuple[float, ...],
     first: int | None,
     horizon: int,
     step: int,
     draws: int,
     seed: int | None,
-    discounts: Any,
+    discounts: float | Sequence[float],
     compare: bool,
-    feedback: str,
-    executor: Any,
+    feedback: Feedback,
+    executor: Executor | None,
 ) -> Backtest:
     check_choice("feedback", feedback, FEEDBACK)
-    whole = len(run.table) - bool(run.schedule.segments(run.table[-1:], run.model.period.end, np.inf).size)
+    origins = _origins(run, first, horizon, step)
+    if "learn" in np.atleast_1d(discounts).astype(str):
+        raise RemtideError('discounts takes numbers. To score a learned one, fit with Discount("learn").')
+    grid = tuple(float(Discount(each).discount) for each in np.atleast_1d(discounts).tolist())
+    plan = Plan(
+        # The source's other columns play no part, and need not be sent to workers.
+        model=replace(run.model, events=replace(run.model.events, extras=None)),
+        schedule=run.schedule,
+        table=run.table,
+        dynamics=run.asked_afresh,
+        periods=run.periods,
+        origins=origins,
+        horizon=horizon,
+        draws=check_count("draws", draws, 2, limits.DRAWS),
+        seed=new_seed(generator(seed)),
+        feedback=feedback,
+        discounts=grid if compare else (),
+        compare=compare,
+    )
+    records = run_backtest(plan, executor)
+    if run.model.specification.has_baseline:
+        lags = {"naive": 1}
+        if seasons := [round(period) for period in run.periods or run.dynamics.periods if period <= origins[0]]:
+            lags["seasonal naive"] = seasons[-1]
+        for name, lag in lags.items():
+            records[name] = Record(naive_draws(run.counts, origins, horizon, lag, draws))
+    return Backtest(plan, records, run.counts)
+
+
+def _origins(run: Run, first: int | None, horizon: int, step: int) -> list[int]:
+    """How many batches each has observed. Only whole batches are forecast."""
+    is_half_filled = len(run.schedule.segments(run.table[-1:], run.model.period.end, np.inf)) > 0
+    whole = len(run.table) - 1 if is_half_filled else len(run.table)
     first = max(whole // 2, 1) if first is None else check_count("first", first)
     origins = list(range(first, whole - check_count("horizon", horizon) + 1, check_count("step", step)))
     if not origins:
         raise RemtideError(
-            f"There are {whole} whole batches, too few for first={first} and horizon={horizon}. Lower one of them."
+            f"There are {whole} whole batches, too few for {option('first', first)} and {option('horizon', horizon)}. "
+            "Lower one of them."
         )
-    if "learn" in np.atleast_1d(discounts).astype(str):
-        raise RemtideError('discounts takes numbers. To score a learned one, fit with Discount("learn").')
-    grid = tuple(float(Discount(each).discount) for each in np.atleast_1d(discounts).tolist() if compare)
-    plan = Plan(
-        run,
-        origins,
-        horizon,
-        check_count("draws", draws, 2, limits.DRAWS),
-        int(generator(seed).integers(2**63)),
-        feedback,
-        grid,
-        compare,
-    )
-    records, observed = run_backtest(plan, executor), run.batches().counts
-    if run.model.has_baseline:
-        seasons = [round(period) for period in run.periods or periods if period <= first]
-        for name, lag in {"naive": 1, **({"seasonal naive": seasons[-1]} if seasons else {})}.items():
-            records[name] = Record(naive_draws(observed, origins, horizon, lag, draws))
-    return Backtest(plan, records, observed)
+    return origins

@@ -1,7 +1,6 @@
 """`compare`: static fits side by side, with a test where one is nested in the next."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -42,8 +41,16 @@ def compare(*fits: Fit) -> pl.DataFrame:
     its robust ones. AIC and BIC take every event as independent, so their differences are too large by about the
     `dispersion`, which is the median ratio of the fit's variances to the model's own.
 
+    Args:
+        fits: Two or more results of `fit`.
+
     Returns:
         A table of formula, parameters, loglik, aic, bic, statistic, df, p_value, test and dispersion.
+
+    Example:
+        >>> smaller = rt.fit(events, 'inertia(scaling="log", window="14d")')
+        >>> rt.compare(smaller, fit)["df"].to_list()
+        [None, 1]
     """
     if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
         raise RemtideError("compare takes two or more results of fit.")
@@ -67,14 +74,18 @@ def _test(first: Fit, second: Fit) -> _Test:
 
     small, large = sorted((first, second), key=lambda each: each.n_parameters)
     nested = _parts(small) < _parts(large) and _offsets(small) == _offsets(large)
-    if not nested or small.model.family != large.model.family:
+    if not nested or small._specification.family != large._specification.family:
         return _Test()
     df = large.n_parameters - small.n_parameters
     ratio = max(2 * (large.loglik - small.loglik), 0.0)
     if large.errors == "model":
         return _Test(ratio, df, float(chdtrc(df, ratio)), "likelihood ratio")
     known = _parts(small)
-    added = [at for at, term in enumerate(large.model.terms[: len(large.coef)]) if frozenset(term.factors) not in known]
+    added = [
+        at
+        for at, term in enumerate(large._specification.terms[: len(large.coef)])
+        if frozenset(term.factors) not in known
+    ]
     if len(added) == df:
         return _wald(large, added)
     # A variance or a half-life has no estimate to set against its error, so the ratio is scaled as Rao and Scott do.
@@ -96,24 +107,26 @@ def _wald(fit: Fit, added: list[int]) -> _Test:
     return _Test(statistic, count, float(p_value), "robust Wald")
 
 
-def _ground(each: Fit) -> tuple[Any, ...]:
-    model, records = each.model, each.events.records
+def _ground(each: Fit) -> tuple[object, ...]:
+    """What must be the same for two likelihoods to be of the same thing."""
+    model = each.model
+    records = each.events.records
     modelled = [hash(records[name].tobytes()) for name in ("time", "sender", "receiver")]
     return (
         modelled,
         model.period.start,
         model.period.end,
-        model.timing,
-        model.chosen_sides,
-        model.layers,
+        model.specification.timing,
+        model.specification.chosen_sides,
+        model.specification.layers,
         model.risk.size(each.events),
         each.events.observation,
     )
 
 
-def _parts(each: Fit) -> set[Any]:
-    return {frozenset(term.factors) for term in each.model.terms if not term.offset} | set(each.random_sd)
+def _parts(each: Fit) -> set[object]:
+    return {*(frozenset(term.factors) for term in each._specification.terms if not term.offset), *each.random_sd}
 
 
-def _offsets(each: Fit) -> set[Any]:
-    return {frozenset(term.factors) for term in each.model.terms if term.offset}
+def _offsets(each: Fit) -> set[object]:
+    return {frozenset(term.factors) for term in each._specification.terms if term.offset}

@@ -12,14 +12,16 @@ from remtide.data.silences import Bound, find_silences
 from remtide.effects.defaults import default_formula
 from remtide.effects.formula import parse_formula
 from remtide.effects.model import Model
-from remtide.likelihoods.models import check_options, make_model
+from remtide.likelihoods.models import make_model, require_events
 from remtide.likelihoods.tie import Tie
 from remtide.report.choices import period_in_words
 from remtide.report.text import Shown, Summary
 from remtide.results.shared import computing
 from remtide.statespace.scheduling import suggest_batch
 from remtide.support.arrays import pair_keys
-from remtide.support.errors import listing, plural
+from remtide.support.errors import listing, option, plural
+
+_BUSIEST = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,31 +40,44 @@ class Description(Shown):
         return list(find_silences(self.events, self._model.period).intervals or [(None, None)])
 
     def summary(self) -> Summary:
-        events, facts = self.events, self.facts
+        events = self.events
+        facts = self.facts
         lines = [
             f"{plural(facts['time_points'], 'distinct time')}, "
             f"with at most {plural(facts['most_at_once'], 'event')} at once.",
             f"{facts['active_dyads']:,} of {plural(facts['dyads'], 'possible dyad')} had an event.",
         ]
         lines += period_in_words(self._model)
-        tables = {"actors": events.actor_table, "dyads": events.dyad_table, "context": events.context_table}
         lines += [
             f"Attributes in {kind}: {listing(names, 20)}."
-            for kind, table in tables.items()
+            for kind, table in events.tables.items()
             if (names := attribute_names(table, kind))
         ]
-        lines += [f"Types: {listing(events.types)}."] * bool(events.types)
+        if events.types:
+            lines.append(f"Types: {listing(events.types)}.")
         advice = (
             f"Suggested batch: {self.why}.\nThe default formula: {self.formula}\n"
-            'Give no formula to get it with its burn-in and, in a static fit, with timing="ordinal".'
+            f"Give no formula to get it with its burn-in and, in a static fit, with {option('timing', 'ordinal')}."
         )
         return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
 
 
 @computing
 def describe(events: Events) -> Description:
-    """What the events hold, their busiest actors, and a batch length and formula to start with."""
-    check_options(events, "interval", Tie())
+    """A first look at events.
+
+    Args:
+        events: From `read_events` or `simulate`.
+
+    Returns:
+        What they hold, their `busiest` actors, the intervals `observed` between long silences, and a `batch` length and
+        a `formula` to start with. It prints as its summary.
+
+    Example:
+        >>> rt.describe(events).batch
+        '1w'
+    """
+    require_events(events)
     first, last = events.time_range()
     # Unless it is the only one, the first time point is history, as it is in a fit.
     model = make_model(events, "1", from_first=first == last)
@@ -83,7 +98,7 @@ def describe(events: Events) -> Description:
     }
     sent, received = (np.bincount(records[side], minlength=len(events.roster)) for side in ("sender", "receiver"))
     table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})
-    busiest = table.sort("events", "actor", descending=[True, False]).head(5)
+    busiest = table.sort("events", "actor", descending=[True, False]).head(_BUSIEST)
     return Description(
         events,
         facts,

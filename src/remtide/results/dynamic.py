@@ -1,23 +1,26 @@
 """`fit_dynamic`: effects that change over time."""
 
-import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
 import numpy as np
 import polars as pl
 
 from remtide.data.appending import append_events, with_intervals
 from remtide.data.events import Events
-from remtide.effects.model import Model
+from remtide.effects.model import Model, carried_over
 from remtide.inference.half_life import settled
 from remtide.inference.robust.errors import ErrorsOption, check_errors
+from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.prediction.scenarios import Scenario
+from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Summary
 from remtide.results.backtest import Backtest, make_backtest
-from remtide.results.checks import Fitted
+from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast, make_forecast
 from remtide.results.shared import computing, crossed, interval_columns
 from remtide.statespace.batches import Batches
@@ -26,12 +29,23 @@ from remtide.statespace.drift import Drift
 from remtide.statespace.evidence_points import own_estimates
 from remtide.statespace.jumps import Jump
 from remtide.statespace.learned import Learned
-from remtide.statespace.rivals import predictive_scores
+from remtide.statespace.rivals import predictive_logliks
 from remtide.statespace.robust.influence import own_estimates_widened
-from remtide.statespace.run import Dynamics, Run, read_periods, run_model
-from remtide.statespace.scheduling import schedule_model
-from remtide.statespace.series import KINDS, Path
-from remtide.statespace.storage import load_run, write_run
+from remtide.statespace.run import Dynamics, Run, run_model
+from remtide.statespace.saving.archive import load_run, write_run
+from remtide.statespace.scheduling import BatchChoice, read_periods, schedule_model
+from remtide.statespace.series import Path
+from remtide.support.aliases import (
+    ActorNames,
+    DyadSource,
+    Executor,
+    FilePath,
+    Intervals,
+    Moment,
+    Names,
+    RiskSetChoice,
+    TableSource,
+)
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
@@ -39,6 +53,8 @@ from remtide.support.writing import atomic
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
+
+PathKind: TypeAlias = Literal["predicted", "filtered", "smoothed", "lasting", "batch"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,20 +88,28 @@ class DynamicFit(Fitted):
     @property
     def periods(self) -> tuple[float, ...]:
         """The seasons in use, in batches."""
-        return _periods_of(self._run.reported)
+        return self._run.reported.periods
 
     @property
     def _starts(self) -> pl.Series:
         return self.events.clock.stamps(self._run.table["start"], "start")
 
     def batches(self) -> pl.DataFrame:
-        """start, end, events, and score: the batch's log-likelihood as predicted from the earlier ones."""
+        """The batches.
+
+        Returns:
+            A table of start, end, events, and score: the batch's log-likelihood as predicted from the earlier ones.
+
+        Example:
+            >>> dynamic.batches()["events"].sum() == dynamic.n_events
+            True
+        """
         ends = self.events.clock.stamps(self._run.table["end"], "end")
-        return pl.DataFrame([self._starts, ends]).with_columns(events=self._batches().counts, score=self._scores())
+        return pl.DataFrame([self._starts, ends]).with_columns(events=self._run.counts, score=self._logliks())
 
     @computing
-    def _scores(self) -> Array:
-        return self._run.tracking.scores
+    def _logliks(self) -> Array:
+        return self._run.tracking.logliks
 
     @cached_property
     def _own_path(self) -> Path:
@@ -100,29 +124,58 @@ class DynamicFit(Fitted):
         return own_estimates_widened(path, assessment.partitions).unknown_in(assessment.lone)
 
     @computing
-    def _path(self, kind: str) -> Path:
-        check_choice("kind", kind, (*KINDS, "batch"))
+    def _path(self, kind: PathKind) -> Path:
+        check_choice("kind", kind, get_args(PathKind))
         return self._own_path if kind == "batch" else self._run.paths[kind]
 
-    def states(self, kind: str = "smoothed", level: float = 0.95) -> pl.DataFrame:
-        """start, term, estimate, std_error, lower, upper; by batch and then term.
+    def states(self, kind: PathKind = "smoothed", level: float = 0.95) -> pl.DataFrame:
+        """Each batch's coefficients.
 
         Args:
             kind: "smoothed" uses all batches, "filtered" those up to each one, "predicted" those before it,
                 and "batch" each alone, with null where that gives no estimate. "lasting" is the smoothed path without
                 its seasons and what passes within a few batches.
+            level: Of the pointwise bands.
+
+        Returns:
+            A table of start, term, estimate, std_error, lower and upper, by batch and then by term.
+
+        Example:
+            >>> inertia = dynamic.states().filter(term="inertia")["estimate"]
+            >>> inertia[-1] > inertia[0]
+            True
         """
         path = self._path(kind)
         std_error = np.where(np.isnan(path.mean), np.nan, path.std_error)
         return crossed(self._starts, pl.Series("term", self.terms), interval_columns(path.mean, std_error, level))
 
-    def covariances(self, kind: str = "smoothed") -> Array:
-        """[batch, term, term], for the same kinds as `states`."""
+    def covariances(self, kind: PathKind = "smoothed") -> Array:
+        """Each batch's covariance of the coefficients.
+
+        Args:
+            kind: As in `states`.
+
+        Returns:
+            An array [batch, term, term], with NaN for a term that has no estimate.
+
+        Example:
+            >>> dynamic.covariances().shape
+            (26, 3, 3)
+        """
         path = self._path(kind)
-        return path.cov + 0 * path.mean[:, :, None] * path.mean[:, None, :]
+        is_unknown = np.isnan(path.mean)
+        return np.where(is_unknown[:, :, None] | is_unknown[:, None, :], np.nan, path.cov)
 
     def changes(self) -> pl.DataFrame:
-        """A row for each term that very probably jumped: start, term, that probability, and the lasting path's step."""
+        """The sudden changes.
+
+        Returns:
+            A row for each term that very probably jumped: start, term, that probability, and the lasting path's step.
+
+        Example:
+            >>> dynamic.changes()["term"].to_list()
+            ['reciprocity']
+        """
         mean = self._path("lasting").mean
         jumps = self._jumps()
         batches = np.array([jump.batch for jump in jumps], int)
@@ -146,23 +199,49 @@ class DynamicFit(Fitted):
 
     @computing
     def variation(self) -> pl.DataFrame:
-        """Does it vary at all? A row for each term, and one for "all".
+        """Whether each effect varies at all.
 
-        `p_value` tests that it is constant; with robust errors, that the actors share no change. `score` is the
-        log-likelihood of each batch as predicted from the earlier ones, summed from the second, and `score_constant`
-        is the same with it held constant. The scores are of these actors' events, so they reward any movement.
+        Returns:
+            A row for each term, and one for "all". `p_value` tests that it is constant; with robust errors, that the
+            actors share no change. `score` is the log-likelihood of each batch as predicted from the earlier ones,
+            summed from the second, and `score_constant` is the same with it held constant. The scores are of these
+            actors' events, so they reward any movement.
+
+        Example:
+            >>> dynamic.variation().filter(term="all")["p_value"].item() < 0.01
+            True
         """
-        score, constant = predictive_scores(self._run)
+        moving, constant = predictive_logliks(self._run)
         table = pl.DataFrame({"term": [*self.terms, "all"], "p_value": self._p_values()})
-        return table.with_columns(score=score, score_constant=pl.Series(constant, nan_to_null=True))
+        return table.with_columns(score=moving, score_constant=pl.Series(constant, nan_to_null=True))
 
     @computing
     def sentences(self, level: float = 0.95) -> list[str]:
-        """For each term, whether and when it changes, in rate ratios."""
+        """Whether and when each effect changes, in words and rate ratios.
+
+        Args:
+            level: Of the intervals.
+
+        Returns:
+            A few sentences for each term.
+
+        Example:
+            >>> dynamic.sentences()[1].startswith("inertia changes over time")
+            True
+        """
         return [path_in_words(self._run, at, half_width(level)) for at in range(len(self.terms))]
 
     def table(self) -> pl.DataFrame:
-        """For each term, its lasting path's first, last, lowest and highest value, and the p-value of constancy."""
+        """Each term's path in brief.
+
+        Returns:
+            A table of term; the first, last, lowest and highest value of its lasting path; and p_constant, which tests
+            that it does not change.
+
+        Example:
+            >>> dynamic.table()["term"].to_list()
+            ['baseline', 'inertia', 'reciprocity']
+        """
         mean = self._path("lasting").mean
         ends = {"first": mean[0], "last": mean[-1], "lowest": mean.min(axis=0), "highest": mean.max(axis=0)}
         return pl.DataFrame({"term": self.terms, **ends, "p_constant": self._p_values()[:-1]})
@@ -177,10 +256,11 @@ class DynamicFit(Fitted):
         return errors_in_words(verdict, "Bands and tests")
 
     def _described(self) -> str:
-        run, counts = self._run, self._batches().counts
+        run = self._run
+        counts = run.counts
         span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
         sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {span} events each."
-        lines = [model_in_words(run.model, self.n_events), sizes, *self.notes]
+        lines = [model_in_words(run.model), sizes, *self.notes]
         lines += [piling_up_in_words(run.model, dynamic=True), self._errors_in_words()]
         return "\n".join(line for line in lines if line)
 
@@ -190,16 +270,26 @@ class DynamicFit(Fitted):
         overall = (
             f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values()[-1]:.2g}."
         )
-        return Summary.of(self.events.summary(), head, dynamics_in_words(self._run), self.table(), overall)
+        return Summary.of(self.events.summary(), head, "\n  ".join(dynamics_in_words(self._run)), self.table(), overall)
 
-    def plot(self, kind: str = "smoothed", level: float = 0.95, terms: list[str] | None = None) -> "Figure":
-        """The effect paths with their bands."""
+    def plot(self, kind: PathKind = "smoothed", level: float = 0.95, terms: Names | None = None) -> "Figure":
+        """The effects' paths with their bands.
+
+        Args:
+            kind: As in `states`.
+            level: Of the pointwise bands.
+            terms: Those to draw; by default all.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> dynamic.plot(terms="inertia").savefig("inertia.png")
+        """
         from remtide.report import canvas, plots
 
-        chosen = [
-            self.terms[self._model.position(name, "terms")]
-            for name in ([terms] if isinstance(terms, str) else terms or self.terms)
-        ]
+        wanted = [terms] if isinstance(terms, str) else terms or self.terms
+        chosen = [self.terms[self._specification.position(name, "terms")] for name in wanted]
         jumps: dict[str, list[int]] = {}
         for jump in self._jumps():
             jumps.setdefault(self.terms[jump.coefficient], []).append(jump.batch)
@@ -207,28 +297,34 @@ class DynamicFit(Fitted):
         return plots.effect_paths(canvas.TimeAxis(self.events.clock, self._run.table), states, kind, level, jumps)
 
     def plot_counts(self) -> "Figure":
-        """The events in each batch."""
+        """The events in each batch.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> dynamic.plot_counts().savefig("counts.png")
+        """
         from remtide.report import canvas, plots
 
-        partial = bool(self._run.table["end"][-1] > self._model.period.end)
-        return plots.counts_and_forecast(
-            canvas.TimeAxis(self.events.clock, self._run.table), self._batches().counts, [], partial
-        )
+        run = self._run
+        is_half_filled = bool(run.table["end"][-1] > run.model.period.end)
+        return plots.counts_and_forecast(canvas.TimeAxis(self.events.clock, run.table), run.counts, [], is_half_filled)
 
     @computing
     def update(
         self,
-        more_events: Any,
-        end: Any = None,
+        more_events: Events | TableSource,
+        end: Moment | None = None,
         relearn: bool = False,
         *,
-        actors: Any = None,
-        dyads: Any = None,
-        context: Any = None,
-        during: Any = None,
-        risk_set: Any = None,
+        actors: TableSource | None = None,
+        dyads: DyadSource | None = None,
+        context: TableSource | None = None,
+        during: Intervals | None = None,
+        risk_set: RiskSetChoice | None = None,
     ) -> "DynamicFit":
-        """A new fit that has also seen later events. It only filters, so it costs those events alone.
+        """Take in later events. It only filters, so it costs those events alone.
 
         Args:
             more_events: Events, or a file or frame, which is read as the fitted events were.
@@ -237,22 +333,35 @@ class DynamicFit(Fitted):
             actors, dyads, context: More rows for the attribute tables.
             during: More intervals in which the network was observed, as `Events.during` takes them.
             risk_set: If the fit listed its dyads, the list that holds from here on.
+
+        Returns:
+            A new fit. This one stays as it is.
+
+        Example:
+            >>> early = rt.fit_dynamic(events.between(None, "2024-06-03"), formula, "1w")
+            >>> early.update(events.between("2024-06-03", None)).n_events == dynamic.n_events
+            True
         """
-        old, sources = self._model, {"actors": actors, "dyads": dyads, "context": context}
-        observed = with_intervals(old.events, old.period.end, during)
-        events, period, since = append_events(observed, old.period, more_events, end, sources)
-        risk = old.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
-        model = replace(old, events=events, period=period, risk=risk)
-        model.require_terms_of(old, period.end)
         run = self._run
+        old = run.model
+        tables = {"actors": actors, "dyads": dyads, "context": context}
+        observed = with_intervals(old.events, old.period.end, during)
+        events, period, since = append_events(observed, old.period, more_events, end, tables)
+        risk = old.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
+        model = Model(carried_over(old.specification, events.network, period.end), events, period, risk)
         if not relearn:
             return DynamicFit(run.extended(model), self.notes)
         schedule = replace(run.schedule, observation=events.observation)
         return DynamicFit(run_model(model, schedule, run.asked_afresh, run.periods, None, run.errors), self.notes)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit, with its events, to one file that `load` reads. A file there is replaced only once the new
-        one is whole.
+    def save(self, path: FilePath) -> None:
+        """Write the fit, with its events, to one file that `load` reads.
+
+        Args:
+            path: A file that is there is replaced, but only once the new one is whole.
+
+        Example:
+            >>> dynamic.save("model.remtide")
         """
         with atomic(path) as draft:
             write_run(self._run, self.notes, draft)
@@ -264,20 +373,22 @@ class DynamicFit(Fitted):
         draws: int = 1000,
         seed: int | None = None,
         *,
-        feedback: str = "bounded",
-        n_events: Any = None,
-        set_coef: dict[str, Any] | None = None,
-        remove: Any = (),
-        actors: Any = None,
-        dyads: Any = None,
-        context: Any = None,
-        during: Any = None,
-        executor: Any = None,
+        feedback: Feedback = "bounded",
+        n_events: int | Sequence[int] | None = None,
+        set_coef: Mapping[str, float | Sequence[float]] | None = None,
+        remove: ActorNames = (),
+        actors: TableSource | None = None,
+        dyads: DyadSource | None = None,
+        context: TableSource | None = None,
+        during: Intervals | None = None,
+        executor: Executor | None = None,
     ) -> Forecast:
         """Simulate the next batches, each draw along its own path of the coefficients.
 
         Args:
             horizon: Whole batches after the last one. The rest of a half-filled last batch is simulated first.
+            draws: Simulated futures.
+            seed: One seed gives one result.
             feedback: "bounded" keeps every dyad's rate under that of the busiest in the last batch; "held"
                 keeps the statistics as they are now; "free" lets them run, as the paper does.
             n_events: With ordinal timing, the number of events in each batch.
@@ -286,11 +397,16 @@ class DynamicFit(Fitted):
             actors, dyads, context: Future attributes, as rows with times.
             during: More intervals in which the network will be observed, as `Events.during` takes them.
             executor: A Dask client or a concurrent.futures executor.
+
+        Returns:
+            The simulated futures, from which tables of counts, actors and dyads are made.
+
+        Example:
+            >>> dynamic.forecast(2, draws=100, seed=1, set_coef={"inertia": 0}).count_draws.shape
+            (100, 2)
         """
-        sources = {"actors": actors, "dyads": dyads, "context": context}
-        return make_forecast(
-            self._run, horizon, draws, seed, feedback, n_events, set_coef or {}, remove, sources, during, executor
-        )
+        scenario = Scenario(set_coef or {}, remove, {"actors": actors, "dyads": dyads, "context": context}, during)
+        return make_forecast(self._run, horizon, draws, seed, feedback, n_events, scenario, executor)
 
     @computing
     def backtest(
@@ -301,10 +417,10 @@ class DynamicFit(Fitted):
         draws: int = 200,
         seed: int | None = None,
         *,
-        discounts: Any = (0.99,),
+        discounts: float | Sequence[float] = (0.99,),
         compare: bool = True,
-        feedback: str = "bounded",
-        executor: Any = None,
+        feedback: Feedback = "bounded",
+        executor: Executor | None = None,
     ) -> Backtest:
         """Forecast from rolling origins, each time learning only from what came before, and score that.
 
@@ -312,49 +428,41 @@ class DynamicFit(Fitted):
             first: Batches before the first origin; by default half of them.
             horizon: Batches forecast from each origin.
             step: Batches between origins.
+            draws: Simulated futures at each origin.
+            seed: One seed gives one result.
             discounts: The paper's filter is scored with each of these, which makes a grid search.
             compare: False scores this fit's own dynamics and the naive rules only.
+            feedback: As in `forecast`.
+            executor: A Dask client or a concurrent.futures executor.
+
+        Returns:
+            The forecasts of this model and of its rivals, beside what happened.
+
+        Example:
+            >>> dynamic.backtest(first=23, draws=50, seed=1).models
+            ['dynamic', 'static', 'Discount(0.99)', 'naive']
         """
-        return make_backtest(
-            self._run,
-            _periods_of(self.dynamics),
-            first,
-            horizon,
-            step,
-            draws,
-            seed,
-            discounts,
-            compare,
-            feedback,
-            executor,
-        )
-
-
-def _periods_of(dynamics: Learned | Discounted) -> tuple[float, ...]:
-    if isinstance(dynamics, Learned):
-        return dynamics.structure.periods
-    return (dynamics.period,) if dynamics.period > 1 else ()
+        return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)
 
 
 @computing
+@taking_model_options()
 def fit_dynamic(
     events: Events,
     formula: str | None = None,
-    batch: Any = "auto",
-    period: Any = None,
-    dynamics: str | Dynamics = "auto",
-    timing: str = "interval",
-    start: Any = None,
-    end: Any = None,
-    risk_set: Any = "full",
+    batch: BatchChoice = "auto",
+    period: float | Sequence[float] | None = None,
+    dynamics: Literal["auto"] | Dynamics = "auto",
     *,
-    model: str = "tie",
     errors: ErrorsOption = "auto",
-    executor: Any = None,
+    executor: Executor | None = None,
+    **options: Unpack[ModelOptions],
 ) -> DynamicFit:
     """Fit a relational event model whose effects change from batch to batch.
 
     Args:
+        events: From `read_events`, `scan_events` or `simulate`.
+        formula: As in `fit`.
         batch: A calendar length ("1h", "1d", "1w", "1mo"), a number on a numeric clock, a list of edges, or "auto".
         period: One or more seasons, in batches. By default the calendar's are tried.
         dynamics: "auto" learns how each effect moves; `Drift` settles parts of that; `Discount` is the paper's
@@ -363,20 +471,36 @@ def fit_dynamic(
             count an effect as changing only if many actors change alike. `Discount`'s states are never altered.
         executor: A Dask client or a concurrent.futures executor, to fit the batches on.
 
-    The other options are those of `fit`.
+    Returns:
+        The fit, which prints as its summary.
+
+    Example:
+        >>> rt.fit_dynamic(events, formula, batch="1mo").batches().height
+        6
     """
     asked = Drift() if isinstance(dynamics, str) and dynamics == "auto" else dynamics
     if not isinstance(asked, Discount | Discounted | Drift | Learned):
         raise RemtideError(f'dynamics must be "auto", a Drift, a Discount or a fit\'s dynamics, not {dynamics!r}.')
     check_errors(errors)
     periods = read_periods(period)
-    built, schedule, why = schedule_model(events, formula, batch, timing, start, end, risk_set, model)
-    return DynamicFit(
-        run_model(settled(built), schedule, asked, periods, executor, errors), (f"Batch length: {why}.",) * bool(why)
-    )
+    model, schedule, why = schedule_model(events, formula, batch, options)
+    notes = (f"Batch length: {why}.",) if why else ()
+    return DynamicFit(run_model(settled(model), schedule, asked, periods, executor, errors), notes)
 
 
 @computing
-def load(path: str | os.PathLike[str]) -> DynamicFit:
-    """Open a fit that `save` wrote."""
+def load(path: FilePath) -> DynamicFit:
+    """Open a saved fit.
+
+    Args:
+        path: A file that `DynamicFit.save` or `write_report` wrote, with this or any earlier remtide.
+
+    Returns:
+        The fit, with its events.
+
+    Example:
+        >>> dynamic.save("model.remtide")
+        >>> rt.load("model.remtide").states().equals(dynamic.states())
+        True
+    """
     return DynamicFit(*load_run(path))

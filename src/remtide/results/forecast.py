@@ -1,63 +1,79 @@
 """A forecast, and its tables."""
 
-import numbers
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
-from remtide.data.appending import with_intervals, with_later_tables
 from remtide.data.events import Events
-from remtide.data.observation import Observation
-from remtide.engine.program import compile_model
-from remtide.engine.state import State
-from remtide.io.names import as_names
-from remtide.prediction.predictive import Drawing, Origin, Outcomes
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.likelihoods.building import program_of
+from remtide.prediction.drawing import Drawing, Outcomes
+from remtide.prediction.origin import Origin
+from remtide.prediction.scenarios import Scenario, model_under
 from remtide.prediction.scores import sparse_summary, summarise
-from remtide.prediction.simulation.bounds import FEEDBACK
+from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
 from remtide.prediction.simulation.replicas import as_events
 from remtide.report.text import Shown, Summary
 from remtide.results.shared import computing, crossed
 from remtide.statespace.run import Run
 from remtide.support import limits
+from remtide.support.aliases import Executor
 from remtide.support.arrays import Array, generator, tail
-from remtide.support.errors import RemtideError, check_choice, check_count, plural
+from remtide.support.errors import RemtideError, check_choice, check_count, option, plural
 from remtide.support.progress import notice
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
 
+Role: TypeAlias = Literal["sender", "receiver", "either"]
+
+_SIDES = {"sender": SENDER, "receiver": RECEIVER}
+_LEAST_OVERSHOOT_NAMED = 0.005  # below it, the factor would be shown as 1.00
+_BYTES_A_NUMBER = 3 * 8  # the paths are copied twice while they are drawn
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Shown):
-    """Simulated futures. Tables cover the whole batches of the horizon; `remainder` is the rest of the last one
-    seen.
+    """Simulated futures.
+
+    Its tables cover the whole batches of the horizon. `remainder` is the rest of the last batch that was observed.
     """
 
     _run: Run
+    _events: Events  # with the scenario's actors and attributes
     _origin: Origin
     _drawing: Drawing
     _outcomes: Outcomes
-    feedback: str
-
-    @property
-    def _events(self) -> Events:
-        return self._drawing.simulator.state.program.model.events
+    feedback: Feedback
 
     @property
     def _starts(self) -> pl.Series:
         return self._events.clock.stamps(self._origin.batches["start"][1:], "start")
 
     @property
+    def _terms(self) -> list[str]:
+        model = self._run.model
+        return model.specification.names
+
+    @property
+    def _draws(self) -> int:
+        return len(self._outcomes.draws)
+
+    @property
+    def _is_half_filled(self) -> bool:
+        return bool(self._origin.segments["batch"][0] == 0)
+
+    @property
     def count_draws(self) -> Array:
-        """[draw, batch]"""
+        """[draw, batch]: the number of events."""
         return self._outcomes.counts[:, 1:]
 
     @property
     def coef_draws(self) -> Array:
-        """[draw, batch, term]"""
+        """[draw, batch, term]: the coefficients."""
         return self._drawing.paths[:, 1:]
 
     @property
@@ -71,22 +87,51 @@ class Forecast(Shown):
         return dict(self._outcomes.exploded)
 
     def counts(self, level: float = 0.95) -> pl.DataFrame:
-        """Events in each batch: start, mean, median, lower, upper."""
+        """The events in each batch.
+
+        Args:
+            level: Of the intervals.
+
+        Returns:
+            A table of start, mean, median, lower and upper.
+
+        Example:
+            >>> forecast.counts().height
+            4
+        """
         return pl.DataFrame({"start": self._starts, **summarise(self.count_draws, level)})
 
     def remainder(self, level: float = 0.95) -> pl.DataFrame:
-        """Events still to come in a half-filled last batch: one row like those of `counts`, or none."""
-        start = self._events.clock.stamps(np.array([self._run.model.period.end]), "start")
-        return pl.DataFrame({"start": start, **summarise(self._outcomes.counts[:, :1], level)}).head(
-            int(self._half_filled)
-        )
+        """The events still to come in a half-filled last batch.
 
-    @property
-    def _half_filled(self) -> bool:
-        return bool(self._origin.segments["batch"][0] == 0)
+        Args:
+            level: Of the interval.
+
+        Returns:
+            One row like those of `counts`, or none if the last batch is whole.
+
+        Example:
+            >>> forecast.remainder().columns
+            ['start', 'mean', 'median', 'lower', 'upper']
+        """
+        model = self._run.model
+        start = self._events.clock.stamps(np.array([model.period.end]), "start")
+        table = pl.DataFrame({"start": start, **summarise(self._outcomes.counts[:, :1], level)})
+        return table if self._is_half_filled else table.clear()
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
-        """start, term, estimate, std_error, lower, upper"""
+        """The coefficients in each batch.
+
+        Args:
+            level: Of the intervals.
+
+        Returns:
+            A table of start, term, estimate, std_error, lower and upper.
+
+        Example:
+            >>> forecast.coefficients().height
+            12
+        """
         lower, upper = np.quantile(self.coef_draws, [tail(level), 1 - tail(level)], axis=0)
         columns = {
             "estimate": self.coef_draws.mean(axis=0),
@@ -94,85 +139,120 @@ class Forecast(Shown):
             "lower": lower,
             "upper": upper,
         }
-        return crossed(self._starts, pl.Series("term", self._run.model.names), columns)
+        return crossed(self._starts, pl.Series("term", self._terms), columns)
 
-    def _simulated(self) -> pl.DataFrame:
-        draws = self._outcomes.draws
-        counts = np.array([draw.counts for draw in draws])
-        numbers, batches = (
-            np.repeat(index.ravel().astype(np.int32), counts.ravel()) for index in np.indices(counts.shape)
-        )
-        senders, receivers = np.hstack([draw.ends for draw in draws])
-        return pl.DataFrame({"draw": numbers, "batch": batches - 1, "sender": senders, "receiver": receivers}).filter(
-            pl.col("batch") >= 0
-        )
+    def actors(self, role: Role = "sender", by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
+        """The events that each actor has.
 
-    def _tally(self, events: pl.DataFrame, keys: list[str], by_batch: bool, level: float) -> pl.DataFrame:
-        keys = ["batch"] * by_batch + keys
-        return sparse_summary(events.group_by("draw", *keys).len("count"), keys, len(self._outcomes.draws), level).sort(
-            keys
-        )
+        Args:
+            role: "sender", "receiver" or "either".
+            by_batch: If False, the whole horizon is taken together.
+            level: Of the intervals.
 
-    def _dated(self, table: pl.DataFrame) -> pl.DataFrame:
-        return (
-            table.select(self._starts.gather(table["batch"]), pl.exclude("batch"))
-            if "batch" in table.columns
-            else table
-        )
+        Returns:
+            A table of start, actor, mean, median, lower, upper, and `active`, the chance of at least one event.
 
-    def actors(self, role: str = "sender", by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
-        """Events that each actor has as "sender", "receiver" or "either": start, actor, mean, median, lower, upper,
-        active.
+        Example:
+            >>> forecast.actors("either", by_batch=False).height == len(events.actors)
+            True
         """
-        check_choice("role", role, ("sender", "receiver", "either"))
-        roster, simulated = self._events.roster, self._simulated()
-        sides = [role] if role != "either" and self._events.directed else ["sender", "receiver"]
-        found = self._tally(
-            pl.concat([simulated.select("draw", "batch", actor=side) for side in sides]), ["actor"], by_batch, level
-        )
-        everyone = pl.DataFrame(
-            {
-                "actor": np.flatnonzero(roster.roles[[int(side == "receiver") for side in sides]].any(axis=0)).astype(
-                    np.int32
-                )
-            }
-        )
+        check_choice("role", role, get_args(Role))
+        roster = self._events.roster
+        sides = [role] if role != "either" and self._events.directed else list(_SIDES)
+        simulated = self._simulated()
+        taking_part = pl.concat([simulated.select("draw", "batch", actor=side) for side in sides])
+        found = self._tally(taking_part, ["actor"], by_batch, level)
+
+        # Actors whom no draw reached get rows of zeros.
+        could_take_part = roster.roles[[_SIDES[side] for side in sides]].any(axis=0)
+        everyone = pl.DataFrame({"actor": np.flatnonzero(could_take_part).astype(np.int32)})
         if by_batch:
-            everyone = pl.DataFrame({"batch": np.arange(len(self._starts), dtype=np.int32)}).join(
-                everyone, how="cross", maintain_order="left_right"
-            )
+            batches = pl.DataFrame({"batch": np.arange(self._origin.horizon, dtype=np.int32)})
+            everyone = batches.join(everyone, how="cross", maintain_order="left_right")
         found = everyone.join(found, on=everyone.columns, how="left", maintain_order="left").fill_null(0)
         return self._dated(found.with_columns(roster.names.gather(found["actor"])))
 
     def dyads(self, by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
-        """start, sender, receiver, mean, median, lower, upper, and `active`, the chance of at least one event.
+        """The events that each dyad has. Dyads that no draw reached are left out.
 
-        Dyads that no draw reached are left out.
+        Args:
+            by_batch: If False, the whole horizon is taken together.
+            level: Of the intervals.
+
+        Returns:
+            A table of start, sender, receiver, mean, median, lower, upper, and `active`, the chance of at least one
+            event.
+
+        Example:
+            >>> forecast.dyads(by_batch=False).columns[:3]
+            ['sender', 'receiver', 'mean']
         """
         found = self._tally(self._simulated(), ["sender", "receiver"], by_batch, level)
-        return self._dated(
-            found.with_columns(self._events.pair_names(found["sender"].to_numpy(), found["receiver"].to_numpy()))
+        names = self._events.pair_names(found["sender"].to_numpy(), found["receiver"].to_numpy())
+        return self._dated(found.with_columns(names))
+
+    def _simulated(self) -> pl.DataFrame:
+        """draw, batch, sender and receiver of every event of the horizon's whole batches."""
+        outcomes = self._outcomes.draws
+        counts = np.array([outcome.counts for outcome in outcomes])
+        draws, batches = (
+            np.repeat(index.ravel().astype(np.int32), counts.ravel()) for index in np.indices(counts.shape)
         )
+        senders, receivers = np.hstack([outcome.ends for outcome in outcomes])
+        table = pl.DataFrame({"draw": draws, "batch": batches - 1, "sender": senders, "receiver": receivers})
+        return table.filter(pl.col("batch") >= 0)
+
+    def _tally(self, events: pl.DataFrame, keys: list[str], by_batch: bool, level: float) -> pl.DataFrame:
+        if by_batch:
+            keys = ["batch", *keys]
+        return sparse_summary(events.group_by("draw", *keys).len("count"), keys, self._draws, level).sort(keys)
+
+    def _dated(self, table: pl.DataFrame) -> pl.DataFrame:
+        if "batch" not in table.columns:
+            return table
+        return table.select(self._starts.gather(table["batch"]), pl.exclude("batch"))
 
     @computing
     def history(self, draw: int = 0) -> Events:
-        """One draw's events, from the end of the data on. It is simulated again from its seed."""
-        made = self._drawing.one(check_count("draw", draw, 0, len(self._outcomes.draws) - 1))
+        """One draw's events. They are simulated again from its seed.
+
+        Args:
+            draw: Its position, from 0.
+
+        Returns:
+            The events from the end of the data on.
+
+        Example:
+            >>> len(forecast.history(3)) >= forecast.count_draws[3].sum().item()
+            True
+        """
+        made = self._drawing.one(check_count("draw", draw, 0, self._draws - 1))
+        model = self._run.model
         return as_events(
-            self._events, self._events.records[:0], made, self._run.model.period.end, self._origin.batches["end"][-1]
+            self._events, self._events.records[:0], made, model.period.end, self._origin.batches["end"][-1]
         )
 
     def histories(self) -> Iterator[Events]:
-        return map(self.history, range(len(self._outcomes.draws)))
+        """Every draw's events.
+
+        Returns:
+            The `history` of one draw after another, so that they need not all be in memory.
+
+        Example:
+            >>> len(next(forecast.histories())) == len(forecast.history(0))
+            True
+        """
+        return map(self.history, range(self._draws))
 
     @property
     def warning(self) -> str:
-        if not self.exploded:
+        """Why the forecast may be too low, if there is a reason."""
+        exploded = self._outcomes.exploded
+        if not exploded:
             return ""
-        blamed = ", ".join(f"{name} ({count})" for name, count in self._outcomes.exploded.most_common())
+        blamed = ", ".join(f"{name} ({count})" for name, count in exploded.most_common())
         return (
-            f"{sum(self.exploded.values())} of {len(self._outcomes.draws):,} draws exploded and were stopped; "
-            f"most to blame: {blamed}. "
+            f"{exploded.total()} of {self._draws:,} draws exploded and were stopped; most to blame: {blamed}. "
             f"They count as {self._outcomes.limit:,} events a batch from there on, "
             "so the mean and upper limit may be too low."
         )
@@ -186,9 +266,9 @@ class Forecast(Shown):
             "held": "Statistics were held as they are at the end of the data.",
             "free": "Statistics ran free.",
         }
-        batches, draws = plural(len(self._starts), "batch", "batches"), len(self._outcomes.draws)
-        sentences = [f"Forecast of {batches} from {draws:,} draws, with 95% intervals.", feedback[self.feedback]]
-        if abs(self._drawing.overshoot) >= 0.005:
+        batches = plural(self._origin.horizon, "batch", "batches")
+        sentences = [f"Forecast of {batches} from {self._draws:,} draws, with 95% intervals.", feedback[self.feedback]]
+        if abs(self._drawing.overshoot) >= _LEAST_OVERSHOOT_NAMED:
             factor = np.exp(-self._drawing.overshoot)
             sentences.append(
                 f"Rates were multiplied by {factor:.2f}, so that simulating the last batch agrees with its fit."
@@ -197,18 +277,30 @@ class Forecast(Shown):
             sentences.append(f"The rest of the last batch adds about {plural(rest, 'event')} first.")
         return " ".join(sentences)
 
+    def _findings(self) -> list[str | pl.DataFrame]:
+        return [self._described(), self.counts(), self.warning]
+
     def summary(self) -> Summary:
-        return Summary.of(self._described(), self.counts(), self.warning, self._events.left_out_in_words())
+        return Summary.of(*self._findings(), self._events.left_out_in_words())
 
     def plot(self, past: int = 150) -> "Figure":
-        """A fan chart, after the counts of at most `past` batches."""
+        """A fan chart of the counts, after the observed ones.
+
+        Args:
+            past: The most observed batches to show.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> forecast.plot(past=12).savefig("forecast.png")
+        """
         from remtide.report import canvas, plots
 
         shown = check_count("past", past)
         time = canvas.TimeAxis(self._events.clock, np.concatenate([self._run.table[-shown:], self._origin.batches[1:]]))
-        return plots.counts_and_forecast(
-            time, self._origin.counts[-shown:], [self.counts(level) for level in plots.FAN_LEVELS], self._half_filled
-        )
+        fans = [self.counts(level) for level in plots.FAN_LEVELS]
+        return plots.counts_and_forecast(time, self._run.counts[-shown:], fans, self._is_half_filled)
 
 
 def make_forecast(
@@ -216,58 +308,33 @@ def make_forecast(
     horizon: int,
     draws: int,
     seed: int | None,
-    feedback: str,
-    n_events: Any,
-    set_coef: dict[str, Any],
-    remove: Any,
-    sources: dict[str, Any],
-    during: Any,
-    executor: Any,
+    feedback: Feedback,
+    n_events: int | Sequence[int] | None,
+    scenario: Scenario,
+    executor: Executor | None,
 ) -> Forecast:
     check_choice("feedback", feedback, FEEDBACK)
-    model, rng, draws = run.model, generator(seed), check_count("draws", draws, 1, limits.DRAWS)
-    if n_events is not None and model.timing == "interval":
-        raise RemtideError("With interval timing the model itself says how many events there are. Leave out n_events=.")
-    observation = with_intervals(model.events, model.period.end, during).observation
-    origin = Origin.after(run, horizon, observation)
+    draws = check_count("draws", draws, 1, limits.DRAWS)
+    rng = generator(seed)
+    specification = run.model.specification
+    if n_events is not None and not specification.is_ordinal:
+        raise RemtideError(
+            f"With interval timing the model itself says how many events there are. Leave out {option('n_events')}."
+        )
+    events = scenario.events_after(run.model)
+    origin = Origin.after(run, horizon, events.observation)
     limits.require_memory(
-        24.0 * draws * horizon * (len(model.names) + 2), f"{draws:,} draws of {horizon:,} batches", "Ask for fewer."
+        _BYTES_A_NUMBER * draws * horizon * (specification.size + 2),
+        f"{draws:,} draws of {horizon:,} batches",
+        "Ask for fewer.",
     )
-    given = origin.given_counts(n_events) if model.timing == "ordinal" else None
-    paths = origin.paths(run.dynamics, run.seen, run.table["phase"], draws, rng)
-    held = {}
-    for name, value in set_coef.items():
-        values = np.atleast_1d(value)
-        if values.dtype.kind not in "iuf" or values.shape not in ((1,), (horizon,)) or not np.isfinite(values).all():
-            raise RemtideError(f"set_coef must give {name!r} one number, or one for each of the {horizon} batches.")
-        held[model.position(name, "set_coef")] = np.append(values[0], np.broadcast_to(values, horizon))
-    drawing = Drawing.of(
-        origin,
-        paths,
-        rng,
-        feedback,
-        given,
-        _scenario(origin.state, origin.batches["end"][-1], observation, remove, sources),
-        held,
-    )
-    found = Forecast(run, origin, drawing, drawing.run(executor), feedback)
+    given = origin.given_counts(n_events) if specification.is_ordinal else None
+    set_values = scenario.set_values(specification, horizon)
+    state = origin.state.under(program_of(model_under(run.model, events, origin.batches["end"][-1])))
+
+    paths = origin.paths(run.dynamics, run.observations, run.phase, draws, rng)
+    drawing = Drawing.of(origin, paths, rng, feedback, given, state, set_values)
+    found = Forecast(run, events, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)
     return found
-
-
-def _scenario(state: State, end: float, observation: Observation, remove: Any, sources: dict[str, Any]) -> State:
-    model = state.program.model
-    events = with_later_tables(replace(model.events, observation=observation), sources, model.period.end)
-    names = [remove] if isinstance(remove, str | numbers.Number) else list(remove)
-    if names:
-        known = events.roster.names.gather(
-            events.roster.require(as_names(pl.Series(names, strict=False)), None, "remove")
-        )
-        events = replace(
-            events,
-            roster=events.roster.leaving(np.flatnonzero(events.roster.names.is_in(known.implode())), model.period.end),
-        )
-    changed = replace(model, events=events)
-    changed.require_terms_of(model, end)
-    return state.under(compile_model(changed))

@@ -9,13 +9,14 @@ import polars as pl
 
 from remtide.report.page import Code, Item, Picture, page
 from remtide.report.sentences import dynamics_in_words, effect_in_words
-from remtide.results.checks import Fitted
+from remtide.results.bayes import BayesFit
 from remtide.results.dynamic import DynamicFit
+from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast
 from remtide.results.shared import computing
-from remtide.results.shrinkage import BayesFit
 from remtide.results.static import Fit
-from remtide.statespace.storage import write_run
+from remtide.statespace.saving.archive import write_run
+from remtide.support.aliases import FilePath
 from remtide.support.errors import RemtideError
 from remtide.support.progress import notice
 from remtide.support.writing import Replacement, as_path, csv_text, refuse_existing
@@ -27,39 +28,50 @@ FILES = (
     "report.html", "model.remtide", "states.csv", "batches.csv", "changes.csv", "estimates.csv", "forecast.csv",
     "goodness_of_fit.csv", "effects.png", "counts.png",
 )  # fmt: skip
-_SIMULATED_EVENTS = 2_000_000
-_CHECK_DRAWS, _CHECKED_BATCHES = 40, 12
+_MOST_ROWS_SHOWN = 100
+_SIMULATED_EVENTS = 2_000_000  # in all, for the goodness of fit
+_CHECK_DRAWS = 40
+_CHECKED_BATCHES = 12
 
 
-def require_free(folder: str | os.PathLike[str], overwrite: bool, names: tuple[str, ...] = FILES) -> Path:
+def require_free(folder: FilePath, overwrite: bool, names: tuple[str, ...] = FILES) -> Path:
     """Refuse, before any work, a folder that cannot take the results or already holds some."""
     folder = as_path(folder)
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise RemtideError(f"Cannot write to {folder}: {existing} is not a folder that may be written to.")
-    for name in () if overwrite else names:
-        refuse_existing(folder / name)
+    if not overwrite:
+        for name in names:
+            refuse_existing(folder / name)
     return folder
 
 
 @computing
 def write_report(
     fit: Fitted,
-    folder: str | os.PathLike[str],
+    folder: FilePath,
     forecast: Forecast | None = None,
     *,
     overwrite: bool = False,
     seed: int = 1,
     command: str | None = None,
 ) -> Path:
-    """Write a fit's tables, figures and saved model with a self-contained page, and return the page's path.
+    """Write a fit's tables, figures and saved model with a self-contained page.
 
     Args:
         fit: From `fit_dynamic`, `fit` or `fit_bayes`.
+        folder: Where they go. It is made if it does not exist.
         forecast: To show with it.
         overwrite: Replace an earlier report in the folder.
         seed: For the simulations that check the fit.
         command: Shown as the way to reproduce it.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> rt.write_report(dynamic, "results", forecast).name
+        'report.html'
     """
     if not isinstance(fit, DynamicFit | Fit | BayesFit):
         raise RemtideError(
@@ -67,7 +79,8 @@ def write_report(
         )
     if forecast is not None and not (isinstance(forecast, Forecast) and forecast._run is getattr(fit, "_run", None)):
         raise RemtideError("forecast must be a result of this fit's forecast().")
-    folder, report = require_free(folder, overwrite), _Report()
+    folder = require_free(folder, overwrite)
+    report = _Report()
     sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
     sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
     sections["Checks of the fit"] = report.checks(fit, seed)
@@ -120,7 +133,7 @@ class _Report:
         self.table("states", fit.states())
         self.table("batches", fit.batches())
         self.table("changes", fit.changes())
-        lead, *parts = dynamics_in_words(fit._run).split("\n")
+        lead, *parts = dynamics_in_words(fit._run)
         paths = self.picture("effects", fit.plot, "Each effect's path over time with its 95% band")
         counts = self.picture("counts", forecast.plot if forecast else fit.plot_counts, "Events in each batch")
         sections: dict[str, list[Item]] = {
@@ -131,7 +144,7 @@ class _Report:
                 "Ranges are 95% intervals. Below are the coefficients; p_constant tests that one does not change.",
                 fit.table(),
                 lead,
-                [part.strip() for part in parts],
+                parts,
             ],
         }
         if forecast is None:
@@ -140,7 +153,7 @@ class _Report:
             "Forecast": [
                 *counts,
                 forecast._described(),
-                self.table("forecast", forecast.counts()).head(100),
+                self.table("forecast", forecast.counts()).head(_MOST_ROWS_SHOWN),
                 forecast.warning,
             ]
         }
@@ -155,7 +168,7 @@ class _Report:
         per_batch = max(fit.n_events // len(fit._batches()), 1)
         batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
         left_out = "No networks were simulated for comparison, because"
-        if unsaid := fit._model.unsaid:
+        if unsaid := fit._specification.unsaid:
             return [f"{left_out} the model does not say {unsaid}."]
         if not batches:
             return [f"{left_out} the batches are large; goodness_of_fit() does it on request."]

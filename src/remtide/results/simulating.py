@@ -2,38 +2,41 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from remtide.data.events import Events
 from remtide.data.reading import read_events
-from remtide.prediction.simulation.from_formula import empty_network, simulate_network
-from remtide.results.checks import Fitted
+from remtide.effects.specification import Timing
+from remtide.likelihoods.options import ModelOptions
+from remtide.prediction.simulation.from_formula import Actors, Coefficients, Stopping, empty_network, simulate_network
+from remtide.results.fitted import Fitted
 from remtide.results.shared import computing
+from remtide.support.aliases import Duration, DyadSource, Moment, Names, RiskSetChoice, TableSource
 from remtide.support.errors import RemtideError
 
 EXAMPLE_FORMULA = 'inertia(scaling="log", window="14d") + reciprocity(scaling="log", window="14d")'
+_DEFAULT_END = 100.0
 
 
 @computing
 def simulate(
     formula: str | Fitted,
-    coef: Any = None,
-    actors: Any = 20,
-    end: Any = None,
+    coef: Coefficients | None = None,
+    actors: Actors = 20,
+    end: Moment | None = None,
     seed: int | None = None,
     *,
     n_events: int | None = None,
-    start: Any = 0.0,
-    timing: str = "interval",
+    start: Moment = 0.0,
+    timing: Timing = "interval",
     model: str = "tie",
-    risk_set: Any = "full",
+    risk_set: RiskSetChoice = "full",
     directed: bool = True,
     self_loops: bool = False,
-    receivers: Any = None,
-    types: Any = (),
-    resolution: Any = None,
-    dyads: Any = None,
-    context: Any = None,
+    receivers: Actors | None = None,
+    types: Names = (),
+    resolution: Duration | None = None,
+    dyads: DyadSource | None = None,
+    context: TableSource | None = None,
     max_events: int = 5_000_000,
 ) -> Events:
     """Simulate events from a formula and its coefficients, or the period of a fit again.
@@ -44,13 +47,23 @@ def simulate(
             or a function from time to those; or a mapping from each term to a number, a list or a function.
         actors: A number, a list of names, or a table with attributes.
         end, n_events: Stop at whichever comes first; with neither, at 100.
+        seed: One seed gives one result.
         start: A number, or a date to simulate on a calendar, with rates per second.
+        timing: With "ordinal" there is no baseline, and `n_events` are spread evenly over the period.
+        model: "tie" or "actor", as in `fit`.
+        risk_set: "full", or a table or list of dyads.
+        directed, self_loops, dyads, context: As in `read_events`.
         receivers: The second mode of a two-mode network, given like `actors`.
         types: Names of event types. Without FEtype() they are equally likely.
         resolution: Simulate a tick at a time, with the statistics held through it.
         max_events: Without `n_events`, more than this many is an error.
 
-    The other options are those of `read_events` and `fit`.
+    Returns:
+        The events, which can be fitted like any others.
+
+    Example:
+        >>> len(rt.simulate("psABBA()", [-5.0, 2.0], actors=10, n_events=300, seed=1))
+        300
     """
     if isinstance(formula, Fitted):
         if any(option is not None for option in (coef, end, n_events)):
@@ -59,13 +72,12 @@ def simulate(
             )
         return formula.simulate(seed)
     if end is None and n_events is None and start == 0:
-        end = 100.0
-    names = tuple(sorted({str(name) for name in ([types] if isinstance(types, str) else types)}))
+        end = _DEFAULT_END
+    type_names = tuple(sorted({str(name) for name in ([types] if isinstance(types, str) else types)}))
     tables = {"dyads": dyads, "context": context}
-    network = empty_network(
-        actors, receivers, start, resolution, tables, directed=directed, self_loops=self_loops, types=names
-    )
-    return simulate_network(network, formula, coef, start, end, n_events, seed, timing, risk_set, model, max_events)
+    network = empty_network(actors, receivers, start, resolution, tables, directed, self_loops, type_names)
+    options = ModelOptions(timing=timing, start=start, end=end, risk_set=risk_set, model=model)
+    return simulate_network(network, formula, coef, Stopping(n_events, max_events), seed, options)
 
 
 def example_path() -> Path:
@@ -73,5 +85,13 @@ def example_path() -> Path:
 
 
 def example_events() -> Events:
-    """Half a year of simulated messages in an office, in which inertia rises and reciprocity falls."""
+    """The bundled example.
+
+    Returns:
+        Half a year of simulated messages in an office, in which inertia rises and reciprocity falls.
+
+    Example:
+        >>> rt.example_events().table().columns
+        ['time', 'sender', 'receiver']
+    """
     return read_events(example_path())

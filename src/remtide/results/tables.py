@@ -1,93 +1,107 @@
 """`statistics` and `poisson_table`: the model's columns, spelled out."""
 
-import os
-from typing import Any
+from typing import Unpack
 
 import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model
 from remtide.inference.half_life import settled
-from remtide.inference.poisson_table import plan_export, statistics_table
+from remtide.inference.poisson_table import Compact, plan_export, statistics_table
 from remtide.likelihoods.models import make_model
+from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import defaults_in_words, strays_in_words
 from remtide.results.shared import computing
+from remtide.support.aliases import FilePath
 from remtide.support.progress import notice
 
 
 @computing
-def statistics(
-    events: Events, formula: str, start: Any = None, end: Any = None, risk_set: Any = "full", *, model: str = "tie"
-) -> pl.DataFrame:
-    """What an event would have seen: a row for each dyad at risk at each distinct event time, the first included.
+@taking_model_options(without="timing")
+def statistics(events: Events, formula: str, **options: Unpack[ModelOptions]) -> pl.DataFrame:
+    """What an event would have seen.
 
-    Columns: time, sender, receiver, then one for each term. The options are those of `fit`.
+    Args:
+        events: From `read_events` or `simulate`.
+        formula: As in `fit`.
+
+    Returns:
+        A row for each dyad at risk at each distinct event time, the first included: time, sender, receiver, and a
+        column for each term.
+
+    Example:
+        >>> rt.statistics(events, "inertia()", end="2024-01-02").columns
+        ['time', 'sender', 'receiver', 'inertia']
     """
-    return statistics_table(
-        settled(make_model(events, formula, "interval", start, end, risk_set, model, from_first=True))
-    )
+    return statistics_table(settled(make_model(events, formula, from_first=True, **options)))
 
 
 @computing
+@taking_model_options()
 def poisson_table(
     events: Events,
     formula: str | None,
-    timing: str = "interval",
-    start: Any = None,
-    end: Any = None,
-    risk_set: Any = "full",
     *,
-    model: str = "tie",
-    compact: str | bool | None = None,
+    compact: Compact | bool | None = None,
     controls: int | None = None,
     seed: int | None = None,
+    **options: Unpack[ModelOptions],
 ) -> pl.DataFrame:
     """The model as a Poisson regression of `count` on the terms, with `log_exposure` as its offset.
 
-    Columns: time, sender, receiver, count, log_exposure, then the terms as `fit` names them. Rows that
-    only compete with each other (ordinal timing, the choice of a receiver, controls) share a `stratum`.
-
     Args:
+        events: From `read_events` or `simulate`.
+        formula: As in `fit`.
         compact: "dyad" merges each dyad's unchanged stretches, and "unique" all identical rows.
         controls: Make a case-control table, with this many sampled dyads for each event.
         seed: For the sample of controls.
 
-    The other options are those of `fit`.
+    Returns:
+        A table of time, sender, receiver, count, log_exposure, and the terms as `fit` names them. Rows that only
+        compete with each other (ordinal timing, the choice of a receiver, controls) share a `stratum`.
+
+    Example:
+        >>> rt.poisson_table(events, formula, compact="dyad")["count"].sum() == fit.n_events
+        True
     """
-    return plan_export(
-        _tabled_model(events, formula, timing, start, end, risk_set, model), compact, controls, seed
-    ).collect()
+    return plan_export(_tabled_model(events, formula, options), compact, controls, seed).collect()
 
 
 @computing
+@taking_model_options()
 def export(
     events: Events,
     formula: str | None,
-    path: str | os.PathLike[str],
-    timing: str = "interval",
-    start: Any = None,
-    end: Any = None,
-    risk_set: Any = "full",
+    path: FilePath,
     *,
-    model: str = "tie",
-    compact: str | bool | None = None,
+    compact: Compact | bool | None = None,
     controls: int | None = None,
     seed: int | None = None,
     overwrite: bool = False,
+    **options: Unpack[ModelOptions],
 ) -> int:
-    """Stream `poisson_table` to a .parquet or .csv file in bounded memory, and return the rows written."""
-    return plan_export(
-        _tabled_model(events, formula, timing, start, end, risk_set, model), compact, controls, seed
-    ).write(path, overwrite)
+    """Stream `poisson_table` to a file, in bounded memory.
+
+    Args:
+        events, formula, compact, controls, seed: As in `poisson_table`.
+        path: A .parquet or .csv file.
+        overwrite: Replace a file that is there.
+
+    Returns:
+        The number of rows written.
+
+    Example:
+        >>> rt.export(events, formula, "table.parquet", controls=4, seed=1) == 5 * fit.n_events
+        True
+    """
+    return plan_export(_tabled_model(events, formula, options), compact, controls, seed).write(path, overwrite)
 
 
-def _tabled_model(
-    events: Events, formula: str | None, timing: str, start: Any, end: Any, risk_set: Any, kind: str
-) -> Model:
+def _tabled_model(events: Events, formula: str | None, options: ModelOptions) -> Model:
     """A table has no summary, so what was chosen for it is said at once."""
-    model = settled(make_model(events, formula, timing, start, end, risk_set, kind))
-    if model.defaults:
-        notice(f"{defaults_in_words(model)} Formula: {model.formula}")
+    model = settled(make_model(events, formula, **options))
+    if model.specification.defaults:
+        notice(f"{defaults_in_words(model)} Formula: {model.specification.formula}")
     if strays := strays_in_words(model):
         notice(strays)
     return model

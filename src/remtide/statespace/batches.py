@@ -2,117 +2,162 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from remtide.data.events import count_before, records_between
 from remtide.data.period import Schedule
 from remtide.data.scanning import is_spooled, release
 from remtide.effects.model import Model
+from remtide.effects.specification import Specification
+from remtide.engine.program import Program
 from remtide.engine.state import State
-from remtide.likelihoods.building import likelihood_from, state_at
+from remtide.likelihoods.building import likelihood_from, program_of, state_at
 from remtide.likelihoods.exact import Likelihood
+from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
-from remtide.support.executors import executor_map
+from remtide.support.executors import executor_map, task_spans
 from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
+Input = TypeVar("Input")
 Result = TypeVar("Result")
-Job = Callable[[Likelihood, int, Any], Result]
 
 _STREAMED_EVENTS = 250_000  # held at once, unless one batch has more
-_TASKS = 16
+_BARELY_OBSERVED = 0.2  # of the median batch's observed time
+_FEWEST_FOR_THREADS = 8  # fewer batches are better shared between the threads one after the other
 
 
-@dataclass(eq=False)
+def batch_counts(model: Model, table: Array) -> Array:
+    """The modelled events of each of these consecutive batches."""
+    period = model.period
+    edges = (*np.maximum(table["start"], period.start), min(table["end"][-1], period.end))
+    return np.diff([model.events.before(time) for time in edges])
+
+
 class Batches:
-    """The likelihood of a run of batches. From a scanned file only a few of them are in memory at a time."""
+    """The likelihood of consecutive batches. From a scanned file, only a group of them is in memory at a time.
 
-    model: Model
-    schedule: Schedule
-    table: Array
-    origin: State | None = None  # the state at the first batch's start, if it is at hand
-    executor: Any = None
+    Args:
+        origin: The state at the first batch's start. If that is not at hand, the program to replay the history with.
+        records: The batches' events, and with a program also all earlier ones.
+        table: The batches.
+        span: The time that is modelled, which may cut the first batch and the last.
+    """
 
-    def __post_init__(self) -> None:
-        period, events = self.model.period, self.model.events
-        self.starts = np.maximum(self.table["start"], period.start)
-        self.ends = np.minimum(self.table["end"], period.end)
-        self.positions = np.array([events.before(time) for time in (*self.starts, self.ends[-1])])
-        groups = self.positions[:-1] // _STREAMED_EVENTS if is_spooled(events) else np.zeros(len(self))
-        self.bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(self)]
-        self._loaded: tuple[int, Likelihood] | None = None
+    def __init__(
+        self,
+        origin: State | Program,
+        records: Array,
+        schedule: Schedule,
+        table: Array,
+        span: tuple[float, float],
+        executor: Executor | None = None,
+    ) -> None:
+        self._origin = origin
+        self._records = records
+        self._executor = executor
+        self._loaded: tuple[int, Likelihood] | None = None  # a group, with its first batch
+        self.schedule = schedule
+        self.table = table
+        self.starts = np.maximum(table["start"], span[0])
+        self.ends = np.minimum(table["end"], span[1])
+        # [batch + 1]: where each batch's events begin among the records.
+        self.positions = np.array([count_before(records, time) for time in (*self.starts, self.ends[-1])])
+        groups = self.positions[:-1] // _STREAMED_EVENTS if is_spooled(records) else np.zeros(len(table))
+        # Each group's first batch, and then the number of batches.
+        self.bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(table)]
+
+    @staticmethod
+    def of(
+        model: Model, schedule: Schedule, table: Array, origin: State | None = None, executor: Executor | None = None
+    ) -> "Batches":
+        span = (model.period.start, model.period.end)
+        return Batches(origin or program_of(model), model.events.records, schedule, table, span, executor)
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def specification(self) -> Specification:
+        program = self._origin.program if isinstance(self._origin, State) else self._origin
+        return program.specification
 
     @property
     def counts(self) -> Array:
         return np.diff(self.positions)
 
     @property
-    def slivers(self) -> Array:
-        """Which batches were observed for only a small part of the usual time."""
+    def is_barely_observed(self) -> Array:
+        """[batch]: whether it was observed for only a small part of the usual time."""
         segments = self.schedule.segments(self.table, self.starts[0], self.ends[-1])
         observed = np.bincount(segments["batch"], segments["end"] - segments["begin"], len(self))
-        return observed < 0.2 * np.median(observed)
+        return observed < _BARELY_OBSERVED * np.median(observed)
 
     def state_before(self, batch: int) -> State:
         """The state at a batch's start, carried on from the nearest one at hand."""
-        if self.origin is None:
-            self.origin = state_at(self.model, self.starts[0])
-        state, events = self.origin, self.model.events
+        if isinstance(self._origin, Program):
+            self._origin = state_at(self._origin, self._records, self.starts[0])
+        at_hand = [self._origin]
         if self._loaded:
-            loaded = self._loaded[1].replay
-            state = next((known for known in (loaded.final, loaded.initial) if known.now <= self.starts[batch]), state)
-        if state.now == self.starts[batch]:
+            _, likelihood = self._loaded
+            at_hand += [likelihood.replay.initial, likelihood.replay.final]
+        start = self.starts[batch]
+        state = next(known for known in reversed(at_hand) if known.now <= start)
+        if state.now == start:
             return state
-        return state.advance(events.records[events.before(state.now) : self.positions[batch]], self.starts[batch])
+        return state.advance(records_between(self._records, state.now, start), start)
 
     def group(self, first: int, last: int) -> Likelihood:
-        if not (self._loaded and self._loaded[0] == first and self._loaded[1].replay.batches == last - first):
-            state = self.state_before(first)
-            self._loaded = None
-            release(self.model.events)
-            segments = self.schedule.segments(self.table[first:last], self.starts[first], self.ends[last - 1])
-            self._loaded = first, likelihood_from(state, segments, self.ends[last - 1], last - first)
-        return self._loaded[1]
+        """The likelihood of the batches from `first` up to `last`."""
+        if self._loaded and self._loaded[0] == first and self._loaded[1].replay.batches == last - first:
+            return self._loaded[1]
+        state = self.state_before(first)
+        self._loaded = None  # so that two groups are never in memory together
+        release(self._records)
+        end = self.ends[last - 1]
+        segments = self.schedule.segments(self.table[first:last], self.starts[first], end)
+        likelihood = likelihood_from(state, self._records, segments, end, last - first)
+        self._loaded = (first, likelihood)
+        return likelihood
 
     def __iter__(self) -> Iterator[tuple[Likelihood, int]]:
         """Each batch's likelihood, and its position in that."""
         for first, last in itertools.pairwise(self.bounds):
             yield from ((self.group(first, last), at) for at in range(last - first))
 
-    def map(self, job: Job[Result], inputs: Sequence[Any], label: str) -> list[Result]:
+    def map(self, job: Callable[[Likelihood, int, Input], Result], inputs: Sequence[Input], label: str) -> list[Result]:
         """job(likelihood, position, input) for every batch, on all cores or on the executor."""
-        if self.executor is not None:
-            cuts = np.unique(np.linspace(0, len(self), _TASKS + 1).astype(int))
-            tasks = [(self._alone(a, b), inputs[a:b]) for a, b in itertools.pairwise(cuts)]
-            pieces = executor_map(self.executor, partial(_map_remotely, job), tasks)
+        if self._executor is not None:
+            tasks = [(self._for_a_worker(first, last), inputs[first:last]) for first, last in task_spans(len(self))]
+            pieces = executor_map(self._executor, partial(_map_on_a_worker, job, label), tasks)
             return [result for piece in track(pieces, label, len(tasks)) for result in piece]
 
         def results() -> Iterator[Result]:
             for first, last in itertools.pairwise(self.bounds):
-                one = partial(_run, job, self.group(first, last))
+                run = partial(_run_job, job, self.group(first, last))
                 items = list(enumerate(inputs[first:last]))
-                # A few large batches are better shared between the threads one after the other.
-                yield from in_threads(one, items) if len(items) >= 8 else map(one, items)
+                yield from in_threads(run, items) if len(items) >= _FEWEST_FOR_THREADS else map(run, items)
 
         return list(track(results(), label, len(self)))
 
-    def _alone(self, first: int, last: int) -> "Batches":
-        """Some batches with the state that they start from, and no other events, to send to a worker."""
-        state, events = self.state_before(first), self.model.events
-        records = np.array(events.records[self.positions[first] : self.positions[last]])
-        model = replace(self.model, events=replace(events, records=records, extras=None))
-        return Batches(model, self.schedule, self.table[first:last], state.packed(model))
+    def _for_a_worker(self, first: int, last: int) -> "Batches":
+        """Some batches with the state that they start from, and no other events."""
+        records = np.array(self._records[self.positions[first] : self.positions[last]])
+        span = (self.starts[first], self.ends[last - 1])
+        return Batches(self.state_before(first).packed(), records, self.schedule, self.table[first:last], span)
 
 
-def _run(job: Job[Result], likelihood: Likelihood, item: tuple[int, Any]) -> Result:
+def _run_job(
+    job: Callable[[Likelihood, int, Input], Result], likelihood: Likelihood, item: tuple[int, Input]
+) -> Result:
     return job(likelihood, *item)
 
 
-def _map_remotely(job: Job[Result], task: tuple[Batches, Sequence[Any]]) -> list[Result]:
-    return task[0].map(job, task[1], "Fitting batches")
+def _map_on_a_worker(
+    job: Callable[[Likelihood, int, Input], Result], label: str, task: tuple[Batches, Sequence[Input]]
+) -> list[Result]:
+    batches, inputs = task
+    return batches.map(job, inputs, label)

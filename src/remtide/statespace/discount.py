@@ -2,19 +2,24 @@
 
 import math
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from remtide.engine.evidence import Evidence
-from remtide.inference.newton import invert
-from remtide.statespace.kernels.kalman import Observations
-from remtide.statespace.series import Estimates, Path, evidence_at
+from remtide.statespace.components.discount import DiscountedLevel
+from remtide.statespace.filtering import Belief, filter_batches, paths_by_kind, smooth_batches
+from remtide.statespace.kernels.kalman import Observations, System, Trace
+from remtide.statespace.layout import Layout
+from remtide.statespace.series import KINDS, Estimates, Path, padded, select
+from remtide.statespace.setting import Setting
 from remtide.support.arrays import Array, square_root
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
-_GRID = 1 / (1 + np.exp(-np.linspace(-7, 7, 57)))
+_GRID = 1 / (1 + np.exp(-np.linspace(-7, 7, 57)))  # the discounts that "learn" tries, evenly spaced as logits
+_LARGEST_VARIANCE = 1e200
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,127 +31,145 @@ class Discount:
         transition: The matrix A in b_t = A b_(t-1) + noise, or one for each batch. The default is the
             identity. Forecasts past the end of a list repeat its last matrix.
         prior_variance: Of each coefficient before the first batch, about a mean of 0.
+
+    Example:
+        >>> fit = rt.fit_dynamic(events, formula, "1mo", dynamics=rt.Discount(0.9))
+        >>> fit.dynamics.discount
+        0.9
     """
 
-    discount: Any = 0.99
-    transition: Any = None
+    discount: float | Literal["learn"] = 0.99
+    transition: ArrayLike | None = None
     prior_variance: float = 100
 
     def __post_init__(self) -> None:
-        discount, variance = self.discount, self.prior_variance
+        discount = self.discount
         if not (isinstance(discount, numbers.Real) and 0 < float(discount) <= 1) and str(discount) != "learn":
             raise RemtideError(f'The discount must be above 0 and at most 1, or "learn", not {discount!r}.')
-        if not isinstance(variance, numbers.Real) or not 0 < variance < math.inf:
-            raise RemtideError(f"prior_variance must be a positive number, not {variance!r}.")
-
-    def matrices(self, names: list[str], batches: int) -> Array:
-        """The transitions, as [1 or batch, coefficient, coefficient]."""
-        size = len(names)
-        try:
-            matrices = np.array(np.eye(size) if self.transition is None else self.transition, float, ndmin=3)
-        except (TypeError, ValueError):
-            matrices = np.empty((0, 0, 0))
-        if matrices.shape[1:] != (size, size) or not np.isfinite(matrices).all():
-            raise RemtideError(
-                f"The transition must be a {size} by {size} matrix over {', '.join(names)}, or a list of them."
-            )
-        if 1 < len(matrices) < batches:
-            raise RemtideError(
-                f"There are {len(matrices)} transition matrices for {batches} batches. Give one for each."
-            )
-        return matrices
+        if not isinstance(self.prior_variance, numbers.Real) or not 0 < self.prior_variance < math.inf:
+            raise RemtideError(f"prior_variance must be a positive number, not {self.prior_variance!r}.")
 
 
 @dataclass(frozen=True, eq=False)
 class Discounted:
-    """A `Discount` applied to a model. With a `period`, each position in it has a filter of its own."""
+    """A `Discount` applied to a model. With a `period`, the batches at each position in it form one series."""
 
     discount: float
-    transitions: Array
+    transitions: Array  # [1 or batch, coefficient, coefficient]
     prior_variance: float
     period: int = 1
     learned: bool = False
     moves_activity = False
 
-    def predict(self, batch: int, mean: Array, cov: Array) -> tuple[Array, Array]:
-        """b = A b,  P = A P A' + W,  with W = (1 - d) / d A P A'"""
-        transition = self.transitions[min(batch, len(self.transitions) - 1)]
-        cov = transition @ cov @ transition.T / self.discount
-        if not np.isfinite(cov).all() or cov.max() > 1e200:
-            raise RemtideError("The state's variance overflows. Use a larger discount or a stabler transition.")
-        return transition @ mean, cov
-
     @staticmethod
-    def condition(mean: Array, cov: Array, evidence: Evidence) -> tuple[Array, Array, float]:
-        """b += K (estimate - b),  P = (I - K) P,  with K = P (P + H^-1)^-1; and the log predictive likelihood."""
-        spread = np.eye(len(mean)) + evidence.information @ cov
-        pull = np.linalg.solve(spread, evidence.at(mean).gradient)
-        filtered = np.linalg.solve(spread.T, cov)
-        score = evidence.at(mean + cov @ pull).loglik - (pull @ cov @ pull + np.linalg.slogdet(spread)[1]) / 2
-        return mean + cov @ pull, (filtered + filtered.T) / 2, float(score)
+    def of(asked: Discount, names: list[str], periods: tuple[float, ...] | None, batches: int) -> "Discounted":
+        """A discount that is to be learned is 1 until `with_best_discount` has chosen it."""
+        if periods and (len(periods) > 1 or not periods[0].is_integer()):
+            raise RemtideError(
+                f"With Discount, period is one whole number of batches. For more, use {option('dynamics', 'auto')}."
+            )
+        return Discounted(
+            discount=1.0 if asked.discount == "learn" else float(asked.discount),
+            transitions=_transitions(asked.transition, names, batches),
+            prior_variance=float(asked.prior_variance),
+            period=int(periods[0]) if periods else 1,
+        )
 
-    def _previous(self, phase: Array) -> list[int]:
-        """The batch that each one follows, or -1."""
-        latest: dict[int, int] = {}
-        previous = []
-        for batch, position in enumerate(phase.astype(int) % self.period):
-            previous.append(latest.get(position, -1))
-            latest[position] = batch
-        return previous
+    @property
+    def size(self) -> int:
+        return self.transitions.shape[1]
 
-    def _filter(self, seen: Observations, phase: Array) -> tuple[Array, Array, Array]:
-        size = seen.point.shape[1]
-        # The extra last row is the prior.
-        mean, cov = np.zeros((2, len(phase) + 1, size)), np.zeros((2, len(phase) + 1, size, size))
-        cov[1, -1], scores = self.prior_variance * np.eye(size), np.zeros(len(phase))
-        for t, before in enumerate(self._previous(phase)):
-            mean[:, t], cov[:, t] = self.predict(t, mean[1, before], cov[1, before])
-            if t < len(seen.loglik):
-                mean[1, t], cov[1, t], scores[t] = self.condition(mean[0, t], cov[0, t], evidence_at(seen, t))
-        return mean, cov, scores
+    @property
+    def periods(self) -> tuple[float, ...]:
+        return (self.period,) if self.period > 1 else ()
 
-    def estimates(self, seen: Observations, phase: Array) -> Estimates:
-        mean, cov, scores = self._filter(seen, phase)
-        mean, cov = mean[:, :-1], cov[:, :-1]
-        smooth, smooth_cov = mean[1].copy(), cov[1].copy()
-        for t, before in reversed(list(enumerate(self._previous(phase)))):
-            if before >= 0:
-                transition = self.transitions[min(t, len(self.transitions) - 1)]
-                regular = np.linalg.matrix_rank(transition) == len(transition)
-                gain = cov[1, before] @ transition.T @ (invert(cov[0, t]) if regular else np.linalg.pinv(cov[0, t]))
-                smooth[before] += gain @ (smooth[t] - mean[0, t])
-                smooth_cov[before] += gain @ (smooth_cov[t] - cov[0, t]) @ gain.T
-        paths = {
-            "predicted": Path(mean[0], cov[0]),
-            "filtered": Path(mean[1], cov[1]),
-            "smoothed": Path(smooth, smooth_cov),
-            "lasting": Path(smooth, smooth_cov),
-        }
-        return Estimates(paths, scores)
+    def estimates(self, observations: Observations, phase: Array) -> Estimates:
+        mean = np.empty((len(KINDS), len(phase), self.size))
+        cov = np.empty((*mean.shape, self.size))
+        logliks = np.empty(len(phase))
+        for batches, system, trace in self._filtered(observations, phase):
+            smoothed = smooth_batches(system, trace)
+            # Nothing here passes quickly, so the smoothed path is the lasting one too.
+            smoothed = smoothed._replace(lasting_mean=smoothed.mean, lasting_cov=smoothed.cov)
+            mean[:, batches], cov[:, batches] = paths_by_kind(trace, smoothed)
+            logliks[batches] = trace.logliks
+        cov = (cov + cov.mT) / 2
+        return Estimates({kind: Path(mean[at], cov[at]) for at, kind in enumerate(KINDS)}, logliks)
 
-    def best_discount(self, seen: Observations, phase: Array) -> "Discounted":
+    def with_best_discount(self, observations: Observations, phase: Array) -> "Discounted":
         """The discount that predicts best, not counting the batches that are predicted from the prior."""
-        counted = np.array(self._previous(phase)) >= 0
-        trials = [replace(self, discount=float(discount), learned=True) for discount in _GRID[::-1]]
-        return max(trials, key=lambda trial: trial._filter(seen, phase)[2][counted].sum())
 
-    def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
-        """Draws [draw, batch, coefficient] for the last batch seen and then those with the phases `ahead`."""
-        everything = np.concatenate([phase, ahead])
-        mean, cov, _ = self._filter(seen, everything)
-        previous, drawn = self._previous(everything), {}
+        def loglik(trial: Discounted) -> float:
+            return sum(trace.logliks[1:].sum() for _, _, trace in trial._filtered(observations, phase))
 
-        def noise(variance: Array) -> Array:
-            return rng.standard_normal((draws, len(variance))) @ square_root(variance).T
+        return max((replace(self, discount=float(discount), learned=True) for discount in _GRID[::-1]), key=loglik)
 
-        drawn[len(phase) - 1] = mean[1, len(phase) - 1] + noise(cov[1, len(phase) - 1])
-        for t in range(len(phase), len(everything)):
-            if previous[t] < 0:
+    def paths(
+        self, observations: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        """Draws [draw, batch, coefficient] for the last batch observed, and then those with the phases `ahead`."""
+        observed = len(phase)
+        every_phase = np.concatenate([phase, ahead])
+        paths = self.estimates(padded(observations, len(ahead)), every_phase).paths
+        follows: dict[int, int] = {}
+        for batches in self._series(every_phase):
+            follows |= zip(batches[1:].tolist(), batches.tolist(), strict=False)
+
+        def noise(cov: Array) -> Array:
+            return rng.standard_normal((draws, self.size)) @ square_root(cov).T
+
+        def as_filtered(batch: int) -> Array:
+            return paths["filtered"].mean[batch] + noise(paths["filtered"].cov[batch])
+
+        drawn = {observed - 1: as_filtered(observed - 1)}
+        for batch in range(observed, len(every_phase)):
+            if batch not in follows:
                 raise RemtideError(
                     f"With Discount, forecasts need a whole period of {self.period} batches to have been seen."
                 )
-            if previous[t] not in drawn:
-                drawn[previous[t]] = mean[1, previous[t]] + noise(cov[1, previous[t]])
-            transition = self.transitions[min(t, len(self.transitions) - 1)]
-            drawn[t] = drawn[previous[t]] @ transition.T + noise((1 - self.discount) * cov[0, t])
-        return np.stack([drawn[t] for t in range(len(phase) - 1, len(everything))], axis=1)
+            previous = follows[batch]
+            if previous not in drawn:
+                drawn[previous] = as_filtered(previous)
+            shock = noise((1 - self.discount) * paths["predicted"].cov[batch])
+            drawn[batch] = drawn[previous] @ self._transitions_into(np.array(batch)).T + shock
+        return np.stack([drawn[batch] for batch in range(observed - 1, len(every_phase))], axis=1)
+
+    def _series(self, phase: Array) -> list[Array]:
+        """The batches at each position in the period."""
+        positions = phase.astype(int) % self.period
+        order = np.argsort(positions, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(positions[order])) + 1)
+
+    def _transitions_into(self, batches: Array) -> Array:
+        return self.transitions[np.minimum(batches, len(self.transitions) - 1)]
+
+    def _filtered(self, observations: Observations, phase: Array) -> Iterator[tuple[Array, System, Trace]]:
+        """Each series' batches, its system, and what the filter finds."""
+        level = DiscountedLevel(self.discount)
+        layout = Layout((level,), self.size)
+        setting = Setting({level.name: np.zeros(self.size)}, {level.name: np.empty(0)}, {})
+        no_shocks = np.empty((0, self.size, self.size))
+        for batches in self._series(phase):
+            transitions = self._transitions_into(batches)
+            system, _ = layout.system(setting, no_shocks, layout.loadings(batches), transitions - np.eye(self.size))
+            # The paper's prior is of a batch before the first.
+            first_cov = self.prior_variance / self.discount * transitions[0] @ transitions[0].T
+            trace, _ = filter_batches(system, select(observations, batches), Belief(np.zeros(self.size), first_cov))
+            if not trace.predicted_cov.max() <= _LARGEST_VARIANCE:
+                raise RemtideError("The state's variance overflows. Use a larger discount or a stabler transition.")
+            yield batches, system, trace
+
+
+def _transitions(given: ArrayLike | None, names: list[str], batches: int) -> Array:
+    size = len(names)
+    try:
+        matrices = np.array(np.eye(size) if given is None else given, float, ndmin=3)
+    except (TypeError, ValueError):
+        matrices = np.empty((0, 0, 0))
+    if matrices.shape[1:] != (size, size) or not np.isfinite(matrices).all():
+        raise RemtideError(
+            f"The transition must be a {size} by {size} matrix over {', '.join(names)}, or a list of them."
+        )
+    if 1 < len(matrices) < batches:
+        raise RemtideError(f"There are {len(matrices)} transition matrices for {batches} batches. Give one for each.")
+    return matrices

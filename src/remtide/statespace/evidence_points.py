@@ -11,13 +11,27 @@ from remtide.statespace.batches import Batches
 from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.learned import Learned
 from remtide.statespace.series import Path, evidence_at, silent, stacked
-from remtide.statespace.smoother import Belief
-from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, plural
+from remtide.statespace.standardised import Checkpoint
+from remtide.support.arrays import TINY, Array
+from remtide.support.errors import RemtideError, option, plural
 from remtide.support.progress import track
 
-_PILOT_EVENTS = 3.0  # what the pilot fit counts for in a batch's first point
+# What some priors are worth, in events.
+_PILOT_EVENTS = 3.0  # the pilot fit, in a batch's first point
+_WEAK_EVENTS = 0.05  # no effects, in the pilot fit
+_FAINT_EVENTS = 1e-7  # no effects, where some of a batch's own estimates do not exist
+
+_ROUGH = 0.05  # tolerances of Newton's method
+_FINE = 1e-10
+_DETERMINED = 1e-3  # of the faint prior's variance: an estimate whose own is below this share of it exists
+_REACH = 0.04  # a quadratic holds for a squared step, in standard errors, of this times the root of the events
 _WILD_LOG_RATE = 30.0
+_ABSURD_LOSS = 50.0  # of the log-likelihood, below what its quadratic promised
+_SHARE_THAT_MAY_NOT_HOLD = 0.1  # of the batches
+
+# The most that a batch's log-likelihood can plausibly gain from where its evidence was taken.
+_GAIN_AN_EVENT = 2
+_GAIN_OF_ANY_BATCH = 10
 
 
 def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
@@ -27,7 +41,7 @@ def holds_at(evidence: Evidence, coef: Array, events: int) -> bool:
 
 
 def _reach(events: int) -> float:
-    return float(0.04 * max(events, 1) ** 0.5)
+    return float(_REACH * max(events, 1) ** 0.5)
 
 
 def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
@@ -37,17 +51,19 @@ def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
     variance however large. The true gain grows only with the logarithm of the surprise.
     """
     gradient = evidence.gradient
-    scale = np.maximum(np.diag(evidence.information), 1e-12 * evidence.gradient**2 + 1e-300)
-    gain = gradient @ np.linalg.solve(evidence.information + np.diag(1e-9 * scale), gradient) / 2
-    plausible = 2 * events + 10
-    if gain <= plausible:
+    # The information may be singular, so it gets a ridge that is far too small to matter otherwise.
+    ridge = 1e-9 * np.maximum(np.diag(evidence.information), 1e-12 * gradient**2 + TINY)
+    promised = gradient @ np.linalg.solve(evidence.information + np.diag(ridge), gradient) / 2
+    plausible = _GAIN_AN_EVENT * events + _GAIN_OF_ANY_BATCH
+    if promised <= plausible:
         return evidence
-    added = (1 / (plausible + max(events, 1) * np.log(gain / plausible)) - 1 / gain) / 2
-    return replace(evidence, information=evidence.information + added * np.outer(gradient, gradient))
+    allowed = plausible + max(events, 1) * np.log(promised / plausible)
+    added = (1 / allowed - 1 / promised) / 2 * np.outer(gradient, gradient)
+    return replace(evidence, information=evidence.information + added)
 
 
 def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
-    if not likelihood.replay.counts[batch]:
+    if not likelihood.count(batch):
         return NoEstimate("it has no events, so its maximum likelihood estimate does not exist.")
     try:
         return maximise(Problem.of(likelihood, batch), likelihood.first_guess(batch))
@@ -55,18 +71,23 @@ def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence 
         return error
 
 
-def at_own_maxima(batches: Batches, first: int, forgive_last: bool) -> Observations:
-    """The paper's evidence. A half-filled last batch may be forgiven for saying nothing yet."""
+def at_own_maxima(batches: Batches, earlier: int, forgive_last: bool) -> Observations:
+    """The paper's evidence, for batches that follow `earlier` others.
+
+    A half-filled last batch may be forgiven for saying nothing yet.
+    """
     found = batches.map(own_maximum, [None] * len(batches), "Fitting batches")
-    size, evidence = len(batches.model.names), []
+    if forgive_last and isinstance(found[-1], NoEstimate):
+        found[-1] = silent(batches.specification.size)
+    evidence = []
     for batch, result in enumerate(found):
-        if isinstance(result, NoEstimate) and not (forgive_last and batch == len(found) - 1):
-            start = batches.model.events.clock.show(batches.table["start"][batch])
+        if isinstance(result, NoEstimate):
+            start = batches.schedule.clock.show(batches.table["start"][batch])
             raise RemtideError(
-                f"In batch {first + batch + 1} (from {start}, {plural(batches.counts[batch], 'event')}), {result} "
-                'Discount needs an estimate from every batch: choose longer batches, or dynamics="auto".'
+                f"In batch {earlier + batch + 1} (from {start}, {plural(batches.counts[batch], 'event')}), {result} "
+                f"Discount needs an estimate from every batch: choose longer batches, or {option('dynamics', 'auto')}."
             )
-        evidence.append(silent(size) if isinstance(result, NoEstimate) else result)
+        evidence.append(result)
     return stacked(evidence)
 
 
@@ -75,16 +96,16 @@ def _own_estimate(likelihood: Likelihood, batch: int, _: None) -> tuple[Array, A
     found = own_maximum(likelihood, batch)
     if isinstance(found, Evidence):
         return found.coef, invert(found.information)
-    if likelihood.replay.counts[batch]:
-        prior = weak_prior(likelihood, batch, 1e-7)
-        try:
-            found = maximise(Problem.of(likelihood, batch, prior), prior.coef, 1e-10)
-        except NoEstimate:
-            pass
-        else:
-            cov = invert(found.information + prior.information)
-            return np.where(np.diag(cov) * np.diag(prior.information) < 1e-3, found.coef, np.nan), cov
-    return np.full(likelihood.size, np.nan), np.eye(likelihood.size)
+    unknown = (np.full(likelihood.size, np.nan), np.eye(likelihood.size))
+    if not likelihood.count(batch):
+        return unknown
+    prior = weak_prior(likelihood, batch, _FAINT_EVENTS)
+    try:
+        found = maximise(Problem.of(likelihood, batch, prior), prior.coef, _FINE)
+    except NoEstimate:
+        return unknown
+    cov = invert(found.information + prior.information)
+    return np.where(np.diag(cov) * np.diag(prior.information) < _DETERMINED, found.coef, np.nan), cov
 
 
 def own_estimates(batches: Batches) -> Path:
@@ -94,14 +115,14 @@ def own_estimates(batches: Batches) -> Path:
 
 def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
     try:
-        return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, 0.05)
+        return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, _ROUGH)
     except NoEstimate:
         # A draft sees only some time points, so its maximum can lie far out where the likelihood's does not.
         return _exact_mode(likelihood, batch, prior)
 
 
 def _exact_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
-    return maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), 0.05)
+    return maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), _ROUGH)
 
 
 def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
@@ -114,17 +135,20 @@ def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[E
     return with_plausible_gain(exact, events), likelihood.sample(batch)
 
 
+def _pilot_prior(batches: Batches) -> Evidence:
+    """A static fit of the largest group of batches, counting for a few events. It gives a thin batch an estimate."""
+    largest = int(np.argmax(np.diff(batches.positions[batches.bounds])))
+    pilot = batches.group(batches.bounds[largest], batches.bounds[largest + 1])
+    weak = weak_prior(pilot, None, _WEAK_EVENTS)
+    static = _rough_mode(pilot, None, weak)
+    information = static.information * _PILOT_EVENTS / max(pilot.count(None), 1)
+    return Evidence.gaussian(static.coef, information + weak.information)
+
+
 def first_evidence(batches: Batches) -> tuple[Observations, Array]:
     """Evidence near each batch's own estimate, and the statistics [event, coefficient] of some events of each."""
-    first = int(np.argmax(np.diff(batches.positions[batches.bounds])))
-    pilot = batches.group(*batches.bounds[first : first + 2])
-    weak = weak_prior(pilot, None, 0.05)
-    static = _rough_mode(pilot, None, weak)
-    prior = Evidence.gaussian(
-        static.coef, static.information * _PILOT_EVENTS / max(pilot.count(None), 1) + weak.information
-    )
-    del pilot
-    evidence, samples = zip(*batches.map(_first_point, [prior] * len(batches), "Fitting batches"), strict=True)
+    found = batches.map(_first_point, [_pilot_prior(batches)] * len(batches), "Fitting batches")
+    evidence, samples = zip(*found, strict=True)
     return stacked(evidence), np.concatenate(samples)
 
 
@@ -133,61 +157,67 @@ def _is_wild(likelihood: Likelihood, batch: int, step: Array) -> bool:
     return bool(np.abs(likelihood.sample(batch) @ step).max(initial=0) > _WILD_LOG_RATE)
 
 
-def _again(likelihood: Likelihood, batch: int, move: tuple[Array, Array] | None) -> Evidence | None:
-    """The evidence at the second of two points, unless the move there is absurd."""
-    if move is None or _is_wild(likelihood, batch, move[1] - move[0]):
+def _evaluated_again(likelihood: Likelihood, batch: int, move: tuple[Evidence, Array] | None) -> Evidence | None:
+    """Given old evidence and a new point, the evidence there. None if the quadratic pointed somewhere absurd."""
+    if move is None:
         return None
-    found = likelihood.evaluate(move[1], batch)
-    return with_plausible_gain(found, likelihood.count(batch)) if found.finite else None
+    old, point = move
+    if _is_wild(likelihood, batch, point - old.coef):
+        return None
+    found = likelihood.evaluate(point, batch)
+    if not found.finite or not found.loglik > old.at(point).loglik - _ABSURD_LOSS:
+        return None
+    return with_plausible_gain(found, likelihood.count(batch))
 
 
-def moved_to(batches: Batches, seen: Observations, points: Array) -> Observations | None:
+def moved_to(batches: Batches, observations: Observations, points: Array) -> Observations | None:
     """Evaluate again wherever the evidence does not hold at the new points. None if it nearly all does."""
-    old = [evidence_at(seen, batch) for batch in range(len(batches))]
-    far = [
-        None if holds_at(own, point, count) else (own.coef, point)
-        for own, point, count in zip(old, points, batches.counts, strict=True)
+    old = [evidence_at(observations, batch) for batch in range(len(batches))]
+    moves = [
+        None if holds_at(evidence, point, events) else (evidence, point)
+        for evidence, point, events in zip(old, points, batches.counts, strict=True)
     ]
-    if sum(point is not None for point in far) <= len(far) // 10:
+    if sum(move is not None for move in moves) <= _SHARE_THAT_MAY_NOT_HOLD * len(moves):
         return None
-    found = batches.map(_again, far, "Evaluating batches")
-    # Where a quadratic pointed somewhere absurd, its own point is the better one.
-    return stacked(
-        [new if new and new.loglik > own.at(new.coef).loglik - 50 else own for new, own in zip(found, old, strict=True)]
-    )
+    new = batches.map(_evaluated_again, moves, "Evaluating batches")
+    return stacked([evidence or earlier for evidence, earlier in zip(new, old, strict=True)])
 
 
 def filter_online(
-    batches: Batches, learned: Learned, belief: Belief | None, known: Observations | None = None
-) -> tuple[Observations, Belief | None]:
-    """Evidence at the mode of likelihood times prediction, and the belief before the last batch.
+    batches: Batches, learned: Learned, checkpoint: Checkpoint | None, known: Observations | None = None
+) -> tuple[Observations, Checkpoint | None]:
+    """Evidence at the mode of likelihood times prediction, and the checkpoint before the last batch.
 
     No point depends on a later batch: `known` evidence is used only where it holds at that mode.
     """
     evidence: list[Evidence] = []
-    before = belief
-    for likelihood, at in track(batches, "Filtering", len(batches)):
-        batch, before = len(evidence), belief
+    before = checkpoint
+    for batch, (likelihood, position) in enumerate(track(batches, "Filtering", len(batches))):
+        before = checkpoint
         phase = float(batches.table["phase"][batch])
         prior, _ = learned.step(phase, before, None)
         try:
-            evidence.append(_at_mode(likelihood, at, prior, before is None, known and evidence_at(known, batch)))
+            evidence.append(_at_mode(likelihood, position, prior, before is None, known and evidence_at(known, batch)))
         except NoEstimate as error:
-            start = batches.model.events.clock.show(batches.starts[batch])
+            start = batches.schedule.clock.show(batches.starts[batch])
             raise RemtideError(f"In the batch from {start}, {error}") from None
-        _, belief = learned.step(phase, before, evidence[-1])
+        _, checkpoint = learned.step(phase, before, evidence[-1])
     return stacked(evidence), before
 
 
-def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, first: bool, known: Evidence | None) -> Evidence:
-    problem, neutral = Problem.of(likelihood, batch, prior), likelihood.first_guess(batch)
-    start, tolerance = neutral if first else prior.coef, None
+def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, is_first: bool, known: Evidence | None) -> Evidence:
+    problem = Problem.of(likelihood, batch, prior)
+    without_effects = likelihood.first_guess(batch)
+    start = without_effects if is_first else prior.coef
+    tolerance = None
     if known is not None:
         posterior = known + prior
-        start, tolerance = known.coef + invert(posterior.information) @ posterior.gradient, _reach(problem.events)
+        start = known.coef + invert(posterior.information) @ posterior.gradient
         if holds_at(known, start, problem.events):
             return known
+        tolerance = _reach(problem.events)
         problem = problem.using(problem.evaluate)
     # A prediction can be far enough off to overflow, as with raw counts that have grown.
-    wild = _is_wild(likelihood, batch, start - neutral)
-    return with_plausible_gain(maximise(problem, neutral if wild else start, tolerance), problem.events)
+    if _is_wild(likelihood, batch, start - without_effects):
+        start = without_effects
+    return with_plausible_gain(maximise(problem, start, tolerance), problem.events)

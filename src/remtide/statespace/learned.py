@@ -1,4 +1,4 @@
-"""Dynamics whose parts are settled: estimates, the online filter, and paths into the future."""
+"""Dynamics whose components are settled: estimates, the online filter, and paths into the future."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,14 +6,18 @@ import numpy as np
 
 from remtide.engine.evidence import Evidence
 from remtide.inference.newton import invert
-from remtide.statespace.kernels.kalman import LEVEL, NOISE, SWING, TREND, Observations
-from remtide.statespace.series import KINDS, Estimates, Path, silent, stacked
-from remtide.statespace.smoother import Belief, Smoother
-from remtide.statespace.structure import Setting, Structure
-from remtide.support.arrays import Array, half_width, square_root
-from remtide.support.parallel import thread_map
+from remtide.statespace.filtering import paths_by_kind, smooth_batches
+from remtide.statespace.future import draw_future
+from remtide.statespace.kernels.kalman import Observations
+from remtide.statespace.series import KINDS, Estimates, Path, select, silent, stacked
+from remtide.statespace.setting import Setting
+from remtide.statespace.standardised import Checkpoint, Standardised
+from remtide.statespace.structure import Structure
+from remtide.support.arrays import Array, half_width
+from remtide.support.parallel import side_by_side
 
 _MOST_LOG_WIDENING = 0.5
+_THINNING = 4  # of the draws, where only predictive likelihoods are wanted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,105 +33,107 @@ class Learned:
     shared: "Learned | None" = None
 
     def __repr__(self) -> str:
-        return f"<learned dynamics of {self.structure.size} coefficients>"
+        return f"<learned dynamics of {self.size} coefficients>"
 
-    def step(self, phase: float, before: Belief | None, evidence: Evidence | None) -> tuple[Evidence, Belief]:
-        """The prediction for one batch, as a prior, and the belief after its evidence."""
-        seen = stacked([evidence or silent(self.structure.size)])
-        smoother = Smoother(self.structure, seen, np.array([phase]), before)
-        smoother.filter(self.mode)
-        mean, cov = smoother.restore(smoother.trace.mean[0], smoother.trace.cov[0])
-        return Evidence.gaussian(mean[0], invert(cov[0])), smoother.belief
+    @property
+    def size(self) -> int:
+        return self.structure.size
 
-    def belief_before_last(self, seen: Observations, phase: Array) -> Belief | None:
-        if len(phase) == 1:
-            return None
-        smoother = Smoother(self.structure, Observations(*(values[:-1] for values in seen)), phase[:-1])
-        smoother.filter(self.mode)
-        return smoother.belief
+    @property
+    def periods(self) -> tuple[float, ...]:
+        return self.structure.periods
 
     @property
     def moves_activity(self) -> bool:
         """Whether it is the overall rate that moves, rather than the baseline itself."""
-        return bool(self.structure.lean.any())
+        return self.structure.has_activity
 
     @property
     def typical(self) -> Setting:
         """One setting that smooths about as much as the draws do together."""
-        sd = np.sqrt(np.mean([draw.sd**2 for draw in self.draws], axis=0))
-        return Setting(sd, np.mean([draw.shape for draw in self.draws], axis=0), self.mode.jumps)
+        sd = {name: np.sqrt(np.mean([draw.sd[name] ** 2 for draw in self.draws], axis=0)) for name in self.mode.sd}
+        shape = {name: np.mean([draw.shape[name] for draw in self.draws], axis=0) for name in self.mode.shape}
+        return Setting(sd, shape, self.mode.batch)
+
+    def step(self, phase: float, before: Checkpoint | None, evidence: Evidence | None) -> tuple[Evidence, Checkpoint]:
+        """The prediction for one batch, as a prior, and the checkpoint after its evidence."""
+        series = Standardised.of(self.structure, stacked([evidence or silent(self.size)]), np.array([phase]), before)
+        _, trace, after = series.filtered(self.mode)
+        mean, cov = series.restore(trace.predicted_mean, trace.predicted_cov)
+        return Evidence.gaussian(mean[0], invert(cov[0])), series.checkpoint(after)
+
+    def checkpoint_before_last(self, observations: Observations, phase: Array) -> Checkpoint | None:
+        if len(phase) == 1:
+            return None
+        series = Standardised.of(self.structure, select(observations, slice(-1)), phase[:-1])
+        _, _, after = series.filtered(self.mode)
+        return series.checkpoint(after)
 
     def static(self) -> "Learned":
         """The same prior, with nothing allowed to move."""
-        still = Setting(self.mode.sd * 0, self.mode.shape, self.mode.jumps)
+        still = self.mode.moving_only(np.zeros(self.size, bool))
         return Learned(self.structure, still, [still], [still])
 
     def holding(self, coefficient: int) -> "Learned":
         """The same, with one coefficient held constant."""
-        structure, kept = self.structure, np.arange(self.structure.size) != coefficient
-        if coefficient == 0 and structure.lean.any():
+        structure = self.structure
+        if coefficient == 0 and structure.has_activity:
             # The baseline itself, rather than the activity, must now be what does not move.
-            variance = structure.prior_variance + ~kept * (structure.lean**2 @ structure.prior_variance)
-            structure = replace(
-                structure, lean=0 * structure.lean, first_lean=0 * structure.lean, prior_variance=variance
-            )
-        mode, *draws = (replace(setting, sd=setting.sd * kept) for setting in (self.mode, *self.draws[::4]))
-        return Learned(structure, mode, draws, draws[:1])
+            variance = structure.prior_variance.copy()
+            variance[0] += structure.mean_statistics**2 @ structure.prior_variance
+            zeros = np.zeros(self.size)
+            structure = replace(structure, mean_statistics=zeros, first_mean_statistics=zeros, prior_variance=variance)
+        others = np.arange(self.size) != coefficient
+        draws = [draw.moving_only(others) for draw in self.draws[::_THINNING]]
+        return Learned(structure, self.mode.moving_only(others), draws, draws[:1])
 
-    def estimates(self, seen: Observations, phase: Array) -> Estimates:
+    def estimates(self, observations: Observations, phase: Array) -> Estimates:
         """The mean over the draws, with the mean squared error about it over the cautious ones."""
-        first = Smoother(self.structure, seen, phase, keeps_lasting=True)
-
-        def sums(draws: list[Setting]) -> tuple[Array, Array, Array]:
-            smoother = first.copy()
-            trace, scores = smoother.trace, np.full(len(phase), -np.inf)
-            mean, second = np.zeros_like(trace.mean), np.zeros_like(trace.cov)
-            for setting in draws:
-                smoother.filter(setting)
-                smoother.smooth()
-                mean += trace.mean
-                second += trace.cov + trace.mean[..., :, None] * trace.mean[..., None, :]
-                scores = np.logaddexp(scores, trace.score)
-            return mean / len(draws), second / len(draws), scores - np.log(len(draws))
-
-        (mean, _, scores), (centre, second, _) = thread_map(sums, [self.draws, self.cautious])
-        cross = mean[..., :, None] * (centre - mean / 2)[..., None, :]
-        mean, cov = first.restore(mean, second - cross - cross.mT)
+        series = Standardised.of(self.structure, observations, phase)
+        usual, cautious = side_by_side(lambda: _mixture(series, self.draws), lambda: _mixture(series, self.cautious))
+        # E (b - m)(b - m)' = E b b' - m (E b - m / 2)' - its transpose
+        cross = usual.mean[..., :, None] * (cautious.mean - usual.mean / 2)[..., None, :]
+        mean, cov = series.restore(usual.mean, cautious.second_moments - cross - cross.mT)
         if self.structure.skewness is not None:
             cov = _widened_for_skewness(cov, self.structure.skewness)
-        return Estimates({kind: Path(mean[k], cov[k]) for k, kind in enumerate(KINDS)}, scores)
+        return Estimates({kind: Path(mean[at], cov[at]) for at, kind in enumerate(KINDS)}, usual.logliks)
 
-    def paths(self, seen: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator) -> Array:
-        """Draws [draw, batch, coefficient] for the last batch seen and then those with the phases `ahead`."""
-        structure, size = self.structure, self.structure.size
-        smoother = Smoother(structure, seen, phase)
-        loadings, adding = structure.loadings(ahead), np.eye(size)[structure.loads_on]
-        paths = np.empty((draws, 1 + len(ahead), size))
-        order = rng.permutation(len(self.draws))
-        for k in range(min(len(self.draws), draws)):
-            own = paths[k :: len(self.draws)]
-            smoother.filter(self.draws[order[k]])
-            system, trace, mean, cov = smoother.system, smoother.trace, smoother.belief.mean, smoother.belief.cov
-            # The last batch's coefficients hold its own noise, so they are drawn together with the state.
-            cross = trace.cross[-1].T @ trace.shrink[-1]
-            joint = square_root(np.block([[cov, cross], [cross.T, trace.cov[1, -1]]]))
-            drawn = np.append(mean, trace.mean[1, -1]) + rng.standard_normal((len(own), len(joint))) @ joint.T
-            state, own[:, 0] = drawn[:, :-size], drawn[:, -size:]
-            for values in (state, own[:, 0]):
-                values[:, 0] += values[:, :size] @ (smoother.leans[-1] - smoother.leans[-2])
-            roots = np.array([square_root(block) for block in system.blocks[: NOISE + 1]])
-            scores = smoother.smooth().level_r[system.jumps]
-            past_jumps = (system.blocks[NOISE + 1 :] @ scores[..., None])[..., 0]
-            for step, loading in enumerate(loadings, 1):
-                moves = np.einsum("bpq,dbq->bdp", roots, rng.standard_normal((len(own), len(roots), size)))
-                # Sudden changes go on happening, as often and as large as they have been.
-                shape = (len(own), len(past_jumps))
-                jumps = (rng.standard_normal(shape) * (rng.random(shape) < 1 / len(phase))) @ past_jumps
-                state[:, :size] += state[:, size : 2 * size] + jumps
-                seasonal = rng.standard_normal((len(own), len(system.seasonal_steps))) * np.sqrt(system.seasonal_steps)
-                state = state * system.decay + np.hstack([moves[LEVEL], moves[TREND], moves[SWING], seasonal])
-                own[:, step] = (state * loading) @ adding + moves[NOISE]
-        return structure.centre + paths @ structure.basis(smoother.leans[-1]).T
+    def paths(
+        self, observations: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        """Draws [draw, batch, coefficient] for the last batch observed, and then those with the phases `ahead`."""
+        series = Standardised.of(self.structure, observations, phase)
+        loadings = self.structure.layout.loadings(ahead)
+        paths = np.empty((draws, 1 + len(ahead), self.size))
+        # The settings take turns, in a random order.
+        for turn, at in enumerate(rng.permutation(len(self.draws))[:draws]):
+            own = paths[turn :: len(self.draws)]
+            own[:] = draw_future(series, self.draws[at], loadings, len(own), rng)
+        return self.structure.centre + paths @ self.structure.basis(series.mean_statistics[-1]).T
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    """Over some settings with equal weights, in standard units."""
+
+    mean: Array  # [kind, batch, coefficient]
+    second_moments: Array  # [kind, batch, coefficient, coefficient]
+    logliks: Array  # [batch]: predictive
+
+
+def _mixture(series: Standardised, settings: list[Setting]) -> _Mixture:
+    size = series.structure.size
+    total = np.zeros((len(KINDS), len(series), size))
+    second_moments = np.zeros((*total.shape, size))
+    logliks = np.full(len(series), -np.inf)
+    for setting in settings:
+        system, trace, _ = series.filtered(setting, lasting=True)
+        mean, cov = paths_by_kind(trace, smooth_batches(system, trace))
+        total += mean
+        second_moments += cov + mean[..., :, None] * mean[..., None, :]
+        logliks = np.logaddexp(logliks, trace.logliks)
+    count = len(settings)
+    return _Mixture(total / count, second_moments / count, logliks - np.log(count))
 
 
 def _widened_for_skewness(cov: Array, skewness: Array) -> Array:

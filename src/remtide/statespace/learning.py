@@ -1,194 +1,219 @@
-"""Learning how much each part moves, by marginal likelihood. Only evidence is seen here."""
+"""Learning the dynamics: from a `Drift` and the batches to draws of how much each component moves.
 
-import math
+1. Each batch's evidence is taken near its own estimate. That gives the standard units (`structure.py`).
+2. `mode.py` finds the best setting. Evidence holds only near its point, so it is taken again at the smoothed path of
+   that setting, and the two steps alternate.
+3. `selection.py` drops the seasons that do not earn their place, and adds the sudden changes that do.
+4. `metropolis.py` draws settings from their posterior, in which each sd may be exactly 0. A second chain runs under a
+   cautious prior, for the bands.
+
+With robust errors, steps 2 to 4 are repeated on tempered evidence, which leaves the movement that the actors share.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.statespace.drift import Drift, Prior, make_prior
-from remtide.statespace.kernels.kalman import NOISE, Observations
-from remtide.statespace.smoother import Smoother
-from remtide.statespace.structure import DAMPING, PERSISTENCE, Setting, Structure
-from remtide.support.arrays import Array
-from remtide.support.ascent import ascend
-from remtide.support.progress import track
+from remtide.data.times import moment
+from remtide.effects.model import Model
+from remtide.effects.specification import Specification
+from remtide.inference.newton import invert, require_identified
+from remtide.statespace.batches import Batches
+from remtide.statespace.components.change import Change
+from remtide.statespace.components.registry import standing_components
+from remtide.statespace.components.season import Season
+from remtide.statespace.drift import Drift, finds_changes, known_changes
+from remtide.statespace.evidence_points import first_evidence, moved_to
+from remtide.statespace.hyperprior import Request, make_hyperprior, requests_of
+from remtide.statespace.kernels.kalman import Observations
+from remtide.statespace.learned import Learned
+from remtide.statespace.metropolis import draw_settings
+from remtide.statespace.mode import Candidate
+from remtide.statespace.scheduling import natural_periods
+from remtide.statespace.selection import Learner
+from remtide.statespace.series import gradients_at
+from remtide.statespace.structure import RECENT_EVENTS, Structure
+from remtide.statespace.tempering import Dispersion
+from remtide.support.arrays import TINY, Array
+from remtide.support.errors import RemtideError
+from remtide.support.parallel import side_by_side
 
-# Budgets are in multiplications, never in seconds, so that every machine learns the same.
-_SAMPLING_BUDGET = 5e9
-_SWEEPS = 40
-_MOST_CHANGES = 10
-_LARGEST_SD = 10.0  # in standard units; further out than this no quadratic holds
-_GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
+_MOST_ROUNDS = 3  # of taking the evidence again
+_FEW_EVENTS = 20_000
+
+# Prior variances of the first levels: in standard units, and in the coefficients' own where nothing is learned.
+_STANDARD_VARIANCE = 25.0
+_EFFECT_VARIANCE = 100.0
+_BASELINE_VARIANCE = 2500.0
+_LARGEST_UNIT = 4.0  # in the log rate, over the whole range of a statistic
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One choice of seasons and changes, at its best setting."""
+class Search:
+    """Steps 1 to 3: the best candidate, before any settings are drawn around it."""
 
-    smoother: Smoother
-    prior: Prior
-    setting: Setting
-    score: float
+    learner: Learner
+    best: Candidate
+    season_gains: dict[float, float]
+    known_changes: dict[str, int]
+    tries_seasons: bool
 
+    @property
+    def at_mode(self) -> Learned:
+        setting = self.best.setting
+        return Learned(self.best.series.structure, setting, [setting], [setting], self.season_gains)
 
-@dataclass(frozen=True, eq=False)
-class Learner:
-    drift: Drift
-    wishes: Array
-    seen: Observations
-    phase: Array
-    events: int
-    slivers: Array  # batches too short to learn from: one message to three people would look like a flood
+    @property
+    def reusable_evidence(self) -> Observations | None:
+        """On few events the filter may as well find every mode to the last digit."""
+        return self.learner.observations if self.learner.events > _FEW_EVENTS else None
 
-    def candidate(self, structure: Structure, jumps: Array, start: Setting | None = None, steps: int = 40) -> Candidate:
-        point, *rest = self.seen
-        seen = Observations(point, *((values.T * ~self.slivers).T.copy() for values in rest))
-        smoother = Smoother(structure, seen, self.phase)
-        prior = make_prior(self.drift, self.wishes, structure, len(self.phase), self.events, len(jumps))
-        return _optimise(smoother, prior, start or prior.start(jumps), steps)
+    def settled(self) -> Learned:
+        """Step 4."""
+        changes_move = finds_changes(self.learner.drift)
+        draws, cautious = side_by_side(
+            lambda: draw_settings(self.best, self.best.prior, changes_move),
+            lambda: draw_settings(self.best, self.best.prior.cautious(), changes_move),
+        )
+        return replace(self.at_mode, draws=draws, cautious=cautious)
 
-    def with_supported_seasons(self, best: Candidate) -> tuple[Candidate, dict[float, float]]:
-        """Drop each season, longest first, that does not earn its place. Also returns what each gained."""
-        gains = {}
-        for period in best.smoother.structure.periods[::-1]:
-            structure, setting = best.smoother.structure, best.setting
-            at = structure.periods.index(period)
-            simpler = replace(structure, periods=tuple(other for other in structure.periods if other != period))
-            shape = np.delete(setting.shape, PERSISTENCE + structure.size + 2 * at + np.arange(2))
-            start = Setting(np.delete(setting.sd, NOISE + 1 + len(setting.jumps) + at, 0), shape, setting.jumps)
-            without = self.candidate(simpler, setting.jumps, start, 15)
-            gains[period] = best.score - without.score
-            best = best if gains[period] > 3 else without
-        return best, gains
+    def settled_with_shared(self, observations: Observations, dispersion: Dispersion) -> Learned:
+        """The same, and beside them the dynamics that are left when the evidence is tempered."""
+        effective_events = round(self.learner.events / dispersion.typical)
+        learner = replace(self.learner, observations=observations, events=effective_events)
+        structure = replace(self.best.series.structure, dispersion=dispersion, change_count=len(self.known_changes))
 
-    def with_changes(self, best: Candidate) -> Candidate:
-        """Add sudden changes while the marginal likelihood pays for searching over every batch."""
-        price = math.log(len(self.phase)) + 0.4 * self.wishes.shape[1]
-        movable = self.wishes[NOISE + 1] != 0
-        most = _MOST_CHANGES if best.smoother.cost < 2e7 else 2
-        while movable.any() and len(self.phase) >= 6 and len(best.setting.jumps) < most:
-            batch, sd, gain = _likeliest_jump(best.smoother, best.setting, movable)
-            # The other parts have already bent to the change, so its gain here understates it.
-            if gain < (0.5 if best.smoother.cost < 2e7 else price / 2):
-                break
-            start = best.setting.with_jump(batch, sd)
-            trial = self.candidate(best.smoother.structure, start.jumps, start, 20)
-            without = trial.setting.changed("sd", (NOISE + len(start.jumps),), 0.0)
-            redated, _, _ = _likeliest_jump(trial.smoother, without.changed("jumps", -1, -9), movable)
-            if redated != batch:
-                start = trial.setting.changed("jumps", -1, redated)
-                trial = max(
-                    trial, self.candidate(best.smoother.structure, start.jumps, start, 10), key=lambda c: c.score
-                )
-            if trial.score - best.score < price:
-                break
-            best = trial
-        return best
+        def search_again() -> Search:
+            first = learner.first_candidate(structure, self.known_changes)
+            return _with_seasons_and_changes(learner, first, self.known_changes, self.tries_seasons)
+
+        # Bands come from the shared dynamics, so the actors' own need no cautious draws.
+        tempered, draws = side_by_side(
+            search_again, lambda: draw_settings(self.best, self.best.prior, finds_changes(learner.drift))
+        )
+        shared = tempered.settled()
+        shared = replace(shared, season_gains=self.season_gains | shared.season_gains)
+        return replace(self.at_mode, draws=draws, cautious=draws, shared=shared)
 
 
-def _likeliest_jump(smoother: Smoother, setting: Setting, movable: Array) -> tuple[int, Array, float]:
-    """The batch at which a jump would gain most, looking back over the whole series; its sd; the gain."""
-    smoother.filter(setting)
-    scores, size = smoother.smooth(), smoother.structure.size
-    identity, lean = np.eye(size), smoother.structure.lean
-    # One effect alone, with or without the baseline making up for it; or all of them.
-    alone = np.vstack([identity, identity + np.outer(lean, identity[0])])[np.tile(movable, 2)]
-    r, n = scores.level_r @ alone.T, np.einsum("kp,tpq,kq->tk", alone, scores.level_n, alone)
-    spread = np.maximum(1 + 0.25 * n, 1)
-    single = (0.25 * r**2 / spread - np.log(spread)) / 2
-    r_all = scores.level_r[:, movable]
-    spread_all = identity[movable][:, movable] + 0.25 * scores.level_n[:, movable][:, :, movable]
-    sizes = 0.25 * np.linalg.solve(spread_all, r_all[..., None])[..., 0]
-    gains = np.maximum(single.max(axis=1), ((r_all * sizes).sum(axis=1) - np.linalg.slogdet(spread_all)[1]) / 2)
-    # A jump at the last batch cannot be told from its noise.
-    gains[[0, -1]] = -np.inf
-    gains[setting.jumps[setting.jumps >= 0]] = -np.inf
-    batch, sd = int(gains.argmax()), np.zeros(size)
-    sd[movable] = np.clip(np.abs(sizes[batch]) * 1.5, 0.02, _LARGEST_SD / 2)
-    return batch, sd, float(gains[batch])
+def search_dynamics(
+    model: Model, batches: Batches, drift: Drift, periods: tuple[float, ...] | None
+) -> Search | Learned:
+    """Where `drift` leaves nothing to learn, the dynamics themselves."""
+    specification = model.specification
+    requests = requests_of(drift, specification)
+    changes = _known_changes(model, batches.table, drift)
+    events = int(batches.counts.sum())
+    tries_seasons = periods is None and bool(requests[Season.kind].is_learned.any())
+    periods = natural_periods(batches.schedule, len(batches)) if tries_seasons else periods or ()
+
+    standing = [requests[component.kind] for component in standing_components()]
+    in_use = list(standing)
+    if changes or finds_changes(drift):
+        in_use.append(requests[Change.kind])
+    if periods:
+        in_use.append(requests[Season.kind])
+    if not any(request.is_learned.any() for request in in_use):
+        structure = replace(_unscaled_structure(specification), periods=periods, change_count=len(changes))
+        setting = make_hyperprior(drift, requests, structure, changes, len(batches), events).start
+        return Learned(structure, setting, [setting], [setting])
+
+    observations, sample = first_evidence(batches)
+    has_activity = specification.has_baseline and _leaves_baseline_free(in_use, standing)
+    structure = _standard_structure(specification, observations, sample, events, has_activity)
+    structure = replace(structure, periods=periods, change_count=len(changes))
+    learner = Learner(drift, requests, observations, batches.table["phase"], events, batches.is_barely_observed)
+    best = learner.first_candidate(structure, changes)
+    for _ in range(_MOST_ROUNDS):
+        smoothed = best.series.smoothed(best.setting)
+        path, _ = best.series.restore(smoothed.mean, smoothed.cov)
+        moved = moved_to(batches, learner.observations, path)
+        if moved is None:
+            break
+        learner = replace(learner, observations=moved)
+        best = learner.refitted(best)
+    return _with_seasons_and_changes(learner, best, changes, tries_seasons)
 
 
-def _optimise(smoother: Smoother, prior: Prior, start: Setting, steps: int) -> Candidate:
-    """The mode over the log sds, with every learned part switched on, and over the shape."""
-    free, free_shape = prior.free, prior.free_shape
-    mean = np.concatenate([prior.log_sd[0][free], prior.shape[0][free_shape]])
-    # A part that is not needed should be able to sink out of the way, so the prior is wider below its mean.
-    above = np.concatenate([prior.log_sd[1][free], prior.shape[1][free_shape]])
-    below = np.concatenate([4 * prior.log_sd[1][free], prior.shape[1][free_shape]])
-    positions = np.flatnonzero(free_shape)
-    by_difference = free.sum() + np.flatnonzero((positions >= PERSISTENCE) & (positions < PERSISTENCE + free.shape[1]))
-    held = free.sum() + np.flatnonzero(positions == DAMPING)
-
-    def setting_at(x: Array) -> Setting:
-        sd = prior.fixed.copy()
-        sd[free] = np.exp(x[: free.sum()])
-        return prior.with_shape(replace(start, sd=sd), x[free.sum() :])
-
-    def objective(x: Array) -> tuple[float, Array]:
-        setting = setting_at(x)
-        value = smoother.filter(setting)
-        if not math.isfinite(value) or (setting.sd[free] > _LARGEST_SD).any():
-            return -math.inf, x
-        by_sd, by_shape = smoother.gradient(setting)
-        gradient = np.concatenate([by_sd[free], by_shape[free_shape]])
-        for at in by_difference:
-            gradient[at] = (smoother.filter(setting_at(x + 1e-3 * (np.arange(len(x)) == at))) - value) / 1e-3
-        pull = (x - mean) / np.where(x > mean, above, below) ** 2
-        gradient -= pull
-        gradient[held] = 0.0
-        return value - float(pull @ (x - mean)) / 2, gradient
-
-    x = np.concatenate([np.log(np.maximum(start.sd[free], 1e-8)), start.shape[free_shape]])
-    if len(x):
-        x = np.round(ascend(objective, x, steps) / _GRID) * _GRID
-    pull = (x - mean) / np.where(x > mean, above, below)
-    return Candidate(smoother, prior, setting_at(x), smoother.filter(setting_at(x)) - float(pull @ pull) / 2)
+def _with_seasons_and_changes(learner: Learner, best: Candidate, known: dict[str, int], tries_seasons: bool) -> Search:
+    gains: dict[float, float] = {}
+    if tries_seasons:
+        best, gains = learner.with_supported_seasons(best)
+    if finds_changes(learner.drift):
+        best = learner.with_changes(best)
+    return Search(learner, best, gains, known, tries_seasons)
 
 
-def draw_settings(best: Candidate, prior: Prior, jumps_move: bool) -> list[Setting]:
-    """Settings from their posterior under this prior, by Metropolis steps from the mode."""
-    sites = [("sd", tuple(at)) for at in np.argwhere(prior.free)]
-    sites += [("shape", (at,)) for at in range(prior.free_shape.sum())]
-    sites += [("jumps", (at,)) for at in range(len(best.setting.jumps) * jumps_move)]
-    if not sites:
-        return [best.setting]
-    sweeps = int(np.clip(_SAMPLING_BUDGET / (best.smoother.cost * len(sites)), 2, _SWEEPS))
-    rng = np.random.default_rng(0)
-    smoother = best.smoother.copy()
-    current = best.setting
-    value = smoother.filter(current)
-    draws = []
-    for sweep in track(range(sweeps), "Learning the dynamics", sweeps):
-        # The first sweep only switches parts off. So where few can be afforded, the mode is among the draws.
-        for field, at in sites if sweep else [(field, at) for field, at in sites if field == "sd" and prior.off[at]]:
-            proposal, log_ratio = _propose(prior, current, field, at, rng, sweep == 0)
-            threshold = math.log(rng.random()) - log_ratio
-            inside = field != "jumps" or 0 < proposal.jumps[at] < len(smoother.loadings)
-            inside &= field != "sd" or proposal.sd[at] <= _LARGEST_SD
-            if inside and (proposed := smoother.filter(proposal)) - value > threshold:
-                current = proposal
-                value = proposed
-        draws.append(current)
-    return draws[sweeps // 6 :]
+def _known_changes(model: Model, table: Array, drift: Drift) -> dict[str, int]:
+    """The batch of each change that the user named, by the name of its component."""
+    clock = model.events.clock
+    end = model.period.end
+    times = np.array([moment(clock, time, "A change") for time in known_changes(drift)])
+    # A backtest stops short of the whole period, and passes over the changes that lie beyond its end.
+    _, whole_end = model.specification.described
+    outside = times[(times < table["end"][0]) | (times >= max(whole_end, end))]
+    if len(outside):
+        raise RemtideError(f"The change at {clock.show(outside[0])} must lie after the first batch and before the end.")
+    batches = np.unique(np.searchsorted(table["start"], times[times < end], "right") - 1)
+    return {Change(number).name: batch for number, batch in enumerate(batches.tolist(), 1)}
 
 
-def _propose(
-    prior: Prior, setting: Setting, field: str, at: tuple[int, ...], rng: np.random.Generator, first: bool
-) -> tuple[Setting, float]:
-    """A change at one site, and the log of the prior's ratio over the proposal's."""
-    choice, normal = rng.random(), rng.standard_normal()
-    if field == "jumps":
-        return setting.changed(field, at, setting.jumps[at] + round(1.5 * normal)), 0.0
-    if field == "shape":
-        values = setting.shape[prior.free_shape]
-        mean, sd = prior.shape[:, prior.free_shape][:, at[0]]
-        old, values[at] = values[at], values[at] + 0.6 * sd * normal
-        return prior.with_shape(setting, values), ((old - mean) ** 2 - (values[at] - mean) ** 2) / (2 * sd**2)
-    mean, sd, off, old = prior.log_sd[0][at], prior.log_sd[1][at], prior.off[at], setting.sd[at]
-    if off and (choice < 0.4 or first or not old):
-        # Switch off, which is tried 4 times in 10, or on at a value from the prior, which always is.
-        odds = math.log(off / (1 - off) / 0.4)
-        switched = setting.changed(field, at, 0.0 if old else math.exp(mean + sd * normal))
-        return switched, odds if old else -odds
-    new = math.log(old) + (0.4 if choice < 0.7 else 1.5) * normal
-    return setting.changed(field, at, math.exp(new)), ((math.log(old) - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)
+def _leaves_baseline_free(in_use: list[Request], standing: list[Request]) -> bool:
+    """Where the user gives the baseline an sd, or holds it still, it cannot give way to the activity."""
+    has_given_sd = any(request.sd[0] > 0 for request in in_use)
+    return not has_given_sd and any(request.may_move[0] for request in standing)
+
+
+def _unscaled_structure(specification: Specification) -> Structure:
+    """For dynamics that are given. Nothing in it depends on the data, so that an update equals one fit."""
+    size = specification.size
+    variance = np.full(size, _EFFECT_VARIANCE)
+    if specification.has_baseline:
+        variance[0] = _BASELINE_VARIANCE
+    return Structure(
+        centre=np.zeros(size),
+        unit=np.ones(size),
+        mean_statistics=np.zeros(size),
+        first_mean_statistics=np.zeros(size),
+        correlation=np.eye(size),
+        prior_variance=variance,
+        batch_events=0.0,
+    )
+
+
+def _standard_structure(
+    specification: Specification, observations: Observations, sample: Array, events: int, has_activity: bool
+) -> Structure:
+    """From the static fit that all batches' evidence makes together. `sample` [event, coefficient] is statistics."""
+    size = specification.size
+    pooled = observations.information.sum(axis=0)
+    require_identified(specification.names, pooled, events * np.abs(sample).max(axis=0) ** 2)
+    cov = invert(pooled)
+    typical_point = np.median(observations.point, axis=0)
+    centre = typical_point + cov @ gradients_at(observations, typical_point).sum(axis=0)
+    correlation = cov / np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
+
+    # A rare effect has a huge standard error, but it does not therefore move by huge amounts.
+    ranges = np.ptp(sample, axis=0)
+    unit = np.minimum(np.sqrt(np.diag(cov) * events), _LARGEST_UNIT / np.where(ranges > 0, ranges, 1.0))
+    if specification.has_baseline:
+        unit[0] = 1.0
+
+    means = np.zeros(size)
+    first_means = np.zeros(size)
+    variance = np.full(size, _STANDARD_VARIANCE)
+    if has_activity:
+        # The first row of the information holds the expected number of events, and their expected statistics.
+        expected_so_far = np.cumsum(observations.information[:, 0], axis=0)
+        enough = min(int(np.searchsorted(expected_so_far[:, 0], RECENT_EVENTS)), len(expected_so_far) - 1)
+        means[1:] = pooled[0, 1:] / pooled[0, 0] * unit[1:]
+        first_means[1:] = expected_so_far[enough, 1:] / expected_so_far[enough, 0] * unit[1:]
+        correlation[0, 1:] = 0.0
+        correlation[1:, 0] = 0.0
+    elif specification.has_baseline:
+        variance[0] *= max(cov[0, 0] * events, 1.0)
+
+    centred = sample - sample.mean(axis=0)
+    skewness = np.abs((centred**3).sum(axis=0)) / np.maximum((centred**2).sum(axis=0), TINY)
+    batch_events = events / len(observations.loglik)
+    return Structure(centre, unit, means, first_means, correlation, variance, batch_events, skewness=skewness)

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from remtide.statespace.components.base import Component
 from remtide.statespace.learned import Learned
 from remtide.statespace.run import Run
 from remtide.statespace.variation import SIGNIFICANT
@@ -26,18 +27,18 @@ class Support(Enum):
 
 @dataclass(frozen=True)
 class Movement:
-    """A row here is one of a draw's `sd`: first the parts that every state has, then the jumps, then the seasons."""
-
     is_activity: bool  # the dynamics are those of the overall rate, which stands in for the baseline
     support: Support
-    parts: dict[int, float]  # the rows that are clearly present, each with its median standard deviation
+    components: dict[Component, float]  # those that are clearly present, each with its median standard deviation
     jumps: list[int]  # the batches at which it jumps
 
 
 def movement_of(run: Run, dynamics: Learned, coefficient: int) -> Movement:
-    is_activity = run.model.is_baseline(coefficient) and dynamics.moves_activity
-    sds = (np.array([draw.sd for draw in dynamics.draws]) * dynamics.structure.unit)[:, :, coefficient]
-    present = sds > 0  # (draws, rows)
+    is_activity = run.model.specification.is_baseline(coefficient) and dynamics.moves_activity
+    components = dynamics.structure.layout.components
+    sds = np.array([[draw.sd[component.name][coefficient] for component in components] for draw in dynamics.draws])
+    sds *= dynamics.structure.unit[coefficient]
+    present = sds > 0  # [draw, component]
 
     # With robust errors the posterior alone is not trusted: the test of change has to agree.
     overruled = bool(run.shared) and not is_activity and not run.p_values[coefficient] <= SIGNIFICANT
@@ -48,12 +49,12 @@ def movement_of(run: Run, dynamics: Learned, coefficient: int) -> Movement:
     else:
         support = Support.STRONG
     if overruled:
-        return Movement(is_activity, support, parts={}, jumps=[])
+        return Movement(is_activity, support, components={}, jumps=[])
 
-    clear_rows = np.flatnonzero(present.mean(axis=0) > _PART_IS_PRESENT)
-    parts = {int(row): float(np.median(sds[present[:, row], row])) for row in clear_rows}
+    clear = np.flatnonzero(present.mean(axis=0) > _PART_IS_PRESENT)
+    medians = {components[at]: float(np.median(sds[present[:, at], at])) for at in clear}
     jumps = [] if is_activity else jumps_of(run, coefficient)
-    return Movement(is_activity, support, parts, jumps)
+    return Movement(is_activity, support, medians, jumps)
 
 
 def jumps_of(run: Run, coefficient: int) -> list[int]:

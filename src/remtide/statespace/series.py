@@ -16,8 +16,8 @@ KINDS = ("predicted", "filtered", "smoothed", "lasting")
 class Path:
     """A normal distribution for each batch's coefficients."""
 
-    mean: Array
-    cov: Array
+    mean: Array  # [batch, coefficient]
+    cov: Array  # [batch, coefficient, coefficient]
 
     @property
     def std_error(self) -> Array:
@@ -34,7 +34,7 @@ class Path:
 @dataclass(frozen=True)
 class Estimates:
     paths: dict[str, Path]  # by kind
-    scores: Array  # each batch's log likelihood as predicted from the earlier ones
+    logliks: Array  # each batch's, as predicted from the earlier ones
 
 
 def silent(size: int) -> Evidence:
@@ -47,15 +47,37 @@ def stacked(evidence: Sequence[Evidence]) -> Observations:
     return Observations(*(np.array([getattr(each, name) for each in evidence], float) for name in fields))
 
 
-def evidence_at(seen: Observations, batch: int) -> Evidence:
-    return Evidence(seen.point[batch], float(seen.loglik[batch]), seen.gradient[batch], seen.information[batch])
+def evidence_at(observations: Observations, batch: int) -> Evidence:
+    point, loglik, gradient, information = select(observations, batch)
+    return Evidence(point, float(loglik), gradient, information)
 
 
-def continued(seen: Observations, first: int, more: Observations) -> Observations:
+def select(observations: Observations, batches: int | slice | Array) -> Observations:
+    return Observations(*(values[batches] for values in observations))
+
+
+def continued(observations: Observations, first: int, more: Observations) -> Observations:
     """The batches before `first`, then these."""
-    return Observations(*(np.concatenate([old[:first], new]) for old, new in zip(seen, more, strict=True)))
+    return Observations(*(np.concatenate([old[:first], new]) for old, new in zip(observations, more, strict=True)))
 
 
-def gradients_at(seen: Observations, coef: Array) -> Array:
+def padded(observations: Observations, batches: int) -> Observations:
+    """Followed by so many batches that say nothing."""
+    nothing = Observations(*(np.zeros((batches, *values.shape[1:])) for values in observations))
+    return continued(observations, len(observations.loglik), nothing)
+
+
+def silenced(observations: Observations, batches: Array) -> Observations:
+    """With the batches of this mask saying nothing."""
+    kept = ~batches
+    return Observations(
+        observations.point,
+        observations.loglik * kept,
+        observations.gradient * kept[:, None],
+        observations.information * kept[:, None, None],
+    )
+
+
+def gradients_at(observations: Observations, coef: Array) -> Array:
     """Each batch's gradient, carried on its quadratic to other coefficients."""
-    return seen.gradient - np.einsum("tpq,tq->tp", seen.information, coef - seen.point)
+    return observations.gradient - np.einsum("tpq,tq->tp", observations.information, coef - observations.point)

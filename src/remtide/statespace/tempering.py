@@ -6,7 +6,7 @@ import numpy as np
 
 from remtide.inference.robust.jackknife import matrix_power
 from remtide.statespace.kernels.kalman import Observations
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 
 
 def centring(information: Array, has_baseline: bool) -> Array:
@@ -16,7 +16,7 @@ def centring(information: Array, has_baseline: bool) -> Array:
     """
     basis = np.zeros_like(information) + np.eye(information.shape[-1])
     if has_baseline:
-        basis[..., 0, 1:] = -information[..., 0, 1:] / np.maximum(information[..., 0, :1], 1e-300)
+        basis[..., 0, 1:] = -information[..., 0, 1:] / np.maximum(information[..., 0, :1], TINY)
     return basis
 
 
@@ -32,12 +32,12 @@ class Dispersion:
     def typical(self) -> float:
         return float(np.median(np.linalg.eigvalsh(self.ratio)))
 
-    def tempered(self, evidence: Observations) -> Observations:
+    def tempered(self, observations: Observations) -> Observations:
         """Each batch keeps its estimate, and its information H becomes H^(1/2) ratio^-1 H^(1/2)."""
-        basis = centring(evidence.information, self.has_baseline) @ self.white
+        basis = centring(observations.information, self.has_baseline) @ self.white
         back = np.linalg.inv(basis)
-        information = basis.mT @ evidence.information @ basis
+        information = basis.mT @ observations.information @ basis
         root = matrix_power(information, 0.5)
         weight = back.mT @ root @ np.linalg.inv(self.ratio)
-        gradient = weight @ matrix_power(information, -0.5) @ basis.mT @ evidence.gradient[..., None]
-        return evidence._replace(gradient=gradient[..., 0], information=weight @ root @ back)
+        gradient = weight @ matrix_power(information, -0.5) @ basis.mT @ observations.gradient[..., None]
+        return observations._replace(gradient=gradient[..., 0], information=weight @ root @ back)

@@ -9,7 +9,7 @@ from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.robust.flips import flipped
 from remtide.statespace.robust.partition import Partition, block_starts
 from remtide.statespace.series import gradients_at
-from remtide.support.arrays import Array, square_root
+from remtide.support.arrays import TINY, Array, square_root
 
 SIGNIFICANT = 0.05
 _REPLICATES = 1999
@@ -18,23 +18,23 @@ _MOST_BLOCKS = 800
 _LEAST_EVENTS = 25
 
 
-def variation_p_values(evidence: Observations, counts: Array, partitions: Sequence[Partition]) -> Array:
+def variation_p_values(observations: Observations, counts: Array, partitions: Sequence[Partition]) -> Array:
     """One for each coefficient, whatever the others do, and then one for all of them.
 
     Without partitions the scores are referred to the model's normal ones. With them, a change has to stand out
     against the redrawn signs of each partition's clusters.
     """
-    scores = gradients_at(evidence, np.median(evidence.point, axis=0))
+    scores = gradients_at(observations, np.median(observations.point, axis=0))
     if partitions:
         return np.max([_against_flips(partition, partition.blocks.summed(scores)) for partition in partitions], axis=0)
     # Scores of a few events are far from normal, so thin batches are taken together.
     starts = block_starts(counts, _LEAST_EVENTS, _MOST_BLOCKS)
-    return _against_normal_scores(np.add.reduceat(scores, starts), np.add.reduceat(evidence.information, starts))
+    return _against_normal_scores(np.add.reduceat(scores, starts), np.add.reduceat(observations.information, starts))
 
 
 def _against_normal_scores(scores: Array, information: Array) -> Array:
     rng = np.random.default_rng(0)
-    scale = np.sqrt(np.maximum(np.einsum("tpp->p", information), 1e-300))
+    scale = np.sqrt(np.maximum(np.einsum("tpp->p", information), TINY))
     scores = scores / scale
     information = information / np.outer(scale, scale)
     cov = np.linalg.inv(information + 1e-6 / len(scores) * np.eye(len(scale)))
@@ -80,12 +80,12 @@ def _redrawn(partition: Partition, steps: Array, basis: Array, information: Arra
     of_pairs = mean_statistics(partition.pairs, partition.pairs.scores_short_of(steps)[:, 0])
     of_sides = [mean_statistics(partition, scores) for scores in by_side(by_role.swapaxes(0, 1))]
     # Each statistic gives the share of the variance that is left when nothing counts twice. The larger is the safe one.
-    return redrawn * np.sqrt((counted_once(of_actors, of_pairs, of_sides) / np.maximum(of_actors, 1e-300)).max())
+    return redrawn * np.sqrt((counted_once(of_actors, of_pairs, of_sides) / np.maximum(of_actors, TINY)).max())
 
 
 def _with_others_free(scores: Array, cov: Array) -> list[tuple[Array, Array]]:
     """Each coefficient's scores [block, 1] and information [block, 1, 1], with the others fitted in every block."""
-    information = 1 / np.maximum(np.einsum("tpp->tp", cov), 1e-300)
+    information = 1 / np.maximum(np.einsum("tpp->tp", cov), TINY)
     own_scores = np.einsum("tpq,tq->tp", cov, scores) * information
     return [(own_scores[:, [at]], information[:, at, None, None]) for at in range(scores.shape[1])]
 

@@ -12,6 +12,9 @@ from remtide.support.errors import RemtideError, check_count
 
 Array: TypeAlias = NDArray[Any]
 
+TINY = 1e-300  # a floor under a divisor, so that 0 over 0 is 0
+_SEEDS = 2**63
+
 
 def tail(level: float) -> float:
     """The probability left out on each side of a central interval."""
@@ -54,6 +57,14 @@ def pair_ends(keys: Array) -> tuple[Array, Array]:
 
 def generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(_SEEDS))
+
+
+def new_seeds(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(_SEEDS, size=count)
 
 
 def square_root(cov: Array) -> Array:

@@ -13,7 +13,8 @@ def ascend(objective: Callable[[Array], tuple[float, Array]], x: Array, steps: i
     SciPy's optimisers cannot limit a step's length, and importing them takes longer than a small fit.
     """
     value, gradient = objective(x)
-    inverse, idle = np.diag(1 / (1 + np.abs(gradient))), 0
+    inverse = np.diag(1 / (1 + np.abs(gradient)))
+    idle = 0
     for _ in range(steps):
         step = inverse @ gradient
         step *= min(1.0, 1.5 / max(np.abs(step).max(), 1e-12))
@@ -31,7 +32,9 @@ def ascend(objective: Callable[[Array], tuple[float, Array]], x: Array, steps: i
         else:
             inverse *= 2
         idle = idle + 1 if reached - value < enough else 0
-        x, value, gradient = x + step, reached, slope
+        x = x + step
+        value = reached
+        gradient = slope
         if idle == 2:
             break
     return x

@@ -54,7 +54,7 @@ def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL."""
     if CHECKED:
         return cast(Function, numba.njit(boundscheck=True, error_model="numpy", nogil=True)(function))
-    dispatcher = numba.njit(nogil=True, **_ARITHMETIC, **numba_internals.LEAN)(function)
+    dispatcher = numba.njit(nogil=True, **_ARITHMETIC, **numba_internals.WITHOUT_COUNTING)(function)
     numba_internals.keep_on_disk(dispatcher, functools.cache(lambda: fingerprint(dispatcher)))
     return cast(Function, dispatcher)
 

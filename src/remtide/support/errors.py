@@ -3,12 +3,14 @@
 import difflib
 import numbers
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import SimpleNamespace
 
 # Control characters, and the marks that override, embed or isolate a direction of writing.
 _STEERING = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+_spelling = SimpleNamespace(as_flags=False)
 
 
 class RemtideError(Exception):
@@ -22,6 +24,31 @@ def about(subject: str) -> Iterator[None]:
         yield
     except RemtideError as error:
         raise RemtideError(f"In {subject}: {error}") from None
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """Within this block `option` spells options as the command line has them, in every thread."""
+    _spelling.as_flags = True
+    try:
+        yield
+    finally:
+        _spelling.as_flags = False
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as the user would type it, for messages: `risk_set="full"` in Python, `--risk-set full` in a shell."""
+    if _spelling.as_flags:
+        flag = "--" + name.replace("_", "-")
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is None:
+        return f"{name}="
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+
+
+def either(in_python: str, in_a_shell: str) -> str:
+    """The words for something that the API and the command line do in different ways."""
+    return in_a_shell if _spelling.as_flags else in_python
 
 
 def printable(text: str) -> str:
@@ -51,7 +78,7 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
         raise RemtideError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
 
 
-def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+def check_count(name: str, value: object, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise RemtideError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if most is not None and int(value) > most:

@@ -1,16 +1,28 @@
 """Running tasks on an executor that the user supplies."""
 
 import importlib.util
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+
+from remtide.support.aliases import Executor
 from remtide.support.errors import RemtideError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_TASKS = 16
 
-def executor_map(executor: Any, function: Callable[..., Result], items: Iterable[Any]) -> Iterator[Result]:
+
+def task_spans(items: int) -> list[tuple[int, int]]:
+    """Nearly equal runs of consecutive items, each from its first up to its last."""
+    return list(itertools.pairwise(np.unique(np.linspace(0, items, _MOST_TASKS + 1).astype(int)).tolist()))
+
+
+def executor_map(executor: Executor, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order from a Dask client or a concurrent.futures executor."""
     if not hasattr(executor, "submit"):
         raise RemtideError(f"executor must be a Dask client or a concurrent.futures executor: {executor!r}.")
@@ -43,7 +55,7 @@ def _require_installed(client: Any) -> None:
         )
 
 
-def _without_forking(executor: Any) -> Any:
+def _without_forking(executor: Executor) -> Executor:
     """polars hangs in a forked process, so as many fresh ones stand in for a pool that would fork.
 
     loky's need no guard around the user's script, and end by themselves when they are idle.

@@ -2,7 +2,7 @@
 
 | piece | what it buys |
 | --- | --- |
-| `LEAN` | Kernels run without reference counts, which would cost more than their work. |
+| `WITHOUT_COUNTING` | Kernels run without reference counts, which would cost more than their work. |
 | `compiled_helper` | Helpers are optimised only inside their kernel, which cuts compiling to a third. |
 | `by_reference` | A tuple of arrays is passed by address, and not as some 170 words a call. |
 | `keep_on_disk` | The cache notices edits in other files, survives damage, and is not needed in order to run. |
@@ -27,12 +27,14 @@ from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, mod
 
 from remtide.support.progress import notice_once
 
-LEAN = {"_nrt": False, "no_cfunc_wrapper": True}
+WITHOUT_COUNTING = {"_nrt": False, "no_cfunc_wrapper": True}
 _HOW_TO_KEEP = "To keep it, set NUMBA_CACHE_DIR to a folder that can be written to."
 
 
 def compiled_helper(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher = numba.njit(**LEAN, **options, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)(function)
+    dispatcher = numba.njit(**WITHOUT_COUNTING, **options, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)(
+        function
+    )
     resolve = dispatcher.get_call_template
 
     def widened(kind: Any) -> Any:

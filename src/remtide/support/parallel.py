@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 _local = threading.local()
 _blas_is_set = threading.Lock()
@@ -37,7 +39,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="remtide")
 
 
-def stop_flag() -> Any:
+def stop_flag() -> Array:
     """A one-element array that turns nonzero when this thread's job is abandoned."""
     return getattr(_local, "stop", _NEVER)
 
@@ -48,6 +50,13 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
     if len(items) < 2 or threads < 2 or stop_flag() is not _NEVER:
         return [_unless_stopped(function, item) for item in items]
     return list(in_threads(function, items))
+
+
+def side_by_side(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
+    """The results of two tasks that run at the same time."""
+    tasks: list[Callable[[], Any]] = [first, second]
+    of_first, of_second = thread_map(lambda task: task(), tasks)
+    return of_first, of_second
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -42,7 +42,8 @@ def track(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item
     if _quiet() or not _bar_in_use.acquire(blocking=False):
         yield from items
         return
-    began, shown = time.monotonic(), False
+    began = time.monotonic()
+    shown = False
     bar: Any = None
     try:
         for done, item in enumerate(items, 1):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 _FORMULA_START = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
@@ -102,7 +102,8 @@ def _naming(target: Path) -> Iterator[None]:
         yield
     except (OSError, pl.exceptions.ComputeError) as error:  # polars reports a full disk as either
         why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        locked = " If another program has it open, close it." * (isinstance(error, PermissionError) and target.exists())
+        may_be_locked = isinstance(error, PermissionError) and target.exists()
+        locked = " If another program has it open, close it." if may_be_locked else ""
         raise RemtideError(f"Cannot write {target}: {why}.{locked} Nothing was changed.") from error
 
 
@@ -117,13 +118,16 @@ def atomic(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Pat
 
 def refuse_existing(path: Path) -> None:
     if path.exists():
-        raise RemtideError(f"{path} already exists. Choose another name, or replace it with overwrite=True.")
+        raise RemtideError(
+            f"{path} already exists. Choose another name, or replace it with {option('overwrite', True)}."
+        )
 
 
 def csv_text(table: pl.DataFrame, header: bool = True) -> str:
     """With times in ISO form, and text that a spreadsheet will not run."""
     zoned = any(getattr(dtype, "time_zone", None) for dtype in table.dtypes)
-    return _inert(table).write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.f" + "%:z" * zoned)
+    pattern = "%Y-%m-%dT%H:%M:%S%.f%:z" if zoned else "%Y-%m-%dT%H:%M:%S%.f"
+    return _inert(table).write_csv(include_header=header, datetime_format=pattern)
 
 
 def write_table(table: pl.DataFrame, path: Path, overwrite: bool) -> None:

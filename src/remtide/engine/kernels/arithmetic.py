@@ -7,84 +7,104 @@ import numpy as np
 from remtide.support.arrays import Array
 from remtide.support.compiling import inline, summing
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2 = math.log(2)
+_LOG2_E = 1.4426950408889634
+# log 2 in two pieces. The first has so few bits that its product with a whole number is exact.
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
+# Coefficients for Horner's rule, highest first: of exp(r) in r, and of log((1 + r) / (1 - r)) / r in r^2.
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
+
+# The layout of a 64-bit float.
+_MANTISSA_BITS = 52
+_EXPONENT_BIAS = 1023
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_LEAST_EXPONENT = -708.0
+_GREATEST_EXPONENT = 709.0
 
 
 @inline
 def exp(x: float) -> float:
-    """exp(x) to rounding error; 0 below -708, and e^709 above 709."""
-    bounded = min(max(x, -708.0), 709.0)
-    doublings = np.floor(bounded * 1.4426950408889634 + 0.5)
+    """exp(x) to rounding error, as 2^k exp(x - k log 2). It is 0 below -708, and e^709 above 709."""
+    bounded = min(max(x, _LEAST_EXPONENT), _GREATEST_EXPONENT)
+    doublings = np.floor(bounded * _LOG2_E + 0.5)
     rest = bounded - doublings * _LN2_HIGH - doublings * _LN2_LOW
     series = 0.0
     for coefficient in _EXP_SERIES:
         series = series * rest + coefficient
-    power = np.int64((np.int64(np.int32(doublings)) + 1023) << 52).view(np.float64)
-    return series * power if x > -708.0 else 0.0
+    # Converting through 32 bits vectorises on processors that cannot convert floats to 64-bit integers in bulk.
+    power = np.int64((np.int64(np.int32(doublings)) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(np.float64)
+    return series * power if x > _LEAST_EXPONENT else 0.0
 
 
 @inline
 def log1p(x: float) -> float:
-    """log(1 + x) for x >= 0, to an absolute error of 1e-16."""
+    """log(1 + x) for x >= 0, to an absolute error of 1e-16. It is k log 2 + log m, with m within a root of 2 of 1."""
     bits = np.float64(1.0 + x).view(np.int64)
-    doublings = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (doublings << 52)).view(np.float64)
+    doublings = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = np.int64(bits - (doublings << _MANTISSA_BITS)).view(np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     series = 0.0
     for coefficient in _LOG_SERIES:
         series = series * (ratio * ratio) + coefficient
-    return np.float64(np.int32(doublings)) * 0.6931471805599453 + series * ratio
+    return np.float64(np.int32(doublings)) * _LN2 + series * ratio
 
 
 @summing
-def dot(a: Array, b: Array, n: int) -> float:
+def dot(left: Array, right: Array, n: int) -> float:
     total = 0.0
     for i in range(n):
-        total += a[i] * b[i]
+        total += left[i] * right[i]
     return total
 
 
 @summing
-def power_sums(weight: Array, x: Array, centre: float, n: int) -> tuple[float, float, float]:
-    """Sums of weight * (x - centre)^k for k = 0, 1, 2."""
-    count = first = second = 0.0
+def power_sums(weight: Array, values: Array, centre: float, n: int) -> tuple[float, float, float]:
+    """Sums of weight * (value - centre)^k for k = 0, 1, 2."""
+    count = 0.0
+    total = 0.0
+    squares = 0.0
     for i in range(n):
-        deviation = x[i] - centre
+        deviation = values[i] - centre
         count += weight[i]
-        first += weight[i] * deviation
-        second += weight[i] * deviation * deviation
-    return count, first, second
+        total += weight[i] * deviation
+        squares += weight[i] * deviation * deviation
+    return count, total, squares
 
 
 @summing
-def add_products(z: Array, rows: Array, size: int, split: int, before: Array, after: Array, n: int, out: Array) -> None:
-    """out[a, b] += sum of weight * z[a] * z[b], over the first `size` of `rows` and for b up to a.
+def add_products(
+    values: Array, members: Array, count: int, split: int, before: Array, after: Array, n: int, out: Array
+) -> None:
+    """out[a, b] += the sum over k < n of weight[k] values[a, k] values[b, k], for b up to a.
 
-    The weight is `before` for the first `split` rows a, and `after` for the rest.
+    Both a and b run over the first `count` of `members`. The weight is `before` where a is one of the first `split` of
+    those, and `after` for the rest.
     """
-    for i in range(size):
-        a = rows[i]
+    for i in range(count):
+        a = members[i]
         weight = before if i < split else after
         # Four sums at once share their loads. Past the diagonal they are computed and dropped.
         for j in range(0, i + 1, 4):
-            b0, b1, b2, b3 = rows[j], rows[min(j + 1, i)], rows[min(j + 2, i)], rows[min(j + 3, i)]
-            s0 = s1 = s2 = s3 = 0.0
+            b0 = members[j]
+            b1 = members[min(j + 1, i)]
+            b2 = members[min(j + 2, i)]
+            b3 = members[min(j + 3, i)]
+            sum0 = sum1 = sum2 = sum3 = 0.0
             for k in range(n):
-                weighted = weight[k] * z[a, k]
-                s0 += weighted * z[b0, k]
-                s1 += weighted * z[b1, k]
-                s2 += weighted * z[b2, k]
-                s3 += weighted * z[b3, k]
-            out[a, b0] += s0
+                weighted = weight[k] * values[a, k]
+                sum0 += weighted * values[b0, k]
+                sum1 += weighted * values[b1, k]
+                sum2 += weighted * values[b2, k]
+                sum3 += weighted * values[b3, k]
+            out[a, b0] += sum0
             if j + 1 <= i:
-                out[a, b1] += s1
+                out[a, b1] += sum1
             if j + 2 <= i:
-                out[a, b2] += s2
+                out[a, b2] += sum2
             if j + 3 <= i:
-                out[a, b3] += s3
+                out[a, b3] += sum3
 
 
 @inline

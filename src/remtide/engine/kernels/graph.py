@@ -1,18 +1,21 @@
 """The list of dyads: lookup by pair, and each actor's row and column."""
 
-from remtide.engine.kernels.layout import Graph
+from remtide.engine.kernels.layout import LENGTH, PARTNER, POOL_ENTRIES, RECEIVER, SENDER, SLOT, SLOTS, START, Graph
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, kernel
+
+_GOLDEN_RATIO = -0x61C8864680B583EB  # 2^64 over it, as a signed number. Multiplying by that scatters neighbouring keys.
 
 
 @inline
 def _place(table: Array, ends: Array, sender: int, receiver: int) -> int:
+    """Where the hash table holds this dyad's slot, or else the empty place in which it would."""
     mask = len(table) - 1
-    mixed = ((int(sender) << 32) + receiver) * -0x61C8864680B583EB
-    at = ((mixed >> 32) ^ (mixed >> 13)) & mask
-    while table[at] and (ends[0, table[at]] != sender or ends[1, table[at]] != receiver):
-        at = (at + 1) & mask
-    return int(at)
+    mixed = ((int(sender) << 32) + receiver) * _GOLDEN_RATIO
+    place = ((mixed >> 32) ^ (mixed >> 13)) & mask
+    while table[place] and (ends[SENDER, table[place]] != sender or ends[RECEIVER, table[place]] != receiver):
+        place = (place + 1) & mask
+    return int(place)
 
 
 @inline
@@ -24,37 +27,47 @@ def find(graph: Graph, sender: int, receiver: int) -> int:
 @helper
 def slot_for(graph: Graph, sender: int, receiver: int) -> int:
     """The dyad's slot, listing it if it is new. The caller has made sure of room."""
-    at = _place(graph.table, graph.ends, sender, receiver)
-    if graph.table[at]:
-        return int(graph.table[at])
-    slot = graph.used[0]
-    graph.used[0] += 1
-    graph.table[at], graph.ends[0, slot], graph.ends[1, slot] = slot, sender, receiver
+    place = _place(graph.table, graph.ends, sender, receiver)
+    if graph.table[place]:
+        return int(graph.table[place])
+    slot = graph.used[SLOTS]
+    graph.used[SLOTS] += 1
+    graph.table[place] = slot
+    graph.ends[SENDER, slot] = sender
+    graph.ends[RECEIVER, slot] = receiver
     for side in range(2):
         actor = graph.ends[side, slot]
-        start, length = graph.rows[side, actor, 0], graph.rows[side, actor, 1]
+        start = graph.rows[side, actor, START]
+        length = graph.rows[side, actor, LENGTH]
+        # A row's room is a power of two. When it is full the row moves to the end of the pool, with twice the room.
         if length & (length - 1) == 0:
-            # The row is full: move it to twice the room. All moves together take under four times its length.
-            moved = graph.used[1]
-            graph.used[1] += max(2 * length, 1)
+            moved = graph.used[POOL_ENTRIES]
+            graph.used[POOL_ENTRIES] += max(2 * length, 1)
             for k in range(length):
-                graph.pool[0, moved + k], graph.pool[1, moved + k] = graph.pool[0, start + k], graph.pool[1, start + k]
-            start = graph.rows[side, actor, 0] = moved
-        graph.pool[0, start + length], graph.pool[1, start + length] = slot, graph.ends[1 - side, slot]
-        graph.rows[side, actor, 1] += 1
+                graph.pool[SLOT, moved + k] = graph.pool[SLOT, start + k]
+                graph.pool[PARTNER, moved + k] = graph.pool[PARTNER, start + k]
+            start = moved
+            graph.rows[side, actor, START] = moved
+        graph.pool[SLOT, start + length] = slot
+        graph.pool[PARTNER, start + length] = graph.ends[1 - side, slot]
+        graph.rows[side, actor, LENGTH] += 1
     return slot
 
 
 @inline
 def row_of(graph: Graph, side: int, actor: int, slots: int) -> tuple[int, int]:
-    """Where in the pool an actor's dyads lie, of those among the first `slots`."""
-    start = graph.rows[side, actor, 0]
-    low, high = start, start + graph.rows[side, actor, 1]
-    if low == high or graph.pool[0, high - 1] < slots:
+    """The start and the end in the pool of an actor's dyads, of those among the first `slots`.
+
+    A row is in the order of the slots, so a binary search finds where those that were listed later begin.
+    """
+    start = graph.rows[side, actor, START]
+    low = start
+    high = start + graph.rows[side, actor, LENGTH]
+    if low == high or graph.pool[SLOT, high - 1] < slots:
         return start, high
     while low < high:
         middle = (low + high) >> 1
-        if graph.pool[0, middle] < slots:
+        if graph.pool[SLOT, middle] < slots:
             low = middle + 1
         else:
             high = middle
@@ -63,5 +76,6 @@ def row_of(graph: Graph, side: int, actor: int, slots: int) -> tuple[int, int]:
 
 @kernel
 def rehash(graph: Graph) -> None:
-    for slot in range(1, graph.used[0]):
-        graph.table[_place(graph.table, graph.ends, graph.ends[0, slot], graph.ends[1, slot])] = slot
+    """Enter every slot in an empty hash table."""
+    for slot in range(1, graph.used[SLOTS]):
+        graph.table[_place(graph.table, graph.ends, graph.ends[SENDER, slot], graph.ends[RECEIVER, slot])] = slot

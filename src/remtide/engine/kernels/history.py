@@ -1,209 +1,302 @@
-"""Moving raw state through time. Fitting replays observed events with it, and simulation its own."""
+"""Moving raw state through time. Fitting replays observed events with it, and simulation its own.
 
-from typing import Any
+Each tracker follows the events with two cursors: those that have entered its window, and those that have left it.
+An event is seen only after its own time point, so even a window that begins at age 0 takes it in a moment later.
+"""
 
 import numpy as np
 
 from remtide.data.clock import TICK_SLACK
 from remtide.effects.columns import Rule
 from remtide.engine.kernels.graph import slot_for
-from remtide.engine.kernels.layout import ACTOR, DONE, DYAD, EPOCH, NEEDS_ROOM, PAUSED, History
+from remtide.engine.kernels.layout import (
+    ACTOR,
+    DONE,
+    DYAD,
+    EPOCH,
+    LENGTH,
+    NEEDS_ROOM,
+    PAUSED,
+    RECEIVER,
+    SENDER,
+    SLOTS,
+    History,
+    Record,
+)
 from remtide.engine.kernels.rules import counts_for, mark_time_point, rank_first, start_epoch, strengthen, tally, write
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
 ROUNDING = 2.3e-16  # times this close, relative to their size, are the same time
-_CHANGES_A_CALL = 1_000_000  # so that Ctrl-C is heard
 NEVER = np.inf
+_CHANGES_A_CALL = 1_000_000  # so that Ctrl-C is heard
+
+# The most slots that one event lists, and changes that it logs; for paths and ranks, this many for each actor.
+_REACH_OF_AN_EVENT = 4
+_REACH_OF_A_TIME_POINT = 32  # beside that of its events
 
 
 @inline
-def tick_at(h: History, time: float, later: int) -> float:
-    """The start of the tick that holds a time, or of a later tick. Exact times are their own."""
-    status = h.status[0]
+def tick_at(history: History, time: float, later: int) -> float:
+    """The start of the tick that holds a time, or of the one so many ticks later. Exact times are their own."""
+    status = history.status[0]
+    ticks = history.ticks
     if status.resolution == 0:
         return time
-    if len(h.ticks) == 0:
+    if len(ticks) == 0:
         count = np.floor((time - status.origin) / status.resolution + TICK_SLACK) + later
         # The maximum keeps the product from fusing with the sum, which would round unlike the clock.
         return status.origin + max(status.resolution * count, -1e308)
-    at = min(max(int((time - h.ticks[0]) / status.resolution) + 2, 0), len(h.ticks) - 2)
-    while at > 0 and h.ticks[at] > time:
+    # Months and days are nearly even, so the search starts just beyond where even ticks would put the time.
+    at = min(max(int((time - ticks[0]) / status.resolution) + 2, 0), len(ticks) - 2)
+    while at > 0 and ticks[at] > time:
         at -= 1
-    return h.ticks[at + later]
+    return ticks[at + later]
 
 
 @inline
-def _due(h: History, cursor: int, age: float) -> float:
+def _due(history: History, cursor: int, age: float) -> float:
     """When the event at this cursor passes an age."""
-    if cursor >= h.status[0].seen or age == NEVER:
+    if cursor >= history.status[0].happened or age == NEVER:
         return NEVER
-    return tick_at(h, h.events[cursor].time + age, 1)
+    return tick_at(history, history.events[cursor].time + age, 1)
 
 
 @helper
-def next_change(h: History) -> float:
+def next_change(history: History) -> float:
     """When raw state changes next, unless a new event comes first."""
-    status = h.status[0]
-    soonest = h.schedule[status.scheduled].time if status.scheduled < len(h.schedule) else NEVER
-    for tracker in h.trackers:
-        soonest = min(soonest, _due(h, tracker.entered, tracker.enter), _due(h, tracker.left, tracker.leave))
+    status = history.status[0]
+    soonest = NEVER
+    if status.scheduled < len(history.schedule):
+        soonest = history.schedule[status.scheduled].time
+    for tracker in history.trackers:
+        entering = _due(history, tracker.entered, tracker.enter)
+        leaving = _due(history, tracker.left, tracker.leave)
+        soonest = min(soonest, entering, leaving)
     return soonest
 
 
 @inline
-def _has_room(h: History, slots: int, changes: int) -> bool:
-    status = h.status[0]
-    status.wanted_slots, status.wanted_log = h.graph.used[0] + slots, status.logged + changes
-    return status.wanted_slots <= h.graph.ends.shape[1] and status.wanted_log <= len(h.log)
+def _has_room(history: History, slots: int, changes: int) -> bool:
+    """Whether so many more fit. The status is left with what is wanted, for Python to grow the arrays by."""
+    status = history.status[0]
+    status.wanted_slots = history.graph.used[SLOTS] + slots
+    status.wanted_log = status.logged + changes
+    return status.wanted_slots <= history.graph.ends.shape[1] and status.wanted_log <= len(history.log)
 
 
 @inline
-def _apply_event(h: History, tracker: Any, event: Any, sign: float) -> bool:
-    status, actors = h.status[0], len(h.partners)
-    a, b = int(event.sender), int(event.receiver)
-    reach = 4 if tracker.rule <= Rule.STAMP else 4 * actors
+def _has_room_for_event(history: History, tracker: Record, event: Record, starts_epoch: bool) -> bool:
+    actors = len(history.partners)
+    listed = history.graph.used[SLOTS]
+    slots = _REACH_OF_AN_EVENT
+    if tracker.rule > Rule.STAMP:
+        slots *= actors
+    changes = slots
     if tracker.rule == Rule.CYCLES:
-        reach += min(h.graph.rows[0, a, 1] * h.graph.rows[1, b, 1], actors * actors)
-    changes = reach + (2 * h.graph.used[0] if tracker.rule == Rule.CYCLES else 0)
+        rows = history.graph.rows
+        joined = min(rows[SENDER, event.sender, LENGTH] * rows[RECEIVER, event.receiver, LENGTH], actors * actors)
+        slots += joined
+        changes += joined + 2 * listed
+    if starts_epoch:
+        changes += listed + actors + 1
+    return _has_room(history, slots, changes)
+
+
+@inline
+def _apply_event(history: History, tracker: Record, event: Record, sign: float) -> bool:
+    """Let an event enter (`sign` 1) or leave (-1) one tracker. False, with nothing changed, if there is no room."""
+    status = history.status[0]
     amount = sign * event.weight
     epoch = np.floor(event.time / (EPOCH * tracker.half_life)) if tracker.half_life else 0.0
-    if not _has_room(h, reach, changes + (h.graph.used[0] + actors + 1) * (epoch != tracker.epoch)):
+    if not _has_room_for_event(history, tracker, event, epoch != tracker.epoch):
         return False
     if tracker.half_life:
         if epoch != tracker.epoch:
-            start_epoch(h, tracker, epoch)
+            start_epoch(history, tracker, epoch)
         amount *= 2.0 ** ((event.time - epoch * EPOCH * tracker.half_life) / tracker.half_life)
     if not counts_for(tracker, event):
         return True
     if event.weight > 0:
         status.least_weight = min(status.least_weight, event.weight)
     if tracker.network >= 0:
-        tally(h, tracker, tracker.network, 0, amount, event.time)
-    for end in range(2):
-        i, j = (b, a) if end else (a, b)
-        if tracker.actor >= 0 and (tracker.at_receiver if end else tracker.at_sender):
-            tally(h, tracker, tracker.actor, i, amount, event.time)
+        tally(history, tracker, tracker.network, 0, amount, event.time)
+
+    # The event as its sender sees it, and then as its receiver does.
+    for side in range(2):
+        actor = int(event.receiver if side == RECEIVER else event.sender)
+        partner = int(event.sender if side == RECEIVER else event.receiver)
+        if tracker.actor >= 0 and (tracker.at_receiver if side == RECEIVER else tracker.at_sender):
+            tally(history, tracker, tracker.actor, actor, amount, event.time)
         if tracker.rule in (Rule.PATHS, Rule.CYCLES):
-            if end == 0 or not status.directed:
-                strengthen(h, tracker, i, j, amount)
-        elif tracker.dyad >= 0 and (end == tracker.flip or not status.directed):
+            if side == SENDER or not status.directed:
+                strengthen(history, tracker, actor, partner, amount)
+        elif tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or not status.directed):
             if tracker.rule == Rule.RANK:
-                rank_first(h, tracker, i, j, event.time)
+                rank_first(history, tracker, actor, partner, event.time)
             else:
-                tally(h, tracker, tracker.dyad, slot_for(h.graph, i, j), amount, event.time)
+                tally(history, tracker, tracker.dyad, slot_for(history.graph, actor, partner), amount, event.time)
     return True
 
 
 @inline
-def _apply_time_point(h: History, tracker: Any) -> bool:
-    """The next time point takes the place of the one before, which `left` points to."""
-    first = last = tracker.entered
-    while last < h.status[0].seen and h.events[last].time == h.events[first].time:
+def _apply_time_point(history: History, tracker: Record) -> bool:
+    """The next time point takes the place of the one before, whose events are those from `left` up to `entered`."""
+    events = history.events
+    first = tracker.entered
+    last = first
+    while last < history.status[0].happened and events[last].time == events[first].time:
         last += 1
     if tracker.rule == Rule.CLOCK:
-        h.status[0].clock = h.events[first].time
+        history.status[0].clock = events[first].time
     else:
-        reach = 4 * (last - tracker.left) + 32
+        reach = _REACH_OF_AN_EVENT * (last - tracker.left) + _REACH_OF_A_TIME_POINT
         if tracker.rule == Rule.OVERLAP:
-            reach += 2 * min(reach, len(h.partners)) ** 2
-        if not _has_room(h, reach, reach):
+            reach += 2 * min(reach, len(history.partners)) ** 2
+        if not _has_room(history, reach, reach):
             return False
-        mark_time_point(h, tracker, tracker.left, first, 0.0)
-        mark_time_point(h, tracker, first, last, 1.0)
-    tracker.left, tracker.entered = first, last
+        mark_time_point(history, tracker, tracker.left, first, 0.0)
+        mark_time_point(history, tracker, first, last, 1.0)
+    tracker.left = first
+    tracker.entered = last
+    return True
+
+
+@inline
+def _apply_outside_changes(history: History, now: float) -> bool:
+    status = history.status[0]
+    while status.scheduled < len(history.schedule) and history.schedule[status.scheduled].time <= now:
+        if not _has_room(history, 1, 1):
+            return False
+        change = history.schedule[status.scheduled]
+        scope = history.registers[change.register].scope
+        index = 0
+        if scope == ACTOR:
+            index = int(change.sender)
+        elif scope == DYAD:
+            index = slot_for(history.graph, change.sender, change.receiver)
+        write(history, change.register, index, change.value)
+        status.scheduled += 1
     return True
 
 
 @helper
-def catch_up(h: History, now: float, inclusive: bool) -> bool:
+def catch_up(history: History, now: float, inclusive: bool) -> bool:
     """Apply all that is due before `now`, or at it if `inclusive`. False if the arrays must grow first."""
-    status = h.status[0]
-    while status.scheduled < len(h.schedule) and h.schedule[status.scheduled].time <= now:
-        if not _has_room(h, 1, 1):
-            return False
-        change = h.schedule[status.scheduled]
-        scope = h.registers[change.register].scope
-        index = int(change.sender) if scope == ACTOR else 0
-        if scope == DYAD:
-            index = slot_for(h.graph, change.sender, change.receiver)
-        write(h, change.register, index, change.value)
-        status.scheduled += 1
+    if not _apply_outside_changes(history, now):
+        return False
     limit = now + abs(now) * ROUNDING if inclusive else np.nextafter(now - abs(now) * ROUNDING, -NEVER)
-    for tracker in h.trackers:
+    for tracker in history.trackers:
         while True:
-            entering, leaving = _due(h, tracker.entered, tracker.enter), _due(h, tracker.left, tracker.leave)
+            entering = _due(history, tracker.entered, tracker.enter)
+            leaving = _due(history, tracker.left, tracker.leave)
             if min(entering, leaving) > limit:
                 break
             if tracker.rule >= Rule.REPEAT:
-                if not _apply_time_point(h, tracker):
+                if not _apply_time_point(history, tracker):
                     return False
                 continue
             enters = entering <= leaving
-            if not _apply_event(
-                h, tracker, h.events[tracker.entered if enters else tracker.left], 1.0 if enters else -1.0
-            ):
+            event = history.events[tracker.entered if enters else tracker.left]
+            if not _apply_event(history, tracker, event, 1.0 if enters else -1.0):
                 return False
-            tracker.entered += enters
-            tracker.left += not enters
+            if enters:
+                tracker.entered += 1
+            else:
+                tracker.left += 1
     return True
 
 
 @inline
-def _current_step(h: History, steps: Array, batch: int, fresh: bool) -> Any:
-    """The last step if nothing has changed since it began, else a new one."""
-    status = h.status[0]
+def _current_step(history: History, steps: Array, batch: int, without_events: bool) -> Record:
+    """The last step, if nothing has changed since it began and it is `without_events` where asked. Else a new one."""
+    status = history.status[0]
     last = steps[max(status.steps - 1, 0)]
-    same = last.logged == status.logged and last.clock == status.clock and last.batch == batch
-    if status.steps and same and not (fresh and last.count):
+    is_unchanged = last.logged == status.logged and last.clock == status.clock and last.batch == batch
+    if status.steps and is_unchanged and not (without_events and last.count):
         return last
     step = steps[status.steps]
     status.steps += 1
-    step.logged, step.clock, step.slots, step.batch = status.logged, status.clock, h.graph.used[0], batch
-    step.exposure, step.first, step.count, step.degrees = 0.0, status.seen, 0, 0
+    step.logged = status.logged
+    step.clock = status.clock
+    step.slots = history.graph.used[SLOTS]
+    step.batch = batch
+    step.exposure = 0.0
+    step.first = status.happened
+    step.count = 0
+    step.degrees = 0
     return step
 
 
+@inline
+def _record_event(history: History, steps: Array, batch: int) -> None:
+    """Add the next event to the present step."""
+    status = history.status[0]
+    step = _current_step(history, steps, batch, status.one_event_a_step)
+    step.time = status.now
+    step.first = status.happened - step.count
+    step.count += 1
+    event = history.events[status.happened]
+    rows = history.graph.rows
+    degrees = rows[SENDER, event.sender, LENGTH] + rows[RECEIVER, event.receiver, LENGTH]
+    step.degrees = min(step.degrees + degrees, step.slots)
+
+
 @kernel
-def replay(history: History, segments: Array, until: float, steps: Array) -> int:
-    """Advance to `until`, recording a step for each unchanged stretch of the observed segments."""
-    h = by_reference(history)
-    status = h.status[0]
-    pause = status.logged + _CHANGES_A_CALL
+def replay(arrays: History, segments: Array, until: float, steps: Array) -> int:
+    """Advance to `until`, recording a step for each unchanged stretch of the observed segments.
+
+    Each round takes the events at `now`, which see the state as it was just before them. It then lets them change
+    that state, and moves on to the next moment at which anything happens.
+
+    Args:
+        arrays: The history, whose status says where to go on from.
+        segments: [segment] of `data.period.SEGMENT`, in time order.
+        until: No event at this time or later is taken.
+        steps: [step] of STEP, filled from the status's `steps` on.
+
+    Returns:
+        DONE; or NEEDS_ROOM or PAUSED, after which the same call goes on where this one stopped.
+    """
+    history = by_reference(arrays)
+    status = history.status[0]
+    pause_at = status.logged + _CHANGES_A_CALL
     while status.now < until:
         now = status.now
-        if status.steps + 2 > len(steps) or not catch_up(h, now, status.resolution > 0):
+        # On a coarse clock, what is due at the start of a tick holds for that tick's events.
+        if status.steps + 2 > len(steps) or not catch_up(history, now, status.resolution > 0):
             return NEEDS_ROOM
-        if status.logged > pause:
+        if status.logged > pause_at:
             return PAUSED
+
         while status.segment < len(segments) and segments[status.segment].end <= now:
             status.segment += 1
-        inside, batch, following = False, 0, until
+        is_observed = False
+        batch = 0
+        following = until
         if status.segment < len(segments):
             segment = segments[status.segment]
-            inside, batch = segment.begin <= now, segment.batch
-            following = min(until, segment.end if inside else segment.begin)
-        while status.seen < status.events and h.events[status.seen].time <= now:
-            if inside:
+            is_observed = segment.begin <= now
+            batch = segment.batch
+            following = min(until, segment.end if is_observed else segment.begin)
+
+        while status.happened < status.events and history.events[status.happened].time <= now:
+            if is_observed:
                 if status.steps + 2 > len(steps):
                     return NEEDS_ROOM
-                step = _current_step(h, steps, batch, status.one_event_a_step)
-                step.time, step.first = now, status.seen - step.count
-                step.count += 1
-                event = h.events[status.seen]
-                degrees = h.graph.rows[0, event.sender, 1] + h.graph.rows[1, event.receiver, 1]
-                step.degrees = min(step.degrees + degrees, step.slots)
-            status.seen += 1
-        if not catch_up(h, now, True):
+                _record_event(history, steps, batch)
+            status.happened += 1
+        if not catch_up(history, now, True):
             return NEEDS_ROOM
-        change = next_change(h)
-        if status.seen < status.events:
-            following = min(following, h.events[status.seen].time)
+
+        change = next_change(history)
+        if status.happened < status.events:
+            following = min(following, history.events[status.happened].time)
         # An event whose age is the window's length, but for rounding, is still inside it.
         if change < following - abs(following) * ROUNDING:
             following = change
-        if inside and following > np.nextafter(now, NEVER):
-            step = _current_step(h, steps, batch, False)
+        if is_observed and following > np.nextafter(now, NEVER):
+            step = _current_step(history, steps, batch, False)
             step.exposure += following - now
             if step.count == 0:
                 step.time = now if status.resolution else following

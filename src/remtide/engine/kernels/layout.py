@@ -3,13 +3,22 @@
 Raw state is one flat array of `cells`, divided into registers. A register holds one number for the
 network, one per actor, or one per slot; a slot is a listed dyad. Slot 0 and the actor after the last
 are blanks that are never written, so reading them gives a dyad or an actor without history.
+
+A term is split into at most three parts, of the sender, of the receiver and of the dyad, which `parts.py` explains.
+Part 0 is the constant 1. So where a term names its parts, 0 means that it has none of that kind.
+
+Numba passes no objects, so what would be an object is a row of a structured array. An array of one row stands for a
+single object that a kernel may change.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from remtide.support.arrays import Array
+
+# One row of a structured array below, whose fields Numba reads as attributes.
+Record: TypeAlias = Any
 
 BLOCK = 256  # dyads handled at a time: long enough to vectorise, short enough to stay in cache
 
@@ -17,103 +26,218 @@ BLOCK = 256  # dyads handled at a time: long enough to vectorise, short enough t
 SENDER, RECEIVER, DYAD, ACTOR, NETWORK = range(5)
 
 # Registers that every model has. SENDS and RECEIVES are numbered as the sides are.
-SENDS, RECEIVES, ALLOWED, DYADS_AT_RISK, OTHERS = range(5)
+SENDS = 0  # [actor]: 1 while it can send
+RECEIVES = 1  # [actor]: 1 while it can receive
+ALLOWED = 2  # [slot]: 1 while the dyad is at risk, if its actors are
+DYADS_AT_RISK = 3  # their number
+OTHERS = 4  # how many receivers a sender can choose from
 
+# Why a kernel returned.
 DONE, NEEDS_ROOM, EXPLODED, PAUSED = range(4)
 
 # Decaying counts are stored as of the start of an epoch of this many half-lives, so time passes for free.
 EPOCH = 128.0
 
+# Below every log rate, but finite, so that the difference of two such is 0 and not NaN.
+LOWEST = -1e300
 
-def _record(**fields: str) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
+
+def record_type(*fields: tuple[str, str]) -> np.dtype:
+    return np.dtype(list(fields), align=True)
 
 
-# A change to an actor's value outdates its sender or receiver parts, or the slots of its row or column.
-REGISTER = _record(offset="i8", fill="f8", scope="i4", parts="2u1", slots="2u1", read="?")
-TRACKER = _record(
-    half_life="f8", enter="f8", leave="f8", epoch="f8", entered="i8", left="i8",
-    rule="i4", type="i4", actor="i4", dyad="i4", network="i4", support="i4",
-    at_sender="?", at_receiver="?", flip="?", flip_second="?", unique="?",
-)  # fmt: skip
-# A factor's value is scale * read(pre, base) + shift; the last four fields move with time.
-FACTOR = _record(
-    sign="f8", gain="f8", unit="f8", half_life="f8",
-    sender="i4", receiver="i4", dyad="i4", network="i4", over="i4", combine="i4", level="i4", spread="i4",
-    stage="i4", log="?", scalar="?",
-    pre="f8", base="f8", scale="f8", shift="f8",
-)  # fmt: skip
-# A term's value is gain * (its parts + blank) + shift; the last four fields move with time.
-TERM = _record(
-    first="i4", last="i4", lone="i4", stage="i4", parts="3i4", sparse="?", dense="?", scalar="?",
-    stale="?", blank="f8", gain="f8", shift="f8",
-)  # fmt: skip
-SETUP = _record(
-    actors="i8", layers="i8", part_start="4i8", background="f8", first_stage="i8", last_stage="i8",
-    directed="?", ordinal="?", even="?", all_present="?",
-    position="i8", slots="i8", dirty="3i8",
-)  # fmt: skip
-STATUS = _record(
-    now="f8", clock="f8", resolution="f8", origin="f8", least_weight="f8",
-    events="i8", seen="i8", logged="i8", scheduled="i8", segment="i8", steps="i8",
-    wanted_slots="i8", wanted_log="i8", directed="?", one_event_a_step="?",
-)  # fmt: skip
-CHANGE = _record(register="i4", index="i4", old="f8", new="f8")
-SCHEDULED = _record(time="f8", value="f8", register="i4", sender="i4", receiver="i4")
+REGISTER = record_type(
+    ("offset", "i8"),  # of its first cell
+    ("fill", "f8"),  # the value of a blank
+    ("scope", "i4"),
+    ("parts", "2u1"),  # [side]: a change to an actor's value outdates that actor's part
+    ("slots", "2u1"),  # [side]: it outdates the parts of the actor's listed dyads
+    ("read", "?"),  # some factor reads it, so its changes are logged
+)
+
+# The fields without a comment are those of `effects.columns.Tracker` and `Memory`.
+TRACKER = record_type(
+    ("half_life", "f8"),
+    ("enter", "f8"),
+    ("leave", "f8"),
+    ("epoch", "f8"),  # as of whose start its decaying counts are stored
+    ("entered", "i8"),  # how many events have entered its window
+    ("left", "i8"),  # and how many have left it again
+    ("rule", "i4"),
+    ("type", "i4"),
+    ("actor", "i4"),  # the registers that it writes, or -1
+    ("dyad", "i4"),
+    ("network", "i4"),
+    ("support", "i4"),  # one that no factor reads: each dyad's weight for paths, or its last time for ranks
+    ("at_sender", "?"),
+    ("at_receiver", "?"),
+    ("flip", "?"),
+    ("flip_second", "?"),
+    ("unique", "?"),
+)
+
+# A factor's value is scale * `values.read_factor` + shift. The uncommented fields are those of `columns.Factor`.
+FACTOR = record_type(
+    ("sign", "f8"),
+    ("gain", "f8"),
+    ("unit", "f8"),
+    ("half_life", "f8"),
+    ("sender", "i4"),  # the registers that it reads, or -1
+    ("receiver", "i4"),
+    ("dyad", "i4"),
+    ("network", "i4"),
+    ("over", "i4"),
+    ("combine", "i4"),
+    ("level", "i4"),
+    ("spread", "i4"),  # its position among the standardised factors, or -1
+    ("stage", "i4"),  # over whose candidates it is standardised
+    ("log", "?"),
+    ("scalar", "?"),  # it is the same for every dyad
+    # The rest move with time.
+    ("inner_scale", "f8"),  # multiplies the value inside a logarithm
+    ("as_of", "f8"),  # for RECENCY, the time at which ages are taken
+    ("even_share", "f8"),  # for SHARE, the value where the whole is 0
+    ("network_value", "f8"),
+    ("scale", "f8"),
+    ("shift", "f8"),
+)
+
+# A term's value is gain * (the sum of its parts + blank) + shift.
+TERM = record_type(
+    ("first", "i4"),  # its factors are those from `first` up to `last`
+    ("last", "i4"),
+    ("lone", "i4"),  # the factor that varies between dyads if only one does, and otherwise -1
+    ("stage", "i4"),
+    ("parts", "3i4"),  # [SENDER, RECEIVER or DYAD]
+    ("sparse", "?"),
+    ("dense", "?"),
+    ("scalar", "?"),
+    # The rest move with time.
+    ("stale", "?"),  # time alone has moved its parts, so all of them must be read again
+    ("blank", "f8"),
+    ("gain", "f8"),
+    ("shift", "f8"),
+)
+
+# What a view knows of the model, and where it stands.
+SETUP = record_type(
+    ("actors", "i8"),
+    ("layers", "i8"),  # how many types compete for each dyad
+    ("part_start", "4i8"),  # the first part of SENDER, RECEIVER and DYAD, and then the number of parts
+    ("background", "f8"),  # 1 if dyads that are not listed are at risk, else 0
+    ("first_stage", "i8"),
+    ("last_stage", "i8"),
+    ("directed", "?"),
+    ("ordinal", "?"),
+    ("full_risk_set", "?"),
+    ("all_present", "?"),  # no actor ever enters or leaves
+    ("position", "i8"),  # in the log
+    ("slots", "i8"),  # how many are in use there
+    ("dirty", "3i8"),  # [SENDER, RECEIVER or DYAD]: the lengths of the lists in View.dirty
+)
+
+# Where a history stands.
+STATUS = record_type(
+    ("now", "f8"),
+    ("clock", "f8"),  # the latest time point before now, as of which ages and decay are measured
+    ("resolution", "f8"),  # the length of a tick, or 0 for exact times
+    ("origin", "f8"),  # the start of some tick
+    ("least_weight", "f8"),  # of any event so far
+    ("events", "i8"),  # how many there are
+    ("happened", "i8"),  # how many of them are not in the future
+    ("logged", "i8"),  # changes in the log
+    ("scheduled", "i8"),  # outside changes that have been applied
+    ("segment", "i8"),  # the present one
+    ("steps", "i8"),  # that have been recorded
+    ("wanted_slots", "i8"),  # the room that is needed, after NEEDS_ROOM
+    ("wanted_log", "i8"),
+    ("directed", "?"),
+    ("one_event_a_step", "?"),  # each event is a choice of its own sender
+)
+
+# An entry of the log. `index` is an actor, a slot or 0, according to the register's scope.
+CHANGE = record_type(("register", "i4"), ("index", "i4"), ("old", "f8"), ("new", "f8"))
+
+# A change that comes from outside. For an actor's value, the actor is the `sender`.
+SCHEDULED = record_type(("time", "f8"), ("value", "f8"), ("register", "i4"), ("sender", "i4"), ("receiver", "i4"))
+
 # A stretch of one batch in which no statistic changes, with the events that saw it.
-STEP = _record(
-    time="f8", exposure="f8", clock="f8", logged="i8", slots="i4", batch="i4", first="i4", count="i4",
-    degrees="i4",
-)  # fmt: skip
+STEP = record_type(
+    ("time", "f8"),  # of its events; without any, its end, or on a coarse clock its start
+    ("exposure", "f8"),  # the observed time that it lasts
+    ("clock", "f8"),  # these three are as the history's status and graph had them
+    ("logged", "i8"),
+    ("slots", "i4"),
+    ("batch", "i4"),
+    ("first", "i4"),  # its first event
+    ("count", "i4"),  # of its events
+    ("degrees", "i4"),  # the listed dyads of its events' actors, from which the cost of the step is guessed
+)
+
+# Positions in Graph.used, in an actor's entry of Graph.rows, and in an entry of Graph.pool.
+SLOTS, POOL_ENTRIES = range(2)
+START, LENGTH = range(2)
+SLOT, PARTNER = range(2)
 
 
 class Graph(NamedTuple):
     """The listed dyads, in the order in which they were first needed."""
 
-    ends: Array  # [side, slot]
-    table: Array  # open addressing, from a dyad to its slot
-    rows: Array  # [side, actor, (start, length)] in `pool`
-    pool: Array  # [(slot, partner), entry]
-    used: Array  # slots, entries of the pool
+    ends: Array  # [side, slot]: its sender and its receiver
+    table: Array  # a hash table with open addressing, from a dyad to its slot
+    rows: Array  # [side, actor, START or LENGTH]: where in `pool` the actor's listed dyads lie
+    pool: Array  # [SLOT or PARTNER, entry]
+    used: Array  # [SLOTS or POOL_ENTRIES]
 
 
 class History(NamedTuple):
     """Raw state, and what is still to be applied to it."""
 
-    status: Array
+    status: Array  # [1] of STATUS
     cells: Array
     registers: Array
     trackers: Array
     graph: Graph
-    events: Array
-    schedule: Array  # changes that come from outside: attributes and the risk set
-    ticks: Array
-    log: Array
-    partners: Array  # scratch, per actor
+    events: Array  # in time order, past and future
+    schedule: Array  # of SCHEDULED: the changes of attributes and of the risk set
+    ticks: Array  # their starts, where they are not evenly spaced; otherwise it is empty
+    log: Array  # of CHANGE
+    partners: Array  # [actor, 2]: scratch for `rules.mark_time_point`
+
+
+CONSTANT = 0  # among the parts
+IS_ALLOWED = 0  # the row of View.dyad_parts that holds the register ALLOWED
+
+# Rows of View.block after SENDER, RECEIVER and DYAD. They always hold the blank slot, and the blank actor.
+NO_SLOT = 3
+NO_ACTOR = 4
+
+# Rows of View.work.
+FACTOR_VALUE = 0
+VALUE = 1  # of a term
+BLANK_VALUE = 2  # of a term, if the dyad were not listed
+LOG_RATE = 3
+EXCESS = 4  # a dyad's weight, less what it would have if it were not listed
+FULL = 5  # a dyad's weight
 
 
 class View(NamedTuple):
-    """One thread's reading of raw state. Each term is split into a sender, a receiver and a dyad part."""
+    """One thread's reading of raw state, at one position in the log."""
 
-    setup: Array
+    setup: Array  # [1] of SETUP
     cells: Array
     registers: Array
     factors: Array
     terms: Array
     graph: Graph
-    part_term: Array  # part 0 is the constant 1
-    actor_parts: Array  # [part, actor]
-    dyad_parts: Array  # [ALLOWED or part, slot]
-    dirty: Array  # [SENDER, RECEIVER or DYAD, position]; the last row counts 0, 1, 2, ...
-    marked: Array
-    block: Array  # senders, receivers, slots, blank slots, blank actors
-    work: Array  # rows of BLOCK numbers
-    z: Array  # [part, BLOCK]
-    coef: Array  # of the parts
+    part_term: Array  # [part]: its term
+    actor_parts: Array  # [part, actor], for the parts before the first of the dyads
+    dyad_parts: Array  # [IS_ALLOWED, and then each part of the dyads; slot]
+    dirty: Array  # [SENDER, RECEIVER or DYAD, position]: the actors and slots whose parts are out of date
+    marked: Array  # [SENDER, RECEIVER or DYAD, actor or slot]: whether it is among those
+    counting: Array  # 0, 1, 2, ...: the list of all actors, or of all slots
+    block: Array  # [SENDER, RECEIVER, DYAD, NO_SLOT or NO_ACTOR, BLOCK]: the actors and slots of a block of dyads
+    work: Array  # [FACTOR_VALUE to FULL, BLOCK]: numbers of that block
+    loaded: Array  # [part, BLOCK]: its parts
+    coef: Array  # [part]
     actor_effects: Array  # [side, actor]: random effects
-
-
-# Rows of View.block, View.dirty and View.work.
-NO_SLOT, NO_ACTOR = 3, 4
-EVERY = 3
-FACTOR_ROW, VALUE, BLANK, LOG_RATE, EXCESS, FULL = range(6)

@@ -6,11 +6,19 @@ import numpy as np
 
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp, rescale
-from remtide.engine.kernels.layout import BLOCK, LOG_RATE, RECEIVER, SENDER, View
-from remtide.engine.kernels.parts import constant_of, dyad_log_weight, read_row, refresh_stale, set_coef
+from remtide.engine.kernels.integral import Scratch, add_as_terms
+from remtide.engine.kernels.layout import BLOCK, DYAD, LOG_RATE, RECEIVER, SENDER, View
+from remtide.engine.kernels.parts import (
+    constant_of,
+    dyad_log_weight,
+    load_row,
+    refresh_stale,
+    set_coef,
+    shared_log_rate,
+)
 from remtide.engine.kernels.sums import CHANGE, ROW, Sums, add_actor, add_pairing, bring_up_to_date, row_moments
 from remtide.engine.kernels.values import set_layer
-from remtide.engine.kernels.walk import Timeline, add_as_terms, go_to
+from remtide.engine.kernels.walk import Timeline, go_to
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, inline, kernel
 
@@ -24,67 +32,98 @@ class Margins(NamedTuple):
 
 
 @inline
-def _add_choice(v: View, focus: int, log_scale: float, k: int, m: Margins) -> None:
-    for begin in range(0, v.setup[0].actors, BLOCK):
-        for i in range(read_row(v, focus, begin)):
-            count, sums = exp(log_scale + v.work[LOG_RATE, i]), m.sums[RECEIVER, begin + i]
-            m.counts[k, RECEIVER, begin + i] += count
-            sums[0] += count
-            for p in range(len(v.terms)):
-                term = v.terms[p]
-                own = v.z[term.parts[1], i] * (term.parts[1] > 0) + v.z[term.parts[2], i] * (term.parts[2] > 0)
-                sums[p + 1] += count * (constant_of(v, p, focus) + term.gain * own) * (term.stage == Stage.RECEIVER)
+def _add_receivers(view: View, chooser: int, log_scale: float, step: int, margins: Margins) -> None:
+    """Each candidate of one sender's choice expects exp(log_scale) B D events."""
+    for begin in range(0, view.setup[0].actors, BLOCK):
+        for i in range(load_row(view, chooser, begin)):
+            count = exp(log_scale + view.work[LOG_RATE, i])
+            margins.counts[step, RECEIVER, begin + i] += count
+            expected = margins.sums[RECEIVER, begin + i]
+            expected[0] += count
+            for p in range(len(view.terms)):
+                term = view.terms[p]
+                if term.stage != Stage.RECEIVER:
+                    continue
+                own = 0.0
+                for kind in range(RECEIVER, DYAD + 1):
+                    if term.parts[kind]:
+                        own += view.loaded[term.parts[kind], i]
+                expected[p + 1] += count * (constant_of(view, term, chooser) + term.gain * own)
 
 
 @inline
-def _add_actors(v: View, s: Sums, stage: int, scale: float, k: int, layer: int, scratch: Array, m: Margins) -> None:
-    setup, point, out = v.setup[0], s.moments[CHANGE], scratch[0]
-    for side in range(2 if stage == Stage.TIE else 1):
+def _add_actors(
+    view: View, sums: Sums, stage: int, scale: float, step: int, layer: int, scratch: Scratch, margins: Margins
+) -> None:
+    """Each actor expects `scale` times its own moments, which where dyads compete are paired with its partners'."""
+    setup = view.setup[0]
+    dyads_compete = stage == Stage.TIE
+    own = sums.moments[CHANGE]
+    expected = scratch.of_step
+    for side in range(2 if dyads_compete else 1):
         for actor in range(setup.actors):
-            m.factors[k, layer, side, actor] = s.weights[side, actor] * (1.0 if side else scale * setup.background)
-            rescale(point, 0.0)
-            add_actor(v, s, side, actor, s.weights[side, actor], point)
-            if stage == Stage.TIE:
-                row_moments(v, s, side, actor, False)
-                rescale(m.pair, 0.0)
-                add_pairing(point, s.moments[ROW], 1.0, m.pair)
-            for i in range(len(v.terms) + 1):
-                out[i, 0] = 0.0
-            add_as_terms(v, m.pair if stage == Stage.TIE else point, stage, setup.actors, scale, False, scratch[1], out)
-            m.counts[k, side, actor] += out[0, 0]
-            for i in range(len(v.terms) + 1):
-                m.sums[side, actor, i] += out[i, 0]
-    for slot in range(1, setup.slots if stage == Stage.TIE else 0):
-        unlisted = s.weights[SENDER, v.graph.ends[SENDER, slot]] * s.weights[RECEIVER, v.graph.ends[RECEIVER, slot]]
-        m.excess[slot] += scale * unlisted * (exp(dyad_log_weight(v, v.coef, slot)) - setup.background)
+            weight = sums.weights[side, actor]
+            margins.factors[step, layer, side, actor] = weight * scale * setup.background if side == SENDER else weight
+            rescale(own, 0.0)
+            add_actor(view, sums, side, actor, weight, own)
+            if dyads_compete:
+                row_moments(view, sums, side, actor, False)
+                rescale(margins.pair, 0.0)
+                add_pairing(own, sums.moments[ROW], 1.0, margins.pair)
+            for column in range(len(expected)):
+                expected[column, 0] = 0.0
+            add_as_terms(view, margins.pair if dyads_compete else own, stage, setup.actors, scale, False, scratch)
+            margins.counts[step, side, actor] += expected[0, 0]
+            for column in range(len(expected)):
+                margins.sums[side, actor, column] += expected[column, 0]
+    if dyads_compete:
+        ends = view.graph.ends
+        for slot in range(1, setup.slots):
+            if_unlisted = sums.weights[SENDER, ends[SENDER, slot]] * sums.weights[RECEIVER, ends[RECEIVER, slot]]
+            dyad_weight = exp(dyad_log_weight(view, view.coef, slot))
+            margins.excess[slot] += scale * if_unlisted * (dyad_weight - setup.background)
 
 
 @kernel
 def add_margins(
-    view: View,
-    sums: Sums,
-    timeline: Timeline,
-    chosen: Array,
+    view_arrays: View,
+    sum_arrays: Sums,
+    timeline_arrays: Timeline,
+    scratch_arrays: Scratch,
+    steps: Array,
     log_weights: Array,
     coef: Array,
-    scratch: Array,
-    margins: Margins,
+    margin_arrays: Margins,
 ) -> None:
-    """`log_weights` [step, stage] turn rates into expected counts: by exposure, or by events over the total rate."""
-    v, s, line, m = by_reference(view), by_reference(sums), by_reference(timeline), by_reference(margins)
-    setup, afresh = v.setup[0], True
-    for k in range(len(chosen)):
-        focus = go_to(v, line, chosen[k])
-        afresh |= refresh_stale(v)
+    """Add to the margins what these steps expect.
+
+    Args:
+        steps: [step]: positions in the timeline.
+        log_weights: [step, choice] turn rates into expected events: the log of the exposure, or of the events over
+            the total rate.
+        coef: [term]
+    """
+    view = by_reference(view_arrays)
+    sums = by_reference(sum_arrays)
+    timeline = by_reference(timeline_arrays)
+    scratch = by_reference(scratch_arrays)
+    margins = by_reference(margin_arrays)
+    setup = view.setup[0]
+    must_rescan = True  # the sums are whatever the last call left
+    for step in range(len(steps)):
+        chooser = go_to(view, timeline, steps[step])
+        must_rescan |= refresh_stale(view)
         for stage in range(setup.first_stage, setup.last_stage + 1):
             for layer in range(1 if stage == Stage.SENDER else setup.layers):
-                set_layer(v, layer)
-                bring_up_to_date(v, s, set_coef(v, coef) or afresh)
-                afresh, level = False, log_weights[k, stage - setup.first_stage] - np.log(2.0) * (not setup.directed)
-                for p in range(len(v.terms)):
-                    level += coef[p] * constant_of(v, p, focus) * (v.terms[p].stage == stage)
+                set_layer(view, layer)
+                must_rescan |= set_coef(view, coef)
+                bring_up_to_date(view, sums, must_rescan)
+                must_rescan = False
+                log_scale = log_weights[step, stage - setup.first_stage] + shared_log_rate(view, coef, stage, chooser)
                 if stage == Stage.RECEIVER:
-                    _add_choice(v, focus, level, k, m)
-                else:
-                    level += s.shift[SENDER] + (s.shift[RECEIVER] if stage == Stage.TIE else 0.0)
-                    _add_actors(v, s, stage, np.exp(level), k, layer, scratch, m)
+                    _add_receivers(view, chooser, log_scale, step, margins)
+                    continue
+                log_scale += sums.shift[SENDER]
+                if stage == Stage.TIE:
+                    log_scale += sums.shift[RECEIVER]
+                _add_actors(view, sums, stage, np.exp(log_scale), step, layer, scratch, margins)

@@ -1,7 +1,16 @@
 """Keeping a view's sender, receiver and dyad parts in step with raw state.
 
-A term is split by differences: its sender part is its value for a sender and a blank receiver, less its
-value for two blanks, and its dyad part is what listing the dyad adds.
+With x(s, r, slot) a term as `values.read_term` gives it, and o the blank actor or slot, the term is split as
+
+    blank         = x(o, o, o)
+    sender part   = x(s, o, o) - blank
+    receiver part = x(o, r, o) - blank
+    dyad part     = x(s, r, slot) - x(s, r, o), which is 0 for every dyad that is not listed.
+
+A sparse or a dense term has only a dyad part, which is x itself.
+
+A part goes out of date in two ways. An actor or a slot is dirty when its raw state has changed. A whole term is stale
+when time alone has moved it, as decay inside a logarithm does.
 """
 
 import numpy as np
@@ -12,18 +21,21 @@ from remtide.engine.kernels.graph import find, row_of
 from remtide.engine.kernels.layout import (
     ACTOR,
     ALLOWED,
-    BLANK,
+    BLANK_VALUE,
     BLOCK,
     DYAD,
-    EVERY,
+    IS_ALLOWED,
     LOG_RATE,
     NO_ACTOR,
     NO_SLOT,
+    PARTNER,
     RECEIVER,
     RECEIVES,
     SENDER,
     SENDS,
+    SLOT,
     VALUE,
+    Record,
     View,
 )
 from remtide.engine.kernels.values import read_term, register_of
@@ -32,71 +44,94 @@ from remtide.support.compiling import helper, inline, slicing
 
 
 @inline
-def _mark(v: View, kind: int, index: int) -> None:
-    if not v.marked[kind, index]:
-        setup = v.setup[0]
-        v.marked[kind, index] = True
-        v.dirty[kind, setup.dirty[kind]] = index
+def dyad_row(view: View, part: int) -> int:
+    """The row of `view.dyad_parts` that holds a part."""
+    return part - view.setup[0].part_start[DYAD] + 1
+
+
+@inline
+def _mark_dirty(view: View, kind: int, index: int) -> None:
+    if not view.marked[kind, index]:
+        setup = view.setup[0]
+        view.marked[kind, index] = True
+        view.dirty[kind, setup.dirty[kind]] = index
         setup.dirty[kind] += 1
 
 
 @helper
-def seek(v: View, log: Array, position: int, slots: int, write: bool) -> None:
-    """Move through the log, forwards or back, marking what that outdates."""
-    setup = v.setup[0]
+def seek(view: View, log: Array, position: int, slots: int, write: bool) -> None:
+    """Move to a position in the log, forwards or back, and mark what that makes dirty.
+
+    `slots` are in use there. Without `write`, the view shares its cells with the history, which has changed them.
+    """
+    setup = view.setup[0]
     for slot in range(setup.slots, slots):
-        v.dyad_parts[0, slot] = setup.background
-        for row in range(1, len(v.dyad_parts)):
-            v.dyad_parts[row, slot] = 0.0
+        view.dyad_parts[IS_ALLOWED, slot] = setup.background
+        for row in range(1, len(view.dyad_parts)):
+            view.dyad_parts[row, slot] = 0.0
     setup.slots = slots
     forwards = position >= setup.position
     for k in range(abs(position - setup.position)):
         change = log[setup.position + k if forwards else setup.position - 1 - k]
-        register = v.registers[change.register]
+        register = view.registers[change.register]
         if write:
-            v.cells[register.offset + change.index] = change.new if forwards else change.old
+            view.cells[register.offset + change.index] = change.new if forwards else change.old
         if register.scope == DYAD:
-            _mark(v, DYAD, change.index)
+            _mark_dirty(view, DYAD, change.index)
         elif register.scope == ACTOR:
             for side in range(2):
                 if register.parts[side]:
-                    _mark(v, side, change.index)
-                if register.slots[side] and setup.dirty[DYAD] < slots - 1:
-                    start, stop = row_of(v.graph, side, change.index, slots)
-                    for at in range(start, stop):
-                        _mark(v, DYAD, v.graph.pool[0, at])
-                elif register.slots[side]:
-                    # So many marks need not cover every slot: going back also marks slots that are no longer listed.
-                    for term in v.terms:
-                        term.stale = True
+                    _mark_dirty(view, side, change.index)
+                if register.slots[side]:
+                    _mark_dyads_of(view, side, change.index)
     setup.position = position
 
 
+@inline
+def _mark_dyads_of(view: View, side: int, actor: int) -> None:
+    setup = view.setup[0]
+    if setup.dirty[DYAD] < setup.slots - 1:
+        start, stop = row_of(view.graph, side, actor, setup.slots)
+        for entry in range(start, stop):
+            _mark_dirty(view, DYAD, view.graph.pool[SLOT, entry])
+    else:
+        # There are as many marks as slots, so everything is read again. The marks alone might miss a slot, because
+        # going back also marks slots that are no longer listed.
+        for term in view.terms:
+            term.stale = True
+
+
 @helper
-def refresh(v: View, kind: int, indices: Array, only_stale: bool) -> None:
-    """Read the parts of one kind again, for these actors or slots."""
-    setup = v.setup[0]
-    values, blanks, nobody, no_slot = v.work[VALUE], v.work[BLANK], v.block[NO_ACTOR], v.block[NO_SLOT]
+def refresh(view: View, kind: int, indices: Array, only_stale: bool) -> None:
+    """Read the parts of one kind again, for these actors or slots: those of all terms, or of the stale ones."""
+    setup = view.setup[0]
+    values = view.work[VALUE]
+    if_unlisted = view.work[BLANK_VALUE]
     for begin in range(0, len(indices), BLOCK):
-        n, some = min(BLOCK, len(indices) - begin), indices[begin:]
-        senders, receivers, slots = some if kind == SENDER else nobody, some if kind == RECEIVER else nobody, no_slot
+        n = min(BLOCK, len(indices) - begin)
+        some = indices[begin:]
+        senders = some if kind == SENDER else view.block[NO_ACTOR]
+        receivers = some if kind == RECEIVER else view.block[NO_ACTOR]
+        slots = view.block[NO_SLOT]
         if kind == DYAD:
-            senders, receivers, slots = v.block[SENDER], v.block[RECEIVER], some
-            allowed = register_of(v, ALLOWED)
+            senders = view.block[SENDER]
+            receivers = view.block[RECEIVER]
+            slots = some
+            allowed = register_of(view, ALLOWED)
             for i in range(n):
-                senders[i], receivers[i] = v.graph.ends[SENDER, some[i]], v.graph.ends[RECEIVER, some[i]]
-                v.dyad_parts[0, some[i]] = allowed[some[i]]
+                senders[i] = view.graph.ends[SENDER, slots[i]]
+                receivers[i] = view.graph.ends[RECEIVER, slots[i]]
+                view.dyad_parts[IS_ALLOWED, slots[i]] = allowed[slots[i]]
         for part in range(setup.part_start[kind], setup.part_start[kind + 1]):
-            p = v.part_term[part]
-            term = v.terms[p]
+            term = view.terms[view.part_term[part]]
             if only_stale and not term.stale:
                 continue
-            read_term(v, p, senders, receivers, slots, n, values)
-            out = v.dyad_parts[part - setup.part_start[DYAD] + 1] if kind == DYAD else v.actor_parts[part]
+            read_term(view, term, senders, receivers, slots, n, values)
+            out = view.dyad_parts[dyad_row(view, part)] if kind == DYAD else view.actor_parts[part]
             if kind == DYAD and not (term.sparse or term.dense):
-                read_term(v, p, senders, receivers, no_slot, n, blanks)
+                read_term(view, term, senders, receivers, view.block[NO_SLOT], n, if_unlisted)
                 for i in range(n):
-                    out[some[i]] = values[i] - blanks[i]
+                    out[some[i]] = values[i] - if_unlisted[i]
             else:
                 blank = term.blank
                 for i in range(n):
@@ -104,148 +139,168 @@ def refresh(v: View, kind: int, indices: Array, only_stale: bool) -> None:
 
 
 @slicing
-def dirty_list(v: View, kind: int) -> Array:
-    return v.dirty[kind][: v.setup[0].dirty[kind]]
+def dirty_list(view: View, kind: int) -> Array:
+    return view.dirty[kind][: view.setup[0].dirty[kind]]
 
 
 @inline
-def clear_dirty(v: View) -> None:
+def clear_dirty(view: View) -> None:
     for kind in range(3):
-        for index in dirty_list(v, kind):
-            v.marked[kind, index] = False
-        v.setup[0].dirty[kind] = 0
+        for index in dirty_list(view, kind):
+            view.marked[kind, index] = False
+        view.setup[0].dirty[kind] = 0
 
 
 @helper
-def refresh_stale(v: View) -> bool:
-    """Read whole terms again where time alone has moved them. True if there were any."""
-    setup, stale = v.setup[0], 0
-    for p in range(len(v.terms)):
-        term = v.terms[p]
+def refresh_stale(view: View) -> bool:
+    """Read whole terms again where time alone has moved them. True if that changed any part."""
+    setup = view.setup[0]
+    any_stale = False
+    for term in view.terms:
+        any_stale |= term.stale
         if term.stale and not (term.sparse or term.dense):
-            read_term(v, p, v.block[NO_ACTOR], v.block[NO_ACTOR], v.block[NO_SLOT], 1, v.work[VALUE])
-            term.blank = v.work[VALUE, 0]
-        for kind in range(3):
-            stale |= (term.stale and term.parts[kind] > 0) << kind
+            read_term(view, term, view.block[NO_ACTOR], view.block[NO_ACTOR], view.block[NO_SLOT], 1, view.work[VALUE])
+            term.blank = view.work[VALUE, 0]
+    if not any_stale:
+        return False
+    changed = False
     for kind in range(3):
-        if stale >> kind & 1:
-            refresh(v, kind, v.dirty[EVERY][: setup.slots if kind == DYAD else setup.actors], True)
-    for term in v.terms:
+        has_stale_part = False
+        for term in view.terms:
+            has_stale_part |= term.stale and term.parts[kind] > 0
+        if has_stale_part:
+            refresh(view, kind, view.counting[: setup.slots if kind == DYAD else setup.actors], True)
+            changed = True
+    for term in view.terms:
         term.stale = False
-    return stale > 0
+    return changed
 
 
 @helper
-def refresh_dirty(v: View) -> None:
+def refresh_dirty(view: View) -> None:
     for kind in range(3):
-        refresh(v, kind, dirty_list(v, kind), False)
+        refresh(view, kind, dirty_list(view, kind), False)
 
 
 @inline
-def _part_coef(v: View, coef: Array, part: int) -> float:
+def _part_coef(view: View, coef: Array, part: int) -> float:
     """The part's term's coefficient times its gain."""
-    term = v.terms[v.part_term[part]]
+    term = view.terms[view.part_term[part]]
     # What only the sender contributes drops out of the choice of a receiver.
     if term.stage == Stage.RECEIVER and part == term.parts[SENDER]:
         return 0.0
-    return coef[v.part_term[part]] * term.gain
+    return coef[view.part_term[part]] * term.gain
 
 
 @helper
-def is_outdated(v: View, coef: Array) -> bool:
+def is_outdated(view: View, coef: Array) -> bool:
     """Whether `refresh_stale` or `set_coef` is about to change the weights of whole columns."""
     outdated = False
-    for term in v.terms:
+    for term in view.terms:
         outdated |= term.stale
-    for part in range(1, len(v.coef)):
-        outdated |= _part_coef(v, coef, part) != v.coef[part]
+    for part in range(1, len(view.coef)):
+        outdated |= _part_coef(view, coef, part) != view.coef[part]
     return outdated
 
 
 @inline
-def set_coef(v: View, coef: Array) -> bool:
-    """Give each part its term's coefficient times its gain. True if any of them changed."""
+def set_coef(view: View, coef: Array) -> bool:
+    """From `coef` [term], give each part its term's coefficient times its gain. True if any of them changed."""
     changed = False
-    for part in range(1, len(v.coef)):
-        value = _part_coef(v, coef, part)
-        changed |= value != v.coef[part]
-        v.coef[part] = value
+    for part in range(1, len(view.coef)):
+        value = _part_coef(view, coef, part)
+        changed |= value != view.coef[part]
+        view.coef[part] = value
     return changed
 
 
 @inline
-def constant_of(v: View, p: int, focus: int) -> float:
-    """What a term adds for every candidate alike."""
-    term = v.terms[p]
-    inner = term.blank
+def constant_of(view: View, term: Record, chooser: int) -> float:
+    """What a term is for every candidate alike. In the choice of a receiver, that takes in the `chooser`'s own part."""
+    shared = term.blank
     if term.stage == Stage.RECEIVER and term.parts[SENDER]:
-        inner += v.actor_parts[term.parts[SENDER], focus]
-    return term.gain * inner + term.shift
-
-
-@helper
-def stage_level(v: View, coef: Array, stage: int, focus: int) -> float:
-    """The log rate that all candidates of a choice share."""
-    level = 0.0 if v.setup[0].directed else -np.log(2.0)  # an undirected pair is listed both ways
-    for p in range(len(v.terms)):
-        if v.terms[p].stage == stage:
-            level += coef[p] * constant_of(v, p, focus)
-    return level
+        shared += view.actor_parts[term.parts[SENDER], chooser]
+    return term.gain * shared + term.shift
 
 
 @inline
-def actor_log_weight(v: View, coef: Array, side: int, actor: int) -> float:
-    setup = v.setup[0]
-    if not register_of(v, side)[actor]:
+def log_of_listing(view: View) -> float:
+    """An undirected pair is listed both ways, so each way has half of its rate."""
+    return 0.0 if view.setup[0].directed else -np.log(2.0)
+
+
+@helper
+def shared_log_rate(view: View, coef: Array, stage: int, chooser: int) -> float:
+    """The log rate that all candidates of a choice share: the sum over its terms of coefficient times constant."""
+    log_rate = log_of_listing(view)
+    for p in range(len(view.terms)):
+        if view.terms[p].stage == stage:
+            log_rate += coef[p] * constant_of(view, view.terms[p], chooser)
+    return log_rate
+
+
+@inline
+def actor_log_weight(view: View, coef: Array, side: int, actor: int) -> float:
+    """log A or log B of `sums.py`, under `coef` [part]. It is minus infinity for an actor who is absent."""
+    setup = view.setup[0]
+    if not register_of(view, side)[actor]:
         return -np.inf
-    total = v.actor_effects[side, actor]
+    total = view.actor_effects[side, actor]
     for part in range(setup.part_start[side], setup.part_start[side + 1]):
-        total += coef[part] * v.actor_parts[part, actor]
+        total += coef[part] * view.actor_parts[part, actor]
     return total
 
 
 @inline
-def dyad_log_weight(v: View, coef: Array, slot: int) -> float:
-    first = v.setup[0].part_start[DYAD]
-    if not v.dyad_parts[0, slot]:
+def dyad_log_weight(view: View, coef: Array, slot: int) -> float:
+    """log D of `sums.py`, under `coef` [part]. It is minus infinity for a dyad that is not at risk."""
+    if not view.dyad_parts[IS_ALLOWED, slot]:
         return -np.inf
     total = 0.0
-    for part in range(first, len(coef)):
-        total += coef[part] * v.dyad_parts[part - first + 1, slot]
+    for part in range(view.setup[0].part_start[DYAD], len(coef)):
+        total += coef[part] * view.dyad_parts[dyad_row(view, part), slot]
     return total
 
 
 @inline
-def listed_slot(v: View, sender: int, receiver: int) -> int:
-    slot = find(v.graph, sender, receiver)
-    return slot if slot < v.setup[0].slots else 0
+def listed_slot(view: View, sender: int, receiver: int) -> int:
+    """The dyad's slot, or 0 if it is not listed yet where the view stands."""
+    slot = find(view.graph, sender, receiver)
+    return slot if slot < view.setup[0].slots else 0
 
 
 @helper
-def read_row(v: View, sender: int, begin: int) -> int:
-    """Every part, and the log weight without the sender's, for a block of one sender's candidates."""
-    setup = v.setup[0]
-    n, first = min(BLOCK, setup.actors - begin), setup.part_start[DYAD]
-    slots, log_rate = v.block[DYAD], v.work[LOG_RATE]
+def load_row(view: View, sender: int, begin: int) -> int:
+    """Load one sender's dyads with the receivers from `begin` on, and return how many the block holds.
+
+    Their slots go to `view.block[DYAD]`, their parts to `view.loaded`, and log(B D) to `view.work[LOG_RATE]`.
+    """
+    setup = view.setup[0]
+    pool = view.graph.pool
+    n = min(BLOCK, setup.actors - begin)
+    slots = view.block[DYAD]
     fill(slots, 0, n)
-    start, stop = row_of(v.graph, SENDER, sender, setup.slots)
-    for at in range(start, stop):
-        if begin <= v.graph.pool[1, at] < begin + n:
-            slots[v.graph.pool[1, at] - begin] = v.graph.pool[0, at]
-    sends, receives = register_of(v, SENDS)[sender], register_of(v, RECEIVES)[begin:]
+    start, stop = row_of(view.graph, SENDER, sender, setup.slots)
+    for entry in range(start, stop):
+        if begin <= pool[PARTNER, entry] < begin + n:
+            slots[pool[PARTNER, entry] - begin] = pool[SLOT, entry]
+
+    log_rate = view.work[LOG_RATE]
+    sends = register_of(view, SENDS)[sender]
+    receives = register_of(view, RECEIVES)[begin:]
     for i in range(n):
-        at_risk = sends * receives[i] * v.dyad_parts[0, slots[i]]
-        log_rate[i] = v.actor_effects[RECEIVER, begin + i] if at_risk else -np.inf
-    for part in range(1, len(v.coef)):
-        z = v.z[part]
+        at_risk = sends * receives[i] * view.dyad_parts[IS_ALLOWED, slots[i]]
+        log_rate[i] = view.actor_effects[RECEIVER, begin + i] if at_risk else -np.inf
+    for part in range(1, len(view.coef)):
+        values = view.loaded[part]
         if part < setup.part_start[RECEIVER]:
-            fill(z, v.actor_parts[part, sender], n)
+            fill(values, view.actor_parts[part, sender], n)
             continue
-        if part < first:
-            gather(v.actor_parts[part], v.dirty[EVERY][begin:], n, z)
+        if part < setup.part_start[DYAD]:
+            gather(view.actor_parts[part], view.counting[begin:], n, values)
         else:
-            gather(v.dyad_parts[part - first + 1], slots, n, z)
-        coef = v.coef[part]
+            gather(view.dyad_parts[dyad_row(view, part)], slots, n, values)
+        coef = view.coef[part]
         for i in range(n):
-            log_rate[i] += coef * z[i]
+            log_rate[i] += coef * values[i]
     return n

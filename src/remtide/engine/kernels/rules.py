@@ -1,216 +1,292 @@
 """What an event does to raw state: one function for each `Rule`. Every write is logged."""
 
-from typing import Any
-
 import numpy as np
 
 from remtide.effects.columns import Rule
 from remtide.engine.kernels.graph import row_of, slot_for
-from remtide.engine.kernels.layout import ACTOR, DYAD, EPOCH, RECEIVER, SENDER, History
+from remtide.engine.kernels.layout import ACTOR, DYAD, EPOCH, PARTNER, RECEIVER, SENDER, SLOT, SLOTS, History, Record
 from remtide.support.compiling import helper, inline
 
-_NOBODY, _SEVERAL = -1, -2
+_NEGLIGIBLE = 1e-290  # a faded count below this is 0, which keeps it from the slow subnormal numbers
+
+# The columns of History.partners. The first holds each actor's partner at a time point: an actor, or one of the two
+# values below. The second lists the actors who have any.
+_ITS_PARTNER, _ANCHOR = range(2)
+_NOBODY = -1
+_SEVERAL = -2
+
+_FIRST_LEG, _MIDDLE_LEG, _LAST_LEG = range(3)
 
 
 @inline
-def value_of(h: History, register: int, index: int) -> float:
-    return h.cells[h.registers[register].offset + index]
+def value_of(history: History, register: int, index: int) -> float:
+    return history.cells[history.registers[register].offset + index]
 
 
 @inline
-def write(h: History, register: int, index: int, value: float) -> None:
-    cell = h.registers[register].offset + index
-    if h.cells[cell] != value:
-        status = h.status[0]
-        if h.registers[register].read:
-            change = h.log[status.logged]
-            change.register, change.index, change.old, change.new = register, index, h.cells[cell], value
+def write(history: History, register: int, index: int, value: float) -> None:
+    cell = history.registers[register].offset + index
+    if history.cells[cell] != value:
+        status = history.status[0]
+        if history.registers[register].read:
+            change = history.log[status.logged]
+            change.register = register
+            change.index = index
+            change.old = history.cells[cell]
+            change.new = value
             status.logged += 1
-        h.cells[cell] = value
+        history.cells[cell] = value
 
 
 @inline
-def add(h: History, register: int, index: int, amount: float) -> None:
-    total = value_of(h, register, index) + amount
+def add(history: History, register: int, index: int, amount: float) -> None:
+    total = value_of(history, register, index) + amount
     # A sum of weights is 0 or at least the least weight; anything between is rounding left by an expiry.
-    if amount < 0 and total < 0.5 * min(h.status[0].least_weight, 1.0):
+    if amount < 0 and total < 0.5 * min(history.status[0].least_weight, 1.0):
         total = 0.0
-    write(h, register, index, total)
+    write(history, register, index, total)
 
 
 @inline
-def _everyone(h: History, side: int, actor: int) -> tuple[int, int]:
-    return row_of(h.graph, side, actor, h.graph.used[0])
+def _whole_row(history: History, side: int, actor: int) -> tuple[int, int]:
+    """Where in the pool all listed dyads lie that have this actor on this side."""
+    return row_of(history.graph, side, actor, history.graph.used[SLOTS])
 
 
 @helper
-def start_epoch(h: History, tracker: Any, epoch: float) -> None:
+def start_epoch(history: History, tracker: Record, epoch: float) -> None:
     """Bring a tracker's decaying counts forward to a later epoch."""
     fading = 2.0 ** (EPOCH * (tracker.epoch - epoch))
     tracker.epoch = epoch
     for register in (tracker.actor, tracker.dyad, tracker.network, tracker.support):
-        if register >= 0:
-            scope = h.registers[register].scope
-            for index in range(h.graph.used[0] if scope == DYAD else len(h.partners) if scope == ACTOR else 1):
-                faded = value_of(h, register, index) * fading
-                write(h, register, index, faded if faded > 1e-290 else 0.0)
+        if register < 0:
+            continue
+        length = 1
+        if history.registers[register].scope == DYAD:
+            length = history.graph.used[SLOTS]
+        elif history.registers[register].scope == ACTOR:
+            length = len(history.partners)
+        for index in range(length):
+            faded = value_of(history, register, index) * fading
+            write(history, register, index, faded if faded > _NEGLIGIBLE else 0.0)
 
 
 @inline
-def tally(h: History, tracker: Any, register: int, index: int, amount: float, time: float) -> None:
+def tally(history: History, tracker: Record, register: int, index: int, amount: float, time: float) -> None:
+    """COUNT adds the event's weight, and STAMP records its time."""
     if tracker.rule == Rule.COUNT:
-        add(h, register, index, amount)
+        add(history, register, index, amount)
     else:
-        write(h, register, index, time)
+        write(history, register, index, time)
 
 
 @inline
-def rank_first(h: History, tracker: Any, actor: int, partner: int, time: float) -> None:
-    slot = slot_for(h.graph, actor, partner)
-    previous = value_of(h, tracker.support, slot)
-    start, stop = _everyone(h, SENDER, actor)
-    for other in h.graph.pool[0, start:stop]:
-        share = value_of(h, tracker.dyad, other)
-        if share > 0 and other != slot and previous <= value_of(h, tracker.support, other) < time:
-            write(h, tracker.dyad, other, 1.0 / (np.rint(1.0 / share) + 1.0))
-    write(h, tracker.support, slot, time)
-    write(h, tracker.dyad, slot, 1.0)
+def rank_first(history: History, tracker: Record, actor: int, partner: int, time: float) -> None:
+    """A dyad holds 1 / its rank by recency. This partner becomes first, and those whom it passes drop one place."""
+    slot = slot_for(history.graph, actor, partner)
+    previous_time = value_of(history, tracker.support, slot)
+    start, stop = _whole_row(history, SENDER, actor)
+    for other in history.graph.pool[SLOT, start:stop]:
+        inverse_rank = value_of(history, tracker.dyad, other)
+        if inverse_rank > 0 and other != slot and previous_time <= value_of(history, tracker.support, other) < time:
+            write(history, tracker.dyad, other, 1.0 / (np.rint(1.0 / inverse_rank) + 1.0))
+    write(history, tracker.support, slot, time)
+    write(history, tracker.dyad, slot, 1.0)
 
 
 @inline
-def _strength(h: History, tracker: Any, slot: int) -> float:
-    weight = value_of(h, tracker.support, slot)
+def _strength(history: History, tracker: Record, slot: int) -> float:
+    """A dyad's weight as the leg of a path."""
+    weight = value_of(history, tracker.support, slot)
     return np.float64(weight > 0) if tracker.unique else weight
 
 
 @helper
-def _add_to_pair(h: History, register: int, sender: int, receiver: int, amount: float) -> None:
-    add(h, register, slot_for(h.graph, sender, receiver), amount)
+def _add_to_pair(history: History, register: int, sender: int, receiver: int, amount: float) -> None:
+    add(history, register, slot_for(history.graph, sender, receiver), amount)
 
 
 @helper
-def strengthen(h: History, tracker: Any, sender: int, receiver: int, amount: float) -> None:
-    """Change one dyad's weight, and with it the paths that run through it."""
-    slot = slot_for(h.graph, sender, receiver)
-    old = _strength(h, tracker, slot)
-    add(h, tracker.support, slot, amount)
-    new = _strength(h, tracker, slot)
+def strengthen(history: History, tracker: Record, sender: int, receiver: int, amount: float) -> None:
+    """Change one dyad's weight, and with it the paths that run through it.
+
+    A candidate (i, j) holds the sum over its paths of the weight of each one's weakest leg.
+    """
+    slot = slot_for(history.graph, sender, receiver)
+    old = _strength(history, tracker, slot)
+    add(history, tracker.support, slot, amount)
+    new = _strength(history, tracker, slot)
     if new == old or sender == receiver:
         return
     if tracker.rule == Rule.CYCLES:
-        _three_paths(h, tracker, sender, receiver, old, new)
-        return
+        _three_paths(history, tracker, sender, receiver, old, new)
+    else:
+        _two_paths(history, tracker, sender, receiver, old, new)
+
+
+@inline
+def _two_paths(history: History, tracker: Record, sender: int, receiver: int, old: float, new: float) -> None:
+    """The paths i -> middle -> j, in which a flipped leg runs the other way. The dyad can be either leg."""
+    pool = history.graph.pool
     for leg in range(2):
-        # `outer` is the candidate's sender when the dyad is the first leg, and its receiver when the second.
-        flipped, other_flipped = (tracker.flip_second, tracker.flip) if leg else (tracker.flip, tracker.flip_second)
-        outer, middle = (receiver, sender) if flipped != (leg == 1) else (sender, receiver)
-        start, stop = _everyone(h, int(other_flipped != (leg == 1)), middle)
-        for at in range(start, stop):
-            far, other = int(h.graph.pool[1, at]), _strength(h, tracker, h.graph.pool[0, at])
-            gain = min(new, other) - min(old, other)
+        is_second = leg == 1
+        flipped = tracker.flip_second if is_second else tracker.flip
+        other_flipped = tracker.flip if is_second else tracker.flip_second
+        # The dyad's end that is not in the middle is i if the dyad is the first leg, and j if it is the second.
+        begins_in_middle = flipped != is_second
+        middle = sender if begins_in_middle else receiver
+        outer = receiver if begins_in_middle else sender
+        side_of_middle = RECEIVER if other_flipped != is_second else SENDER
+        start, stop = _whole_row(history, side_of_middle, middle)
+        for entry in range(start, stop):
+            far = int(pool[PARTNER, entry])
+            other_leg = _strength(history, tracker, pool[SLOT, entry])
+            gain = min(new, other_leg) - min(old, other_leg)
             if gain != 0 and far != outer and far != middle:
-                _add_to_pair(h, tracker.dyad, far if leg else outer, outer if leg else far, gain)
+                _add_to_pair(history, tracker.dyad, far if is_second else outer, outer if is_second else far, gain)
 
 
 @inline
-def _three_paths(h: History, tracker: Any, sender: int, receiver: int, old: float, new: float) -> None:
-    pool = h.graph.pool
+def _three_paths(history: History, tracker: Record, sender: int, receiver: int, old: float, new: float) -> None:
+    """The paths i -> r <- s -> j of a two-mode network. The dyad can be any of the three legs.
+
+    From the dyad, the search goes over one more leg to `near`, and over the remaining one to `far`:
+
+        first leg:   sender -> receiver <- near -> far
+        middle leg:  near -> receiver <- sender -> far
+        last leg:    far -> near <- sender -> receiver
+    """
+    pool = history.graph.pool
     for leg in range(3):
-        # As the first or last leg the path goes on from the partner; as the middle, from both ends.
-        side = SENDER if leg == 2 else RECEIVER
-        start, stop = _everyone(h, side, sender if leg == 2 else receiver)
-        for at in range(start, stop):
-            near, second = int(pool[1, at]), _strength(h, tracker, pool[0, at])
-            if min(new, second) == min(old, second) or near == (receiver if leg == 2 else sender):
+        side = SENDER if leg == _LAST_LEG else RECEIVER
+        pivot = sender if leg == _LAST_LEG else receiver
+        other_end = receiver if leg == _LAST_LEG else sender
+        start, stop = _whole_row(history, side, pivot)
+        for entry in range(start, stop):
+            near = int(pool[PARTNER, entry])
+            near_leg = _strength(history, tracker, pool[SLOT, entry])
+            if min(new, near_leg) == min(old, near_leg) or near == other_end:
                 continue
-            begin, end = _everyone(h, 1 - side, sender if leg == 1 else near)
-            for beyond in range(begin, end):
-                far, rest = int(pool[1, beyond]), min(second, _strength(h, tracker, pool[0, beyond]))
-                gain = min(new, rest) - min(old, rest)
-                if gain != 0 and far != (sender if leg == 2 else receiver):
-                    i = sender if leg == 0 else near if leg == 1 else far
-                    _add_to_pair(h, tracker.dyad, i, receiver if leg == 2 else far, gain)
+            far_start, far_stop = _whole_row(history, 1 - side, sender if leg == _MIDDLE_LEG else near)
+            for far_entry in range(far_start, far_stop):
+                far = int(pool[PARTNER, far_entry])
+                other_legs = min(near_leg, _strength(history, tracker, pool[SLOT, far_entry]))
+                gain = min(new, other_legs) - min(old, other_legs)
+                if gain == 0 or far == pivot:
+                    continue
+                if leg == _LAST_LEG:
+                    _add_to_pair(history, tracker.dyad, far, receiver, gain)
+                else:
+                    _add_to_pair(history, tracker.dyad, sender if leg == _FIRST_LEG else near, far, gain)
 
 
 @inline
-def counts_for(tracker: Any, event: Any) -> bool:
+def counts_for(tracker: Record, event: Record) -> bool:
     return tracker.type < 0 or tracker.type == event.type
 
 
 @helper
-def _mark_pair(h: History, tracker: Any, sender: int, receiver: int, value: float, both_ways: bool) -> None:
+def _mark_pair(history: History, tracker: Record, sender: int, receiver: int, value: float, both_ways: bool) -> None:
     if tracker.dyad >= 0:
-        write(h, tracker.dyad, slot_for(h.graph, sender, receiver), value)
+        write(history, tracker.dyad, slot_for(history.graph, sender, receiver), value)
         if both_ways:
-            write(h, tracker.dyad, slot_for(h.graph, receiver, sender), value)
+            write(history, tracker.dyad, slot_for(history.graph, receiver, sender), value)
 
 
 @helper
-def mark_time_point(h: History, tracker: Any, first: int, last: int, on: float) -> None:
-    """Set (`on` 1) or clear (`on` 0) the marks that a time point's events leave.
+def mark_time_point(history: History, tracker: Record, first: int, last: int, on: float) -> None:
+    """Set (`on` 1) or clear (`on` 0) the marks that the events from `first` up to `last` leave.
 
-    An actor's mark covers its whole row or column; a dyad's mark corrects that sum to 0 or 1.
+    A participation shift is 0 or 1 for each candidate. It is kept as a sum: an actor's mark covers its whole row or
+    column, and a dyad's mark corrects that sum where the shift does not apply. A marked actor is called an anchor.
     """
     if tracker.rule == Rule.OUTSIDE:
-        _mark_outside(h, tracker, first, last, on)
+        _mark_outside(history, tracker, first, last, on)
         return
-    partners, overlap = h.partners, tracker.rule == Rule.OVERLAP
-    anchors = 0
-    for sweep in range(2):
-        for event in h.events[first:last]:
-            if not counts_for(tracker, event):
-                continue
-            a, b = int(event.sender), int(event.receiver)
-            for end in range(2):
-                anchor, other = (b, a) if end else (a, b)
-                if sweep == 0 and (overlap or (tracker.at_receiver if end else tracker.at_sender)):
-                    if partners[anchor, 0] == _NOBODY:
-                        partners[anchor, 0], partners[anchors, 1] = other, anchor
-                        anchors += 1
-                        write(h, tracker.actor, anchor, on)
-                    elif partners[anchor, 0] != other:
-                        partners[anchor, 0] = _SEVERAL
-            repeat = tracker.rule == Rule.REPEAT
-            if sweep == 1 and not overlap and (repeat or partners[a if tracker.at_sender else b, 0] >= 0):
-                value = on if repeat else -on
-                _mark_pair(
-                    h, tracker, b if tracker.flip else a, a if tracker.flip else b, value, not h.status[0].directed
-                )
-    for k in range(anchors if overlap else 0):
-        for m in range(k):
-            i, j = partners[k, 1], partners[m, 1]
-            _mark_pair(h, tracker, i, j, -on * (2.0 if partners[i, 0] == j and partners[j, 0] == i else 1.0), True)
+    partners = history.partners
+    anchors = _mark_anchors(history, tracker, first, last, on)
+    if tracker.rule == Rule.OVERLAP:
+        # A pair of anchors has been counted twice. It counts once, or not at all if they met only each other.
+        for k in range(anchors):
+            for earlier in range(k):
+                i = partners[k, _ANCHOR]
+                j = partners[earlier, _ANCHOR]
+                only_each_other = partners[i, _ITS_PARTNER] == j and partners[j, _ITS_PARTNER] == i
+                _mark_pair(history, tracker, i, j, -on * (2.0 if only_each_other else 1.0), True)
+    else:
+        _mark_own_dyads(history, tracker, first, last, on)
     for k in range(anchors):
-        partners[partners[k, 1], 0] = _NOBODY
+        partners[partners[k, _ANCHOR], _ITS_PARTNER] = _NOBODY
+
+
+@inline
+def _mark_anchors(history: History, tracker: Record, first: int, last: int, on: float) -> int:
+    """Mark the events' senders, receivers or both, and note each one's partner. Returns how many there are."""
+    partners = history.partners
+    anchors = 0
+    for event in history.events[first:last]:
+        if not counts_for(tracker, event):
+            continue
+        for side in range(2):
+            if tracker.rule != Rule.OVERLAP and not (tracker.at_receiver if side == RECEIVER else tracker.at_sender):
+                continue
+            anchor = int(event.receiver if side == RECEIVER else event.sender)
+            partner = int(event.sender if side == RECEIVER else event.receiver)
+            if partners[anchor, _ITS_PARTNER] == _NOBODY:
+                partners[anchor, _ITS_PARTNER] = partner
+                partners[anchors, _ANCHOR] = anchor
+                anchors += 1
+                write(history, tracker.actor, anchor, on)
+            elif partners[anchor, _ITS_PARTNER] != partner:
+                partners[anchor, _ITS_PARTNER] = _SEVERAL
+    return anchors
+
+
+@inline
+def _mark_own_dyads(history: History, tracker: Record, first: int, last: int, on: float) -> None:
+    """REPEAT marks each event's dyad. TURN takes the anchor's mark off it, unless the anchor had other partners."""
+    repeats = tracker.rule == Rule.REPEAT
+    for event in history.events[first:last]:
+        anchor = event.sender if tracker.at_sender else event.receiver
+        if counts_for(tracker, event) and (repeats or history.partners[anchor, _ITS_PARTNER] >= 0):
+            i = int(event.receiver if tracker.flip else event.sender)
+            j = int(event.sender if tracker.flip else event.receiver)
+            _mark_pair(history, tracker, i, j, on if repeats else -on, not history.status[0].directed)
 
 
 @helper
-def _first_missed(h: History, tracker: Any, first: int, last: int, i: int, j: int) -> int:
+def _first_missed(history: History, tracker: Record, first: int, last: int, i: int, j: int) -> int:
     """The first of these events that touches neither actor, or -1."""
     for k in range(first, last):
-        event = h.events[k]
+        event = history.events[k]
         if counts_for(tracker, event) and event.sender not in (i, j) and event.receiver not in (i, j):
             return k
     return -1
 
 
 @inline
-def _mark_outside(h: History, tracker: Any, first: int, last: int, on: float) -> None:
-    """A dyad is outside unless its two actors touch every event. One of them is then in the first event."""
-    lead = _first_missed(h, tracker, first, last, _NOBODY, _NOBODY)
+def _mark_outside(history: History, tracker: Record, first: int, last: int, on: float) -> None:
+    """A dyad is outside unless its two actors touch every event. One of them is then in the first event.
+
+    The network's mark covers all dyads. It is taken off an actor who touches every event alone, and off a pair who do
+    so together.
+    """
+    lead = _first_missed(history, tracker, first, last, _NOBODY, _NOBODY)
     if lead < 0:
         return
-    write(h, tracker.network, 0, on)
-    a, b = int(h.events[lead].sender), int(h.events[lead].receiver)
-    for i, other in ((a, b), (b, a)):
-        missed = _first_missed(h, tracker, first, last, i, i)
+    write(history, tracker.network, 0, on)
+    sender = int(history.events[lead].sender)
+    receiver = int(history.events[lead].receiver)
+    for i, other in ((sender, receiver), (receiver, sender)):
+        missed = _first_missed(history, tracker, first, last, i, i)
         if missed < 0:
-            write(h, tracker.actor, i, -on)
-            _mark_pair(h, tracker, i, i, on, False)
-            if _first_missed(h, tracker, first, last, other, other) < 0:
-                _mark_pair(h, tracker, i, other, on, False)
+            write(history, tracker.actor, i, -on)
+            # A dyad of two such actors has lost the mark twice, and gets it back once.
+            _mark_pair(history, tracker, i, i, on, False)
+            if _first_missed(history, tracker, first, last, other, other) < 0:
+                _mark_pair(history, tracker, i, other, on, False)
             continue
-        for j in (int(h.events[missed].sender), int(h.events[missed].receiver)):
-            together = _first_missed(h, tracker, first, last, i, j) < 0
-            if together and _first_missed(h, tracker, first, last, j, j) >= 0:
-                _mark_pair(h, tracker, i, j, -on, True)
+        for j in (int(history.events[missed].sender), int(history.events[missed].receiver)):
+            touch_all_together = _first_missed(history, tracker, first, last, i, j) < 0
+            if touch_all_together and _first_missed(history, tracker, first, last, j, j) >= 0:
+                _mark_pair(history, tracker, i, j, -on, True)

@@ -1,6 +1,7 @@
-"""The mean and standard deviation of a statistic over the candidates of a choice."""
+"""The mean and standard deviation of a statistic over the candidates of a choice.
 
-from typing import Any
+As with the total rate, all dyads are first summed as if none were listed, and the listed ones are then corrected.
+"""
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from remtide.engine.kernels.layout import (
     ALLOWED,
     BLOCK,
     DYADS_AT_RISK,
-    EVERY,
     EXCESS,
     FULL,
     NO_ACTOR,
@@ -20,109 +20,154 @@ from remtide.engine.kernels.layout import (
     RECEIVES,
     SENDER,
     SENDS,
+    SLOT,
     VALUE,
+    Record,
     View,
 )
 from remtide.engine.kernels.values import read_factor, register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
-Sums = tuple[float, float, float]
+# The number of candidates, the sum of (value - centre), and the sum of its square.
+PowerSums = tuple[float, float, float]
 
-
-@helper
-def _sums(
-    v: View, factor: Any, senders: Array, receivers: Array, slots: Array, weight: Array, centre: float, n: int
-) -> Sums:
-    read_factor(v, factor, senders, receivers, slots, n, v.work[VALUE])
-    return power_sums(weight, v.work[VALUE], centre, n)
-
-
-@helper
-def _over_actors(v: View, factor: Any, side: int, partner: int, centre: float) -> Sums:
-    """Over the actors present on one side, each with the same partner and no dyadic history."""
-    count = first = second = 0.0
-    fixed, present = v.block[1 - side], register_of(v, side)
-    for i in range(min(BLOCK, v.setup[0].actors)):
-        fixed[i] = partner
-    for begin in range(0, v.setup[0].actors, BLOCK):
-        n, actors = min(BLOCK, v.setup[0].actors - begin), v.dirty[EVERY][begin:]
-        senders, receivers = (fixed, actors) if side else (actors, fixed)
-        a, b, c = _sums(v, factor, senders, receivers, v.block[NO_SLOT], present[begin:], centre, n)
-        count, first, second = count + a, first + b, second + c
-    return count, first, second
-
-
-@helper
-def _listed_excess(v: View, factor: Any, slots: Array, centre: float) -> Sums:
-    """What listed dyads add to sums that took them for blanks."""
-    count = first = second = 0.0
-    sends, receives, allowed = register_of(v, SENDS), register_of(v, RECEIVES), register_of(v, ALLOWED)
-    senders, receivers, background = v.block[SENDER], v.block[RECEIVER], v.setup[0].background
-    for begin in range(0, len(slots), BLOCK):
-        n, some = min(BLOCK, len(slots) - begin), slots[begin:]
-        for i in range(n):
-            senders[i], receivers[i] = v.graph.ends[SENDER, some[i]], v.graph.ends[RECEIVER, some[i]]
-            present = sends[senders[i]] * receives[receivers[i]]
-            v.work[FULL, i], v.work[EXCESS, i] = present * allowed[some[i]], -present
-        for blank in range(1 + int(background)):
-            weight = v.work[EXCESS] if blank else v.work[FULL]
-            a, b, c = _sums(v, factor, senders, receivers, v.block[NO_SLOT] if blank else some, weight, centre, n)
-            count, first, second = count + a, first + b, second + c
-    return count, first, second
+# Variances, as shares of the squared mean. Below the first, one sweep has lost digits; below the second, all of them.
+_CANCELLED = 1e-3
+_ONLY_ROUNDING = 1e-15
+_LEAST_VARIANCE = 1e-290
 
 
 @inline
-def _power_sums(v: View, factor: Any, focus: int, slots: int, centre: float) -> Sums:
-    """Count, sum and sum of squares about `centre`. The shortcuts may leave all three scaled alike."""
-    setup = v.setup[0]
-    nobody = setup.actors
-    lone_side = RECEIVER if factor.sender < 0 else SENDER
-    one_actor = factor.dyad < 0 and (factor.sender < 0 or factor.receiver < 0)
-    if factor.stage == Stage.SENDER or (factor.stage == Stage.TIE and one_actor and setup.even):
-        return _over_actors(v, factor, lone_side, nobody, centre)
-    plain = factor.combine == Combine.SUM and factor.level < 0 and max(factor.sender, factor.receiver) < 0
-    if factor.stage == Stage.TIE and plain and setup.all_present:
-        listed, first, second = power_sums(
-            register_of(v, ALLOWED)[1:], register_of(v, factor.dyad)[1:], centre, slots - 1
-        )
-        count = register_of(v, DYADS_AT_RISK)[0] * (1.0 if setup.directed else 2.0)
-        return count, first - (count - listed) * centre, second + (count - listed) * centre * centre
-    if factor.stage == Stage.RECEIVER:
-        start, stop = row_of(v.graph, SENDER, focus, slots)
-        listed_slots = v.graph.pool[0][start:stop]
-    else:
-        listed_slots = v.dirty[EVERY][1:slots]
-    count, first, second = _listed_excess(v, factor, listed_slots, centre)
-    if not setup.background:
-        return count, first, second
-    n, b1, b2 = _over_actors(v, factor, RECEIVER, focus if factor.stage == Stage.RECEIVER else nobody, centre)
-    if factor.stage == Stage.RECEIVER:
-        return count + n, first + b1, second + b2
-    blank = _sums(v, factor, v.block[NO_ACTOR], v.block[NO_ACTOR], v.block[NO_SLOT], v.z[0], 0.0, 1)[1]
-    m, a1, a2 = _over_actors(v, factor, SENDER, nobody, blank)
-    return count + m * n, first + n * a1 + m * b1, second + n * a2 + 2 * a1 * b1 + m * b2
+def _plus(first: PowerSums, second: PowerSums) -> PowerSums:
+    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
 
 
 @helper
-def measure_spread(v: View, slots: int, focus: int, out: Array) -> None:
-    """Each standardised factor's mean and 1 / sd, 0 if it is constant. `focus` is who chooses a receiver."""
-    setup, measured = v.setup[0], 0
-    for factor in v.factors:
+def _over_block(
+    view: View, factor: Record, senders: Array, receivers: Array, slots: Array, weight: Array, centre: float, n: int
+) -> PowerSums:
+    read_factor(view, factor, senders, receivers, slots, n, view.work[VALUE])
+    return power_sums(weight, view.work[VALUE], centre, n)
+
+
+@helper
+def _over_actors(view: View, factor: Record, side: int, partner: int, centre: float) -> PowerSums:
+    """Over the actors present on one side, each with the same partner and no dyadic history."""
+    actors = view.setup[0].actors
+    partners = view.block[1 - side]
+    for i in range(min(BLOCK, actors)):
+        partners[i] = partner
+    present = register_of(view, side)
+    sums = (0.0, 0.0, 0.0)
+    for begin in range(0, actors, BLOCK):
+        n = min(BLOCK, actors - begin)
+        senders = view.counting[begin:] if side == SENDER else partners
+        receivers = view.counting[begin:] if side == RECEIVER else partners
+        of_block = _over_block(view, factor, senders, receivers, view.block[NO_SLOT], present[begin:], centre, n)
+        sums = _plus(sums, of_block)
+    return sums
+
+
+@helper
+def _listed_excess(view: View, factor: Record, slots: Array, centre: float) -> PowerSums:
+    """What listed dyads add to sums that took them for blanks: their own values, less those of blanks."""
+    sends = register_of(view, SENDS)
+    receives = register_of(view, RECEIVES)
+    allowed = register_of(view, ALLOWED)
+    senders = view.block[SENDER]
+    receivers = view.block[RECEIVER]
+    as_listed = view.work[FULL]
+    as_blank = view.work[EXCESS]
+    sums = (0.0, 0.0, 0.0)
+    for begin in range(0, len(slots), BLOCK):
+        n = min(BLOCK, len(slots) - begin)
+        some = slots[begin:]
+        for i in range(n):
+            senders[i] = view.graph.ends[SENDER, some[i]]
+            receivers[i] = view.graph.ends[RECEIVER, some[i]]
+            present = sends[senders[i]] * receives[receivers[i]]
+            as_listed[i] = present * allowed[some[i]]
+            as_blank[i] = -present
+        sums = _plus(sums, _over_block(view, factor, senders, receivers, some, as_listed, centre, n))
+        if view.setup[0].background:
+            sums = _plus(sums, _over_block(view, factor, senders, receivers, view.block[NO_SLOT], as_blank, centre, n))
+    return sums
+
+
+@inline
+def _over_all_pairs(view: View, factor: Record, centre: float) -> PowerSums:
+    """Over every sender with every receiver, as if none were listed. The factor is then a sum of their two parts."""
+    nobody = view.setup[0].actors
+    read_factor(view, factor, view.block[NO_ACTOR], view.block[NO_ACTOR], view.block[NO_SLOT], 1, view.work[VALUE])
+    blank = view.work[VALUE, 0]
+    receivers, receiver_sum, receiver_squares = _over_actors(view, factor, RECEIVER, nobody, centre)
+    senders, sender_sum, sender_squares = _over_actors(view, factor, SENDER, nobody, blank)
+    return (
+        senders * receivers,
+        receivers * sender_sum + senders * receiver_sum,
+        receivers * sender_squares + 2 * sender_sum * receiver_sum + senders * receiver_squares,
+    )
+
+
+@inline
+def _over_candidates(view: View, factor: Record, chooser: int, slots: int, centre: float) -> PowerSums:
+    """The shortcuts may leave all three sums scaled alike, which changes no mean or variance."""
+    setup = view.setup[0]
+    is_of_one_actor = factor.dyad < 0 and (factor.sender < 0 or factor.receiver < 0)
+    if factor.stage == Stage.SENDER or (factor.stage == Stage.TIE and is_of_one_actor and setup.full_risk_set):
+        # Every actor has equally many partners, so the actors can stand for the dyads.
+        return _over_actors(view, factor, RECEIVER if factor.sender < 0 else SENDER, setup.actors, centre)
+
+    is_raw_dyad_value = factor.combine == Combine.SUM and factor.level < 0 and max(factor.sender, factor.receiver) < 0
+    if factor.stage == Stage.TIE and is_raw_dyad_value and setup.all_present:
+        # The register is summed as it stands, and all other dyads are 0.
+        allowed = register_of(view, ALLOWED)[1:]
+        listed, total, squares = power_sums(allowed, register_of(view, factor.dyad)[1:], centre, slots - 1)
+        count = register_of(view, DYADS_AT_RISK)[0] * (1.0 if setup.directed else 2.0)
+        return count, total - (count - listed) * centre, squares + (count - listed) * centre * centre
+
+    if factor.stage == Stage.RECEIVER:
+        start, stop = row_of(view.graph, SENDER, chooser, slots)
+        listed_slots = view.graph.pool[SLOT][start:stop]
+    else:
+        listed_slots = view.counting[1:slots]
+    sums = _listed_excess(view, factor, listed_slots, centre)
+    if not setup.background:
+        return sums
+    if factor.stage == Stage.RECEIVER:
+        return _plus(sums, _over_actors(view, factor, RECEIVER, chooser, centre))
+    return _plus(sums, _over_all_pairs(view, factor, centre))
+
+
+@helper
+def measure_spread(view: View, slots: int, chooser: int, out: Array) -> None:
+    """out [standardised factor] = (mean, 1 / standard deviation), or (mean, 0) for a factor that is constant.
+
+    As in R, the variance divides by the number of candidates less one. `chooser` is who chooses a receiver.
+    """
+    measured = 0
+    for factor in view.factors:
+        # Terms may share a standardised factor, which is measured where it first appears.
         if factor.spread != measured:
             continue
-        mean = variance = count = 0.0
+        mean = 0.0
+        variance = 0.0
+        count = 0.0
         # A second sweep, about the mean, is needed only where the first one cancelled.
         for _ in range(2):
-            count, first, second = _power_sums(v, factor, focus, slots, mean)
+            count, total, squares = _over_candidates(view, factor, chooser, slots, mean)
             if count < 1:
                 break
-            mean, variance = mean + first / count, second / count - (first / count) ** 2
-            if variance >= 1e-3 * mean * mean:
+            mean += total / count
+            variance = squares / count - (total / count) ** 2
+            if variance >= _CANCELLED * mean * mean:
                 break
         if factor.stage == Stage.TIE:
-            count = register_of(v, DYADS_AT_RISK)[0]
-        count *= 1 if factor.stage == Stage.SENDER else setup.layers
-        varies = count > 1 and variance > 1e-15 * mean * mean + 1e-290
-        out[measured, 0], out[measured, 1] = mean, np.sqrt((count - 1) / (count * variance)) if varies else 0.0
+            count = register_of(view, DYADS_AT_RISK)[0]
+        if factor.stage != Stage.SENDER:
+            count *= view.setup[0].layers
+        varies = count > 1 and variance > _ONLY_ROUNDING * mean * mean + _LEAST_VARIANCE
+        out[measured, 0] = mean
+        out[measured, 1] = np.sqrt((count - 1) / (count * variance)) if varies else 0.0
         measured += 1

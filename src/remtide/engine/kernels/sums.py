@@ -1,12 +1,18 @@
 """The total rate and its first two moments, without visiting every dyad.
 
-With A_s and B_r the sender's and receiver's weights and D_sr the dyad's, 1 unless it is listed,
+A dyad's weight is its rate without the factor that all dyads share. It is A_s B_r D_sr, the exponentials of the
+sender's, the receiver's and the dyad's parts times their coefficients. D_sr is 1 unless the dyad is listed, so
 
     total = (sum A)(sum B) + sum over listed dyads of A_s B_r (D_sr - 1).
 
-Moments are lower-triangular matrices over the parts, whose entry [0, 0] is the sum itself. They are
-either summed afresh (`rescan`) or adjusted for the rows that changed (`adjust`). Where the subtraction
-has cancelled, or a weight is out of range, `enumerate_dyads` sums the dyads one by one.
+The first term is the background, and the second the listed dyads' excess. Where only listed dyads are at risk there is
+no background, and the excess is their whole weight.
+
+The likelihood's derivatives need the same sum with each weight multiplied by z z', where z is (1, the parts). Such a
+matrix is called the moments. Only its lower triangle is kept: [0, 0] is the total, and column 0 the first moments.
+
+There are three ways to get them. `rescan` sums them afresh. `adjust` takes out what has changed and puts it back.
+Where a subtraction has cancelled, or a weight is out of range, `enumerate_dyads` sums the dyads one by one.
 """
 
 from typing import NamedTuple
@@ -16,7 +22,21 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import add_products, dot, exp, fill, gather, rescale
 from remtide.engine.kernels.graph import row_of
-from remtide.engine.kernels.layout import BLOCK, DYAD, EVERY, EXCESS, FULL, LOG_RATE, RECEIVER, SENDER, View
+from remtide.engine.kernels.layout import (
+    BLOCK,
+    CONSTANT,
+    DYAD,
+    EXCESS,
+    FULL,
+    IS_ALLOWED,
+    LOG_RATE,
+    LOWEST,
+    PARTNER,
+    RECEIVER,
+    SENDER,
+    SLOT,
+    View,
+)
 from remtide.engine.kernels.ledger import (
     OF_WEIGHT,
     Ledger,
@@ -27,186 +47,261 @@ from remtide.engine.kernels.ledger import (
     set_entry,
     set_entry_for_actor,
 )
-from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, dirty_list, read_row, refresh, refresh_dirty
+from remtide.engine.kernels.parts import (
+    actor_log_weight,
+    clear_dirty,
+    dirty_list,
+    dyad_row,
+    load_row,
+    refresh,
+    refresh_dirty,
+)
 from remtide.engine.kernels.values import register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
-# Matrices after those of the senders and the receivers, and the columns of `rows`.
-TOTAL, CHANGE, ROW, ENUMERATED = 2, 3, 4, 5
-BOTH, ONLY_SENDERS, ONLY_RECEIVERS = 2, 3, 4
+# The matrices in Sums.moments. Those of all senders and of all receivers come first, as SENDER and RECEIVER.
+TOTAL = 2  # of all dyads
+CHANGE = 3  # in one actor's contribution
+ROW = 4  # of one actor's dyads, without that actor's own weight and parts
+ENUMERATED = 5  # what `enumerate_dyads` found
+
+# What a sum runs over. SENDER and RECEIVER stand for one actor's dyads, with that actor's side left out.
+BOTH = 2  # dyads with both of their actors
+ONLY_SENDERS = 3
+ONLY_RECEIVERS = 4
+
 ADJUSTING, RESCANNING, ENUMERATING = range(3)
-# A sum is trusted while all that went through it is under this multiple of it: a relative error of 1e-9.
+ALL_SENDERS = -1
+
+# A sum is trusted while the absolute sum of all that went into it is under this multiple of it. That keeps its
+# relative error under 1e-9.
 _TRUST = 1e7
-_CALL_COST = 60  # of starting on a row, in dyads
+_TRUSTED_RANGE = (1e-100, 1e100)
+ROUNDINGS_IN_A_SCAN = 10.0  # a long sum counts as so many additions of its whole size
+_LARGEST_LOG_WEIGHT = 300.0  # of a dyad. A larger one could make up for actors' weights that have underflowed to 0.
+
+# Costs, in visits of a dyad during a rescan.
+_COST_OF_A_DIRTY_DYAD = 3
+_COST_OF_A_CALL = 60
 
 
 class Sums(NamedTuple):
-    moments: Array  # [SENDER, RECEIVER, TOTAL, CHANGE, ROW or ENUMERATED, part, part]
-    weights: Array  # [side, actor], relative to `shift`
-    shift: Array  # [side]
-    traffic: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
-    rows: Array  # which parts take part in a sum, ending in their number and that of the actors' parts
-    second: Array  # [whether second moments are wanted]
+    moments: Array  # [SENDER to ENUMERATED, part, part]
+    weights: Array  # [side, actor]: A and B, each divided by exp(shift)
+    shift: Array  # [side]: the largest log weight at the last rescan
+    absolute_sums: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
+    members: Array  # [SENDER to ONLY_RECEIVERS, position]: the parts that vary in such a sum, the dyads' last
+    member_counts: Array  # [SENDER to ONLY_RECEIVERS, (how many there are, how many before the dyads')]
+    second: Array  # [1]: whether second moments are wanted
     ledger: Ledger
     branches: Array  # [ADJUSTING, RESCANNING or ENUMERATING]: how often each way of summing has been taken
 
 
 @inline
-def _accumulate(v: View, s: Sums, choice: int, n: int, out: Array) -> None:
-    rows, excess, full = s.rows[choice], v.work[EXCESS], v.work[FULL]
-    if s.second[0]:
-        add_products(v.z, rows, rows[-2], rows[-1], excess, full, n, out)
+def _add_loaded(view: View, sums: Sums, over: int, n: int, out: Array) -> None:
+    """out [part, part] += the moments of the loaded block.
+
+    The background has no dyad parts. So an entry that holds one gets the FULL weight, and the others the EXCESS.
+    """
+    members = sums.members[over]
+    count = sums.member_counts[over, 0]
+    before_dyads = sums.member_counts[over, 1]
+    excess = view.work[EXCESS]
+    full = view.work[FULL]
+    if sums.second[0]:
+        add_products(view.loaded, members, count, before_dyads, excess, full, n, out)
     else:
-        for i in range(rows[-2]):
-            out[rows[i], 0] += dot(excess if i < rows[-1] else full, v.z[rows[i]], n)
+        for i in range(count):
+            out[members[i], 0] += dot(excess if i < before_dyads else full, view.loaded[members[i]], n)
 
 
 @helper
 def load_listed(
-    v: View, s: Sums, slots: Array, senders: Array, receivers: Array, without: int, sign: float, n: int
+    view: View, sums: Sums, slots: Array, senders: Array, receivers: Array, without: int, sign: float, n: int
 ) -> float:
-    """Gather a block of listed dyads' parts and weights, leaving out one side or none (BOTH)."""
-    setup = v.setup[0]
-    first, background = setup.part_start[DYAD], setup.background
-    log_weight, excess, full = v.work[LOG_RATE], v.work[EXCESS], v.work[FULL]
+    """Load the parts of n listed dyads, with FULL = sign A B D and EXCESS = FULL - sign A B.
+
+    The weight and the parts of the side `without` are left out, unless that is BOTH.
+
+    Returns:
+        The size of the sum of FULL; or infinity, which no trust survives, if some D is out of range.
+    """
+    setup = view.setup[0]
+    log_weight = view.work[LOG_RATE]
     fill(log_weight, 0.0, n)
-    for part in range(first, len(v.coef)):
-        z, values, coef = v.z[part], v.dyad_parts[part - first + 1], v.coef[part]
+    for part in range(setup.part_start[DYAD], len(view.coef)):
+        loaded = view.loaded[part]
+        values = view.dyad_parts[dyad_row(view, part)]
+        coef = view.coef[part]
         for i in range(n):
-            z[i] = values[slots[i]]
-            log_weight[i] += coef * z[i]
+            loaded[i] = values[slots[i]]
+            log_weight[i] += coef * loaded[i]
+
+    # Until the last loop, `excess` holds sign A B and `full` whether the dyad is at risk.
+    excess = view.work[EXCESS]
+    full = view.work[FULL]
     fill(excess, sign, n)
     for side in range(2):
         if side != without:
-            actors, weights = receivers if side else senders, s.weights[side]
+            actors = senders if side == SENDER else receivers
+            weights = sums.weights[side]
             for i in range(n):
                 excess[i] *= weights[actors[i]]
             for part in range(setup.part_start[side], setup.part_start[side + 1]):
-                gather(v.actor_parts[part], actors, n, v.z[part])
-    gather(v.dyad_parts[0], slots, n, full)
-    extreme = 0
+                gather(view.actor_parts[part], actors, n, view.loaded[part])
+    gather(view.dyad_parts[IS_ALLOWED], slots, n, full)
+    background = setup.background
+    out_of_range = 0
     for i in range(n):
-        extreme += log_weight[i] > 300.0
+        out_of_range += log_weight[i] > _LARGEST_LOG_WEIGHT
         full[i] *= excess[i] * exp(log_weight[i])
         excess[i] = full[i] - background * excess[i]
-    # So large a dyad weight could make up for actor weights that underflowed.
-    return np.inf if extreme else abs(dot(full, v.z[0], n))
+    return np.inf if out_of_range else abs(dot(full, view.loaded[CONSTANT], n))
 
 
 @helper
 def add_listed(
-    v: View, s: Sums, slots: Array, partners: Array, without: int, sign: float, posting: bool, out: Array
+    view: View, sums: Sums, slots: Array, partners: Array, without: int, sign: float, posting: bool, out: Array
 ) -> float:
-    """Add the listed dyads' excess over the background, and return their rate.
+    """out [part, part] += sign times the moments of the listed dyads' excess. Returns the size of their weight.
 
-    With a side left out the slots are one actor's row and `partners` their other ends. With `posting`, the
-    ledger's entry goes to each dyad's account as well.
+    With a side left out, the slots are one actor's row and `partners` their other ends; with BOTH those are not read.
+    With `posting`, the ledger's entry goes to each dyad's account as well.
     """
-    gross = 0.0
+    ends = view.graph.ends
+    size = 0.0
     for begin in range(0, len(slots), BLOCK):
-        n, some = min(BLOCK, len(slots) - begin), slots[begin:]
-        senders = receivers = partners[begin:]
-        if without == BOTH and len(slots) == v.setup[0].slots:
-            senders, receivers = v.graph.ends[SENDER][begin:], v.graph.ends[RECEIVER][begin:]
-            some = v.dirty[EVERY][begin:]
+        n = min(BLOCK, len(slots) - begin)
+        some = slots[begin:]
+        senders = partners[begin:]
+        receivers = partners[begin:]
+        if without == BOTH and len(slots) == view.setup[0].slots:
+            # These are all slots, so their ends need no gathering.
+            some = view.counting[begin:]
+            senders = ends[SENDER][begin:]
+            receivers = ends[RECEIVER][begin:]
         elif without == BOTH:
-            senders, receivers = v.block[SENDER], v.block[RECEIVER]
-            gather(v.graph.ends[SENDER], some, n, senders)
-            gather(v.graph.ends[RECEIVER], some, n, receivers)
-        gross += load_listed(v, s, some, senders, receivers, without, sign, n)
-        _accumulate(v, s, without, n, out)
+            senders = view.block[SENDER]
+            receivers = view.block[RECEIVER]
+            gather(ends[SENDER], some, n, senders)
+            gather(ends[RECEIVER], some, n, receivers)
+        size += load_listed(view, sums, some, senders, receivers, without, sign, n)
+        _add_loaded(view, sums, without, n, out)
         if posting:
-            post_listed(v, s.ledger, some, without, n)
-    return gross
+            post_listed(view, sums.ledger, some, without, n)
+    return size
 
 
 @inline
-def add_pairing(a: Array, b: Array, scale: float, out: Array) -> None:
-    """Add the moments over all pairs of one item from `a` and one from `b`, whose parts do not overlap."""
-    a0, b0 = scale * a[0, 0], scale * b[0, 0]
-    out[0, 0] += a0 * b[0, 0]
+def add_pairing(left: Array, right: Array, scale: float, out: Array) -> None:
+    """out += scale times the moments over all pairs of one item from each of two sets, whose parts do not overlap.
+
+    A pair's weight is the product of its items' weights, and its z the sum of theirs. With L and R their moments,
+
+        out[i, j] += L[0, 0] R[i, j] + R[0, 0] L[i, j] + L[i, 0] R[j, 0] + R[i, 0] L[j, 0].
+    """
+    left_total = scale * left[0, 0]
+    right_total = scale * right[0, 0]
+    out[0, 0] += left_total * right[0, 0]
     for i in range(1, len(out)):
-        ai, bi = scale * a[i, 0], scale * b[i, 0]
-        out[i, 0] += a0 * b[i, 0] + b0 * a[i, 0]
+        left_sum = scale * left[i, 0]
+        right_sum = scale * right[i, 0]
+        out[i, 0] += left_total * right[i, 0] + right_total * left[i, 0]
         for j in range(1, i + 1):
-            out[i, j] += a0 * b[i, j] + b0 * a[i, j] + ai * b[j, 0] + bi * a[j, 0]
+            out[i, j] += (
+                left_total * right[i, j] + right_total * left[i, j] + left_sum * right[j, 0] + right_sum * left[j, 0]
+            )
 
 
 @inline
-def _scan_actors(v: View, s: Sums, side: int) -> None:
-    setup, weights, present = v.setup[0], s.weights[side], register_of(v, side)
-    first, last, actors = setup.part_start[side], setup.part_start[side + 1], setup.actors
+def _scan_actors(view: View, sums: Sums, side: int) -> None:
+    """Set one side's weights, relative to the largest, and their moments."""
+    setup = view.setup[0]
+    actors = setup.actors
+    first = setup.part_start[side]
+    last = setup.part_start[side + 1]
+    weights = sums.weights[side]
+    present = register_of(view, side)
     for actor in range(actors):
-        weights[actor] = v.actor_effects[side, actor] if present[actor] else -np.inf
+        weights[actor] = view.actor_effects[side, actor] if present[actor] else -np.inf
     for part in range(first, last):
-        coef, values = v.coef[part], v.actor_parts[part]
+        coef = view.coef[part]
+        values = view.actor_parts[part]
         for actor in range(actors):
             weights[actor] += coef * values[actor]
-    shift = -1e300
+    shift = LOWEST
     for actor in range(actors):
         shift = max(shift, weights[actor])
     for actor in range(actors):
         weights[actor] = exp(weights[actor] - shift)
-    s.shift[side] = shift
-    rescale(s.moments[side], 0.0)
+    sums.shift[side] = shift
+
+    rescale(sums.moments[side], 0.0)
     for begin in range(0, actors, BLOCK):
         n = min(BLOCK, actors - begin)
-        gather(weights, v.dirty[EVERY][begin:], n, v.work[EXCESS])
+        gather(weights, view.counting[begin:], n, view.work[EXCESS])
         for part in range(first, last):
-            gather(v.actor_parts[part], v.dirty[EVERY][begin:], n, v.z[part])
-        _accumulate(v, s, ONLY_SENDERS + side, n, s.moments[side])
-    s.traffic[side] = s.moments[side, 0, 0]
+            gather(view.actor_parts[part], view.counting[begin:], n, view.loaded[part])
+        _add_loaded(view, sums, ONLY_SENDERS + side, n, sums.moments[side])
+    sums.absolute_sums[side] = sums.moments[side, 0, 0]
 
 
 @helper
-def rescan(v: View, s: Sums) -> None:
-    setup, total = v.setup[0], s.moments[TOTAL]
+def rescan(view: View, sums: Sums) -> None:
+    """Sum the moments of the senders, of the receivers and, if dyads compete, of all dyads afresh."""
+    setup = view.setup[0]
+    total = sums.moments[TOTAL]
     for side in range(2):
-        _scan_actors(v, s, side)
+        _scan_actors(view, sums, side)
     rescale(total, 0.0)
-    s.traffic[TOTAL] = 0.0
+    sums.absolute_sums[TOTAL] = 0.0
     if setup.first_stage == Stage.TIE:
-        add_pairing(s.moments[SENDER], s.moments[RECEIVER], setup.background, total)
-        slots = v.dirty[EVERY][: setup.slots]
-        s.traffic[TOTAL] = 10.0 * (total[0, 0] + add_listed(v, s, slots, slots, BOTH, 1.0, False, total))
+        add_pairing(sums.moments[SENDER], sums.moments[RECEIVER], setup.background, total)
+        background = total[0, 0]
+        slots = view.counting[: setup.slots]
+        listed = add_listed(view, sums, slots, slots, BOTH, 1.0, False, total)
+        sums.absolute_sums[TOTAL] = ROUNDINGS_IN_A_SCAN * (background + listed)
 
 
 @helper
-def row_moments(v: View, s: Sums, side: int, actor: int, posting: bool) -> float:
-    """Set ROW to the moments over one actor's partners, and return the size of what was summed."""
-    setup, row = v.setup[0], s.moments[ROW]
+def row_moments(view: View, sums: Sums, side: int, actor: int, posting: bool) -> float:
+    """Set ROW to the moments over one actor's partners, and return the absolute sum of what went into its total."""
+    setup = view.setup[0]
+    row = sums.moments[ROW]
     for i in range(len(row)):
         for j in range(i + 1):
-            row[i, j] = setup.background * s.moments[1 - side, i, j]
-    start, stop = row_of(v.graph, side, actor, setup.slots)
-    slots = v.graph.pool[0][start:stop]
-    partners = v.graph.pool[1][start:stop]
-    return row[0, 0] + add_listed(v, s, slots, partners, side, 1.0, posting, row)
+            row[i, j] = setup.background * sums.moments[1 - side, i, j]
+    background = row[0, 0]
+    start, stop = row_of(view.graph, side, actor, setup.slots)
+    slots = view.graph.pool[SLOT][start:stop]
+    partners = view.graph.pool[PARTNER][start:stop]
+    return background + add_listed(view, sums, slots, partners, side, 1.0, posting, row)
 
 
 @inline
-def add_actor(v: View, s: Sums, side: int, actor: int, weight: float, out: Array) -> None:
-    rows = s.rows[ONLY_SENDERS + side]
-    for i in range(rows[-2]):
-        weighted = weight * v.actor_parts[rows[i], actor]
+def add_actor(view: View, sums: Sums, side: int, actor: int, weight: float, out: Array) -> None:
+    """out [part, part] += weight z z', with z the actor's own parts."""
+    members = sums.members[ONLY_SENDERS + side]
+    for i in range(sums.member_counts[ONLY_SENDERS + side, 0]):
+        weighted = weight * view.actor_parts[members[i], actor]
         for j in range(i + 1):
-            out[rows[i], rows[j]] += weighted * v.actor_parts[rows[j], actor]
+            out[members[i], members[j]] += weighted * view.actor_parts[members[j], actor]
 
 
 @helper
-def _post_change(v: View, ledger: Ledger, side: int, actor: int, change: Array) -> None:
+def _post_change(view: View, ledger: Ledger, side: int, actor: int, change: Array) -> None:
     """Post the change in an actor's weight to its account, and prepare the entry for its listed dyads."""
-    set_entry_for_actor(v, ledger, ledger.accrued[side], side, change, -1.0)
-    for column in range(len(v.terms) + 1):
+    set_entry_for_actor(view, ledger, ledger.accrued[side], side, change, -1.0)
+    for column in range(len(view.terms) + 1):
         ledger.actors[side, column, actor] += ledger.entry[OF_WEIGHT, column]
-    set_entry_for_actor(v, ledger, ledger.accrued[DYAD], side, change, -1.0)
+    set_entry_for_actor(view, ledger, ledger.accrued[DYAD], side, change, -1.0)
 
 
 @helper
-def close_books(v: View, s: Sums) -> None:
+def close_books(view: View, sums: Sums) -> None:
     """Post what has accrued at the present weights. This must come before they change, other than by `adjust`."""
-    ledger = s.ledger
+    ledger = sums.ledger
     if not is_kept(ledger):
         return
     for kind in range(3):
@@ -215,100 +310,146 @@ def close_books(v: View, s: Sums) -> None:
             continue
         if kind == DYAD:
             set_entry(ledger, accrued, 1.0)
-            ends = v.graph.ends
-            for begin in range(0, v.setup[0].slots, BLOCK):
-                n = min(BLOCK, v.setup[0].slots - begin)
-                load_listed(v, s, v.dirty[EVERY][begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], BOTH, 1.0, n)
-                post_run(v, ledger, begin, n)
+            ends = view.graph.ends
+            slots = view.setup[0].slots
+            for begin in range(0, slots, BLOCK):
+                n = min(BLOCK, slots - begin)
+                load_listed(
+                    view, sums, view.counting[begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], BOTH, 1.0, n
+                )
+                post_run(view, ledger, begin, n)
         else:
-            post_actors(v, ledger.actors[kind], accrued, kind, s.weights[kind])
+            post_actors(view, ledger.actors[kind], accrued, kind, sums.weights[kind])
         for row in range(2):
             fill(accrued[row], 0.0, accrued.shape[1])
 
 
 @inline
-def adjust(v: View, s: Sums) -> None:
-    """Take out what the dirty slots and actors contributed, read them again, and put them back."""
-    total, change, whole = s.moments[TOTAL], s.moments[CHANGE], v.setup[0].first_stage == Stage.TIE
-    slots = dirty_list(v, DYAD)
-    ledger = s.ledger
-    posting = is_kept(ledger)
-    if posting:
-        set_entry(ledger, ledger.accrued[DYAD], -1.0)
-    for again in range(2):
-        if again:
-            refresh(v, DYAD, slots, False)
-        if whole:
-            sign = 1.0 if again else -1.0
-            s.traffic[TOTAL] += total[0, 0] + add_listed(v, s, slots, slots, BOTH, sign, posting, total)
-    for side in range(2):
-        actors = dirty_list(v, side)
-        for k in range(len(actors)):
-            actor = int(actors[k])
-            old = s.weights[side, actor]
-            rescale(change, 0.0)
-            add_actor(v, s, side, actor, -old, change)
-            refresh(v, side, actors[k : k + 1], False)
-            new = s.weights[side, actor] = exp(actor_log_weight(v, v.coef, side, actor) - s.shift[side])
-            add_actor(v, s, side, actor, new, change)
-            s.traffic[side] += s.moments[side, 0, 0] + new
-            for i in range(len(change)):
-                for j in range(i + 1):
-                    s.moments[side, i, j] += change[i, j]
-            if posting:
-                _post_change(v, ledger, side, actor, change)
-            if whole:
-                s.traffic[TOTAL] += total[0, 0] + (old + new) * row_moments(v, s, side, actor, posting)
-                add_pairing(change, s.moments[ROW], 1.0, total)
+def _add_dirty_dyads(view: View, sums: Sums, sign: float) -> None:
+    if view.setup[0].first_stage == Stage.TIE:
+        total = sums.moments[TOTAL]
+        before = total[0, 0]
+        slots = dirty_list(view, DYAD)
+        size = add_listed(view, sums, slots, slots, BOTH, sign, is_kept(sums.ledger), total)
+        sums.absolute_sums[TOTAL] += before + size
 
 
 @inline
-def trusted(value: float, traffic: float) -> bool:
-    return traffic <= _TRUST * value and 1e-100 < value < 1e100
+def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
+    """TOTAL += the change in the actor's own moments, paired with the moments over its partners."""
+    actor = int(one_actor[0])
+    change = sums.moments[CHANGE]
+    old_weight = sums.weights[side, actor]
+    rescale(change, 0.0)
+    add_actor(view, sums, side, actor, -old_weight, change)
+    refresh(view, side, one_actor, False)
+    new_weight = exp(actor_log_weight(view, view.coef, side, actor) - sums.shift[side])
+    sums.weights[side, actor] = new_weight
+    add_actor(view, sums, side, actor, new_weight, change)
+
+    sums.absolute_sums[side] += sums.moments[side, 0, 0] + new_weight
+    for i in range(len(change)):
+        for j in range(i + 1):
+            sums.moments[side, i, j] += change[i, j]
+    posting = is_kept(sums.ledger)
+    if posting:
+        _post_change(view, sums.ledger, side, actor, change)
+    if view.setup[0].first_stage == Stage.TIE:
+        total = sums.moments[TOTAL]
+        row_size = row_moments(view, sums, side, actor, posting)
+        sums.absolute_sums[TOTAL] += total[0, 0] + (old_weight + new_weight) * row_size
+        add_pairing(change, sums.moments[ROW], 1.0, total)
+
+
+@inline
+def adjust(view: View, sums: Sums) -> None:
+    """Take out what the dirty slots and actors contributed, read them again, and put them back.
+
+    They are taken one after another, and the sums are right after each, given the old parts of those still to come.
+    """
+    if is_kept(sums.ledger):
+        set_entry(sums.ledger, sums.ledger.accrued[DYAD], -1.0)
+    _add_dirty_dyads(view, sums, -1.0)
+    refresh(view, DYAD, dirty_list(view, DYAD), False)
+    _add_dirty_dyads(view, sums, 1.0)
+    for side in range(2):
+        actors = dirty_list(view, side)
+        for k in range(len(actors)):
+            _adjust_actor(view, sums, side, actors[k : k + 1])
+
+
+@inline
+def trusted(value: float, absolute_sum: float) -> bool:
+    return absolute_sum <= _TRUST * value and _TRUSTED_RANGE[0] < value < _TRUSTED_RANGE[1]
+
+
+@inline
+def _is_cheaper_to_rescan(view: View) -> bool:
+    setup = view.setup[0]
+    dyads_compete = setup.first_stage == Stage.TIE
+    of_adjusting = _COST_OF_A_DIRTY_DYAD * setup.dirty[DYAD]
+    for side in range(2):
+        for actor in dirty_list(view, side):
+            of_adjusting += _COST_OF_A_CALL
+            if dyads_compete:
+                start, stop = row_of(view.graph, side, actor, setup.slots)
+                of_adjusting += stop - start
+    of_rescanning = _COST_OF_A_CALL + setup.actors + (setup.slots if dyads_compete else 0)
+    return of_adjusting > of_rescanning or setup.dirty[DYAD] >= setup.slots - 1
 
 
 @helper
-def bring_up_to_date(v: View, s: Sums, afresh: bool) -> None:
-    """Account for all that is dirty, by whichever way costs less."""
-    setup = v.setup[0]
-    whole = setup.first_stage == Stage.TIE
-    if not afresh:
-        cost = 3 * setup.dirty[DYAD]
-        for side in range(2):
-            for actor in dirty_list(v, side):
-                start, stop = row_of(v.graph, side, actor, setup.slots)
-                cost += _CALL_COST + (stop - start) * whole
-        afresh = cost > setup.slots * whole + setup.actors + _CALL_COST or setup.dirty[DYAD] >= setup.slots - 1
-    if afresh:
-        close_books(v, s)
-        refresh_dirty(v)
+def bring_up_to_date(view: View, sums: Sums, must_rescan: bool) -> None:
+    """Account for all that is dirty, by whichever way costs less. An adjustment that has cancelled is not kept."""
+    rescanning = must_rescan or _is_cheaper_to_rescan(view)
+    if rescanning:
+        close_books(view, sums)
+        refresh_dirty(view)
     else:
-        adjust(v, s)
-        for which in range(2 + whole):
-            afresh |= not trusted(s.moments[which, 0, 0], s.traffic[which])
-    clear_dirty(v)
-    s.branches[RESCANNING if afresh else ADJUSTING] += 1
-    if afresh:
-        close_books(v, s)
-        rescan(v, s)
+        adjust(view, sums)
+        last_in_use = TOTAL if view.setup[0].first_stage == Stage.TIE else RECEIVER
+        for which in range(last_in_use + 1):
+            rescanning |= not trusted(sums.moments[which, 0, 0], sums.absolute_sums[which])
+    clear_dirty(view)
+    sums.branches[RESCANNING if rescanning else ADJUSTING] += 1
+    if rescanning:
+        close_books(view, sums)
+        rescan(view, sums)
+
+
+@inline
+def senders_among(view: View, chooser: int) -> tuple[int, int]:
+    """The range of senders: all of them for ALL_SENDERS, and otherwise only that one."""
+    if chooser == ALL_SENDERS:
+        return 0, view.setup[0].actors
+    return chooser, chooser + 1
 
 
 @helper
-def enumerate_dyads(v: View, s: Sums, focus: int) -> float:
-    """Set ENUMERATED to the moments over every dyad, or over those of sender `focus`. Returns their log scale."""
-    actors, out, shift = v.setup[0].actors, s.moments[ENUMERATED], -1e300
-    s.branches[ENUMERATING] += 1
+def enumerate_dyads(view: View, sums: Sums, chooser: int) -> float:
+    """Set ENUMERATED to the moments over the dyads of ALL_SENDERS, or over one `chooser`'s without its own weight.
+
+    Returns:
+        The log of the largest weight, which the moments are relative to.
+    """
+    out = sums.moments[ENUMERATED]
+    log_rate = view.work[LOG_RATE]
+    sums.branches[ENUMERATING] += 1
     rescale(out, 0.0)
-    for sender in range(max(focus, 0), actors if focus < 0 else focus + 1):
-        own = actor_log_weight(v, v.coef, SENDER, sender) if focus < 0 else 0.0
-        for begin in range(0, actors, BLOCK):
-            n, top = read_row(v, sender, begin), shift
+    shift = LOWEST
+    first, last = senders_among(view, chooser)
+    for sender in range(first, last):
+        of_sender = actor_log_weight(view, view.coef, SENDER, sender) if chooser == ALL_SENDERS else 0.0
+        for begin in range(0, view.setup[0].actors, BLOCK):
+            n = load_row(view, sender, begin)
+            largest = shift
             for i in range(n):
-                top = max(top, own + v.work[LOG_RATE, i])
-            if top > shift:
-                rescale(out, exp(shift - top))
-                shift = top
+                largest = max(largest, of_sender + log_rate[i])
+            if largest > shift:
+                rescale(out, exp(shift - largest))
+                shift = largest
             for i in range(n):
-                v.work[EXCESS, i] = v.work[FULL, i] = exp(own + v.work[LOG_RATE, i] - shift)
-            _accumulate(v, s, BOTH if focus < 0 else SENDER, n, out)
+                view.work[FULL, i] = exp(of_sender + log_rate[i] - shift)
+                view.work[EXCESS, i] = view.work[FULL, i]
+            _add_loaded(view, sums, BOTH if chooser == ALL_SENDERS else SENDER, n, out)
     return shift

@@ -1,64 +1,85 @@
 """Priors as scale mixtures of normals, and the elastic net's coordinate descent.
 
-A coefficient is normal with sd = scale * tau * lambda, where tau belongs to its group and lambda to itself.
-The sampler moves over the logs of both, and over each coefficient's distance from where its estimate and
-its sd would put it. That has no funnel, whether the data pin the coefficient down or the prior does.
+A coefficient is normal with sd = scale * tau * lambda, where tau belongs to its group and lambda to itself. A slab
+caps that softly. The sampler moves over the logs of tau and lambda, and for each coefficient over a z with
+
+    coefficient = w estimate + sqrt(w variance) z,    w = sd^2 / (sd^2 + variance).
+
+That is its posterior if its estimate were normal and independent of the others. So z is nearly standard normal and
+has no funnel, whether the data pin the coefficient down or the prior does. The sampler's `position` is every z,
+followed by every log scale.
 """
 
 import numpy as np
 
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 from remtide.support.compiling import inline, kernel
 
+# The distributions of a scale. The first two are named after what they make of the coefficient.
 STUDENT, LAPLACE, HALF_CAUCHY, HALF_NORMAL = range(4)
-# `local` and `group` are positions in the sampler's vector, or -1.
+
+# `local` and `group` are where the logs of lambda and tau stand in the position, or -1.
 COEFFICIENT = np.dtype(
-    [*((name, "f8") for name in ("scale", "slab", "estimate", "variance")), ("local", "i8"), ("group", "i8")]
+    [("scale", "f8"), ("slab", "f8"), ("estimate", "f8"), ("variance", "f8"), ("local", "i8"), ("group", "i8")]
 )
+
+_MOST_SWEEPS = 20_000
+_SETTLED = 1e-16  # the largest squared step of a sweep, in standard errors
 
 
 @inline
-def _log_scale_density(family: int, df: float, log_scale: float) -> tuple[float, float]:
-    """The log density of a scale's logarithm, and its slope."""
+def _log_scale_density(distribution: int, df: float, log_scale: float) -> tuple[float, float]:
+    """The log density of a scale's logarithm, and its derivative."""
     square = np.exp(2 * log_scale)
-    if family == STUDENT:
+    if distribution == STUDENT:
         return -df * log_scale - 0.5 * df / square, df / square - df
-    if family == LAPLACE:
+    if distribution == LAPLACE:
         return 2 * log_scale - square / 2, 2 - square
-    if family == HALF_CAUCHY:
+    if distribution == HALF_CAUCHY:
         return log_scale - np.log1p(square), (1 - square) / (1 + square)
     return log_scale - square / 2, 1 - square
 
 
 @kernel
 def expand(position: Array, layout: Array, coef: Array, sd: Array) -> None:
+    """Fill in `coef` and its prior `sd`, both [coefficient], from a position. `layout` is of COEFFICIENT."""
     for k in range(len(layout)):
         own = layout[k]
         log_scale = (position[own.local] if own.local >= 0 else 0.0) + (position[own.group] if own.group >= 0 else 0.0)
-        free = own.scale * np.exp(log_scale)
-        sd[k] = free / np.sqrt(1 + (free / own.slab) ** 2)
-        trust = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
-        coef[k] = trust * own.estimate + np.sqrt(trust * own.variance) * position[k]
+        uncapped = own.scale * np.exp(log_scale)
+        sd[k] = uncapped / np.sqrt(1 + (uncapped / own.slab) ** 2)
+        weight = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
+        coef[k] = weight * own.estimate + np.sqrt(weight * own.variance) * position[k]
 
 
 @kernel
 def add_prior(
-    position: Array, layout: Array, families: Array, df: float, sd: Array, pull: Array, gradient: Array
+    position: Array, layout: Array, distributions: Array, df: float, sd: Array, score: Array, gradient: Array
 ) -> float:
-    """The log prior, and in `gradient` the posterior's, given the likelihood's `pull` on the coefficients."""
+    """The log prior density of a position, with the Jacobian of the change to z.
+
+    Args:
+        distributions: [log scale]
+        sd: [coefficient], as `expand` left it.
+        score: [coefficient]: the log-likelihood's gradient by the coefficients.
+        gradient: Receives that of the log posterior by the position.
+    """
     total = 0.0
     for at in range(len(layout), len(position)):
-        density, gradient[at] = _log_scale_density(families[at - len(layout)], df, position[at])
+        density, gradient[at] = _log_scale_density(distributions[at - len(layout)], df, position[at])
         total += density
     for k in range(len(layout)):
         own = layout[k]
-        trust = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
-        width = np.sqrt(trust * own.variance)
-        coef = trust * own.estimate + width * position[k]
-        slope, z = pull[k] - coef / sd[k] ** 2, coef / sd[k]
-        total += np.log(width / sd[k]) - z * z / 2
-        gradient[k] = slope * width
-        by_log_sd = slope * (1 - trust) * (coef + trust * own.estimate) + z * z - trust
+        weight = sd[k] ** 2 / (sd[k] ** 2 + own.variance)
+        width = np.sqrt(weight * own.variance)
+        coef = weight * own.estimate + width * position[k]
+        standardised = coef / sd[k]
+        total += np.log(width / sd[k]) - standardised * standardised / 2
+
+        by_coef = score[k] - coef / sd[k] ** 2
+        gradient[k] = by_coef * width
+        # The sd acts through the coefficient that z stands for, through the normal density, and through the Jacobian.
+        by_log_sd = by_coef * (1 - weight) * (coef + weight * own.estimate) + standardised * standardised - weight
         by_log_scale = by_log_sd * (1 - (sd[k] / own.slab) ** 2)
         if own.local >= 0:
             gradient[own.local] += by_log_scale
@@ -68,18 +89,21 @@ def add_prior(
 
 
 @kernel
-def descend(information: Array, gradient: Array, absolute: Array, square: Array, coef: Array) -> None:
-    """Maximise a quadratic, given at `coef`, less sum(absolute |b| + square b^2 / 2). Works in place."""
-    for _ in range(20_000):
+def descend(information: Array, gradient: Array, of_absolute: Array, of_square: Array, coef: Array) -> None:
+    """Maximise a quadratic, given at `coef`, less sum(of_absolute |b| + of_square b^2 / 2).
+
+    Each coefficient in turn is set to its best value by soft thresholding. `coef` and `gradient` change in place.
+    """
+    for _ in range(_MOST_SWEEPS):
         largest = 0.0
         for k in range(len(coef)):
-            pull = gradient[k] + information[k, k] * coef[k]
-            step = (
-                np.sign(pull) * max(abs(pull) - absolute[k], 0.0) / (information[k, k] + square[k] + 1e-300) - coef[k]
-            )
-            coef[k] += step
-            largest = max(largest, step * step * information[k, k])
-            for other in range(len(coef) if step else 0):
-                gradient[other] -= information[k, other] * step
-        if largest < 1e-16:
+            gradient_at_zero = gradient[k] + information[k, k] * coef[k]
+            thresholded = np.sign(gradient_at_zero) * max(abs(gradient_at_zero) - of_absolute[k], 0.0)
+            step = thresholded / (information[k, k] + of_square[k] + TINY) - coef[k]
+            if step:
+                coef[k] += step
+                largest = max(largest, step * step * information[k, k])
+                for other in range(len(coef)):
+                    gradient[other] -= information[k, other] * step
+        if largest < _SETTLED:
             return

@@ -72,7 +72,7 @@ class Population:
             some = modelled[first : first + _EVENTS_AT_ONCE]
             taken_part += np.bincount(some["sender"], minlength=len(roster))
             taken_part += np.bincount(some["receiver"][some["receiver"] != some["sender"]], minlength=len(roster))
-            release(events)
+            release(events.records)
         # In a two-mode network each mode has to hold more than a handful for itself.
         in_mode = (roster.roles & (taken_part > 0)).sum(axis=1, keepdims=True)
         sampled = (roster.roles & (in_mode >= FEWEST_ACTORS)).any(axis=0)

@@ -14,7 +14,7 @@ from remtide.support.arrays import Array
 
 
 def exact_estimate(likelihood: Likelihood, coef: Array, information: Array) -> Estimate:
-    by_stage = Stages.of(likelihood.model).divided(information)
+    by_stage = Stages.of(likelihood.specification).divided(information)
     return Estimate(likelihood.accounts(Parameters(coef)), by_stage, invert(information))
 
 
@@ -25,7 +25,7 @@ def mixed_estimate(actors: WithActors, mixed: Mixed) -> Estimate:
     """
     likelihood = actors.likelihood
     size = likelihood.size
-    stages = Stages.of(likelihood.model)
+    stages = Stages.of(likelihood.specification)
     cov = mixed.cov[:size, :size]
     cross = mixed.cov[:size, size:]
     information = invert(cov)

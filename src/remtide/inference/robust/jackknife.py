@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 
 # H_g is in part estimated, so its share of the information in any direction is held under this.
 _MOST_LEVERAGE = 0.95
@@ -57,7 +57,7 @@ def cluster_information(expected: Array, products: Array, information: Array) ->
     centring = np.concatenate([-means[:, :, None], identity], axis=2)
     scatter = centring @ products @ centring.mT
     events = products[:, :1, :1]
-    pooled = scatter.sum(axis=0) / max(events.sum(), 1e-300)
+    pooled = scatter.sum(axis=0) / max(events.sum(), TINY)
     variation = (scatter + POOLED_EVENTS * pooled) / (events + POOLED_EVENTS)
     # A fit to sampled controls has its expectations among its rows, and none apart from them.
     within = variation * (expected[:, :1, None] if expected.any() else events)
@@ -92,5 +92,5 @@ def effective_df(moves: Array) -> Array:
     Normal moves of equal variance have fourth powers that average three times their squared variance.
     """
     squares = moves**2
-    shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
-    return np.minimum(3 / np.maximum((shares**2).sum(axis=0), 1e-300), max(len(moves) - 1, 1))
+    shares = squares / np.maximum(squares.sum(axis=0), TINY)
+    return np.minimum(3 / np.maximum((shares**2).sum(axis=0), TINY), max(len(moves) - 1, 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from remtide.inference.robust.clusters import summed_by_cluster
-from remtide.support.arrays import Array, pair_ends, pair_keys
+from remtide.support.arrays import TINY, Array, pair_ends, pair_keys
 
 
 class Background:
@@ -16,7 +16,7 @@ class Background:
     def __init__(self, margins: Array) -> None:
         """`margins` is [side, actor, (count, statistics)]."""
         totals = margins[0].sum(axis=0)
-        total = max(totals[0], 1e-300)
+        total = max(totals[0], TINY)
         self.counts = margins[0, :, 0]
         self.shares = margins[1, :, 0] / total
         self.senders = margins[0]

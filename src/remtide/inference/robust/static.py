@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.effects.model import Model
 from remtide.engine.accounts import Accounts, Stages
 from remtide.inference.robust.clusters import Population, actor_groups, summed_by_cluster, time_stretches
 from remtide.inference.robust.dispersion import Comparison, is_dispersed
@@ -55,13 +56,13 @@ class _Source:
     white_cov: Array  # in whitened units, for the correlations
 
 
-def assess(likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> Uncertainty:
+def assess(model: Model, likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> Uncertainty:
     """The covariance that `errors` asks for. The parameters begin with the likelihood's coefficients."""
     if errors == "model":
         return Uncertainty.of_model(estimate.model_cov, Verdict())
-    model = likelihood.model
+    specification = likelihood.specification
     events = model.events
-    stages = Stages.of(model)
+    stages = Stages.of(specification)
     size = len(estimate.model_cov)
     basis, information, restoring = _whitened(stages, estimate.information, likelihood.count(None))
 
@@ -99,7 +100,7 @@ def assess(likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> 
         sources.append(_by_actor(totals, by_group, by_role, restoring, group_of, sampled_groups))
         lone = _resting_on_one(totals, group_of, sampled_groups)
         names = events.roster.names
-        named = {model.names[term]: names[actor] for term, actor in lone.items()}
+        named = {specification.names[term]: names[actor] for term, actor in lone.items()}
         verdict = Verdict.by_actors(errors, dispersed, population, names, named)
     found = _widest(sources, restoring, estimate)
     found.cov[list(lone)] = np.nan

@@ -1,6 +1,7 @@
 """The default bound on feedback: no dyad's rate may pass that of the busiest dyad lately observed."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import check_choice
 
-FEEDBACK = ("bounded", "held", "free")
-_STEPS = 16
+Feedback: TypeAlias = Literal["bounded", "held", "free"]
+FEEDBACK: tuple[str, ...] = get_args(Feedback)
+_STEPS = 16  # at which the busiest dyads are looked for
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,22 @@ class Bound:
     allowance: float = 0.0  # the most that random effects add
 
     @staticmethod
-    def of(likelihood: Likelihood, batch: int, parameters: Parameters, feedback: str) -> "Bound":
+    def of(likelihood: Likelihood, batch: int, parameters: Parameters, feedback: Feedback) -> "Bound":
         check_choice("feedback", feedback, FEEDBACK)
         replay = likelihood.replay
         steps = replay.steps_of(batch)
         if feedback != "bounded" or not len(steps) or not replay.program.feeds_back:
             return Bound()
-        model = likelihood.model
+        specification = likelihood.specification
         found = [
             (step, *ends, layer)
             for step in steps[spread_out(len(steps), _STEPS)]
-            for layer in range(model.layers)
+            for layer in range(specification.layers)
             for ends in LogRates.at(replay, step, parameters, layer).busiest().T
         ]
         values, at_risk = statistics_of(replay, *np.array(found).T)
         candidates = np.vstack([values.T[at_risk], likelihood.observed.sample_of(batch)])
-        raises_a_rate = [bool(term.varying) and term.stage != Stage.RECEIVER for term in model.terms]
+        raises_a_rate = [bool(term.varying) and term.stage != Stage.RECEIVER for term in specification.terms]
         effects = parameters.actor_effects
         return Bound(
             np.unique(candidates * raises_a_rate, axis=0), 0.0 if effects is None else effects.max(axis=1).sum()

@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from remtide.data.attributes import read_attributes
 from remtide.data.clock import Clock
@@ -15,27 +17,53 @@ from remtide.data.events import EVENT, Events, Reading, in_order
 from remtide.data.period import SEGMENT, Period
 from remtide.data.risk import make_risk_set
 from remtide.data.roster import Roster
-from remtide.data.side_tables import unknown_in_dyads, with_attributes
+from remtide.data.side_tables import SideTables, unknown_in_dyads, with_attributes
 from remtide.data.times import moment
 from remtide.effects.model import Model
+from remtide.effects.resolving import specify
 from remtide.io.names import as_names
 from remtide.io.table import stacked
-from remtide.likelihoods.building import state_at
+from remtide.likelihoods.building import program_of, state_at
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.models import check_options
-from remtide.prediction.simulation.simulator import UNLIMITED, Draw, Simulator, even_times
+from remtide.likelihoods.options import ModelOptions
+from remtide.prediction.simulation.simulator import UNLIMITED, Simulator, even_times, marks_before, require_calm
 from remtide.support import limits
-from remtide.support.arrays import Array, generator
-from remtide.support.errors import RemtideError, check_count, listing
+from remtide.support.aliases import ActorNames, Duration, Moment, TableSource
+from remtide.support.arrays import Array, generator, new_seed
+from remtide.support.errors import RemtideError, check_count, listing, option
 from remtide.support.parallel import in_threads
 
+# Their number, their names, or a table of them with attributes.
+Actors: TypeAlias = ActorNames | TableSource
+# Numbers, or a function from a time (a number, or a datetime on a calendar) to them.
+OverTime: TypeAlias = ArrayLike | Callable[..., ArrayLike]
+Coefficients: TypeAlias = OverTime | Mapping[str, OverTime]
+
 _CURVE_STEPS = 1000
+_BYTES_AN_EVENT = 100
+_EVENTS_EXPECTED = 1000  # where their number is not given; it only sizes arrays
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """The options of `simulate` that end it, beside the time."""
+
+    n_events: int | None
+    max_events: int
 
 
 def empty_network(
-    actors: Any, receivers: Any, start: Any, resolution: Any, tables: dict[str, Any], **traits: Any
+    actors: Actors,
+    receivers: Actors | None,
+    start: Moment,
+    resolution: Duration | None,
+    tables: SideTables,
+    directed: bool,
+    self_loops: bool,
+    types: tuple[str, ...],
 ) -> Events:
-    """A network without events. `actors` is a number, a list of names or a table."""
+    """A network without events."""
     clock = Clock(calendar=not isinstance(start, numbers.Real))
     if resolution is not None:
         clock = replace(clock, resolution=clock.length(resolution, "resolution"), origin=moment(clock, start, "start"))
@@ -45,119 +73,146 @@ def empty_network(
         table = stacked([part.with_columns(mode=pl.lit(mode)) for mode, part in modes.items()])
     roster = Roster.of(table["actor"].head(0)).enlisting(table, receivers is not None).present_as_in(table)
     check_count("The number of actors", len(roster), 2)
-    network = with_attributes(Events(np.empty(0, EVENT), roster, clock, actor_table=table, **traits), tables)
+    network = Events(
+        np.empty(0, EVENT),
+        roster=roster,
+        clock=clock,
+        actor_table=table,
+        directed=directed,
+        self_loops=self_loops,
+        types=types,
+    )
+    network = with_attributes(network, tables)
     return replace(network, reading=Reading(notes=tuple(unknown_in_dyads(network))))
 
 
-def _actor_table(actors: Any, prefix: str, clock: Clock) -> pl.DataFrame:
+def _actor_table(actors: Actors, prefix: str, clock: Clock) -> pl.DataFrame:
+    source: Any = actors
     if isinstance(actors, numbers.Number):
         count = check_count("actors", actors, 1, limits.ACTORS)
-        actors = {"actor": prefix + pl.Series(np.arange(1, count + 1)).cast(pl.String)}
+        source = {"actor": prefix + pl.Series(np.arange(1, count + 1)).cast(pl.String)}
     elif isinstance(actors, list | tuple | range | np.ndarray | pl.Series):
-        actors = {"actor": as_names(pl.Series(list(actors), strict=False))}
-    return read_attributes(actors, "actors", clock, {})
+        source = {"actor": as_names(pl.Series(list(actors), strict=False))}
+    return read_attributes(source, "actors", clock, {})
 
 
 def simulate_network(
     network: Events,
     formula: str,
-    coef: Any,
-    start: Any,
-    end: Any,
-    n_events: int | None,
+    coef: Coefficients | None,
+    stopping: Stopping,
     seed: int | None,
-    timing: str,
-    risk_set: Any,
-    kind: str,
-    max_events: int,
+    options: ModelOptions,
 ) -> Events:
-    family = family_named(kind)
-    check_options(network, timing, family)
-    if end is None and n_events is None:
-        raise RemtideError("Say how long to simulate: give end=, n_events= or both.")
-    if timing == "ordinal" and n_events is None:
-        raise RemtideError("Ordinal timing does not model the number of events. Give it with n_events=.")
-    if isinstance(risk_set, str) and risk_set == "active":
-        raise RemtideError('There are no active dyads before simulating. Give risk_set="full" or a list of dyads.')
-    wanted = UNLIMITED if n_events is None else check_count("n_events", n_events, 1, limits.EVENTS)
-    limits.require_memory(100.0 * (n_events or 0), f"{wanted:,} events", "Simulate fewer.")
     clock = network.clock
-    low = moment(clock, start, "start")
-    high = (
-        float(clock.next_tick(moment(clock, end, "end")))
-        if end is not None
-        else low + wanted
-        if timing == "ordinal"
-        else math.inf
-    )
-    if not low < high:
-        raise RemtideError(f"end must come after start, which is {clock.show(low)}.")
-    known = (low, high if math.isfinite(high) else low)
-    model = Model(
-        network, formula, Period(low, high, low, False), make_risk_set(network, risk_set), known, timing, family
-    )
-    if not math.isfinite(high) and clock.calendar and model.reads_context:
-        raise RemtideError("A formula with context() needs end=.")
+    n_events = stopping.n_events
+    model = _model(network, formula, n_events, options)
+    start = model.period.start
+    end = model.period.end
     coefs = coefficient_path(model, coef)
-    edges = clock.next_tick(np.linspace(low, high, len(coefs) + 1)) if len(coefs) > 1 else np.array([low, high])
-    segments = np.array(list(zip(edges[:-1], edges[1:], range(len(coefs)), strict=True)), SEGMENT)
-    state, most = state_at(model, low), check_count("max_events", max_events)
-    times = even_times(state, np.array([(low, high, 0)], SEGMENT), np.array([wanted])) if timing == "ordinal" else None
+    segments = np.zeros(len(coefs), SEGMENT)
+    edges = clock.next_tick(np.linspace(start, end, len(coefs) + 1)) if len(coefs) > 1 else np.array([start, end])
+    segments["begin"] = edges[:-1]
+    segments["end"] = edges[1:]
+    segments["batch"] = np.arange(len(coefs))
+
+    times = None
+    if model.specification.is_ordinal:
+        times = even_times(clock, np.array([(start, end, 0)], SEGMENT), np.array([n_events]))
+    max_events = check_count("max_events", stopping.max_events)
     simulator = Simulator(
-        state, segments, n_events or 1000, UNLIMITED if n_events else most + 2, wanted if n_events else most + 1, times
+        state_at(program_of(model), network.records, start),
+        segments,
+        marks_before(network, start),
+        expected=n_events or _EVENTS_EXPECTED,
+        # Without n_events, one event too many ends the draw. The limit only tells how fast is too fast.
+        most=n_events or max_events + 1,
+        most_in_batch=UNLIMITED if n_events else max_events + 2,
+        times=times,
     )
-    unbounded, stream = np.full(len(coefs), np.inf), int(generator(seed).integers(2**63))
-    draw = next(in_threads(lambda _: simulator.draw(coefs, unbounded, stream), [0]))
-    if n_events is None and len(draw.records) > most and draw.stopped_in < 0:
-        raise RemtideError(
-            f"The simulation passed max_events, {most:,}. Lower the baseline or end, or raise max_events."
-        )
+    # In a thread, so that this one hears Ctrl-C.
+    draw = next(in_threads(partial(simulator.draw, coefs, np.full(len(coefs), np.inf)), [new_seed(generator(seed))]))
+
     require_calm(draw, clock)
-    if len(draw.records) < wanted < UNLIMITED and end is None:
-        raise RemtideError(f"The rates fell to zero after {len(draw.records):,} events. Check the coefficients.")
-    records = in_order(draw.records)
-    return replace(
-        network,
-        records=records,
-        start=low,
-        end=None if end is None or (len(records) == wanted and times is None) else high,
-    )
-
-
-def require_calm(draw: Draw, clock: Clock) -> None:
-    if draw.stopped_in >= 0:
+    count = len(draw.records)
+    if n_events is None and count > max_events:
         raise RemtideError(
-            f"The simulation exploded at {clock.show(draw.records['time'][-1])}, after {len(draw.records):,} events; "
-            f'{draw.blamed!r} added most to the rate. Lower its coefficient, or give it scaling="log" or a half_life.'
+            f"The simulation passed max_events, {max_events:,}. Lower the baseline or end, or raise max_events."
         )
+    if n_events and count < n_events and options["end"] is None:
+        raise RemtideError(f"The rates fell to zero after {count:,} events. Check the coefficients.")
+    stopped_early = count == n_events and times is None
+    observed_until = None if options["end"] is None or stopped_early else end
+    return replace(network, records=in_order(draw.records), start=start, end=observed_until)
 
 
-def coefficient_path(model: Model, coef: Any) -> Array:
+def _model(network: Events, formula: str, n_events: int | None, options: ModelOptions) -> Model:
+    family = family_named(options["model"])
+    timing = options["timing"] or "interval"
+    check_options(network, timing, family)
+    if options["end"] is None and n_events is None:
+        raise RemtideError(f"Say how long to simulate: give {option('end')}, {option('n_events')} or both.")
+    if timing == "ordinal" and n_events is None:
+        raise RemtideError(f"Ordinal timing does not model the number of events. Give it with {option('n_events')}.")
+    if isinstance(options["risk_set"], str) and options["risk_set"] == "active":
+        raise RemtideError('There are no active dyads before simulating. Give risk_set="full" or a list of dyads.')
+    if n_events is not None:
+        check_count("n_events", n_events, 1, limits.EVENTS)
+        limits.require_memory(_BYTES_AN_EVENT * n_events, f"{n_events:,} events", "Simulate fewer.")
+
+    clock = network.clock
+    start = moment(clock, options["start"], "start")
+    end = math.inf
+    if options["end"] is not None:
+        end = float(clock.next_tick(moment(clock, options["end"], "end")))
+    elif timing == "ordinal" and n_events:
+        end = start + n_events
+    if not start < end:
+        raise RemtideError(f"end must come after start, which is {clock.show(start)}.")
+    risk = make_risk_set(network, options["risk_set"])
+    specification = specify(network.network, formula, timing, family, (start, end if math.isfinite(end) else start))
+    if not math.isfinite(end) and clock.calendar and specification.reads_context:
+        raise RemtideError(f"A formula with context() needs {option('end')}.")
+    return Model(specification, network, Period(start, end, start, open_ended=False), risk)
+
+
+def coefficient_path(model: Model, coef: Coefficients | None) -> Array:
     """[stretch, coefficient], from a vector, rows for equal stretches, a function of time, or a mapping of those."""
-    period, names = model.period, model.names
-
-    def over_time(values: Any) -> Any:
-        if not callable(values):
-            return values
-        if not math.isfinite(period.end):
-            raise RemtideError("Coefficients that change over time need end=.")
-        times = period.start + (np.arange(_CURVE_STEPS) + 0.5) * (period.end - period.start) / _CURVE_STEPS
-        return [values(time) for time in model.events.clock.stamps(times)]
-
-    if isinstance(coef, Mapping):
-        by_position = {model.position(name, "coef"): over_time(values) for name, values in coef.items()}
-        if missing := [name for at, name in enumerate(names) if at not in by_position]:
-            raise RemtideError(f"coef has no value for {listing(missing)}.")
-        coef = [by_position[at] for at in range(len(names))]
-    else:
-        coef, by_position = over_time(coef), {}
+    names = model.specification.names
+    columns = _columns(model, coef) if isinstance(coef, Mapping) else None
+    rows = None if isinstance(coef, Mapping) else _over_time(model, coef)
     try:
-        path = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, coef))) if by_position else coef
-        path = np.array(path, float, ndmin=2)
+        if columns is not None:
+            rows = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, columns)))
+        path = np.array(rows, float, ndmin=2)
     except (TypeError, ValueError):
         path = np.empty((0, 0))
     if path.shape[1:] != (len(names),) or not len(path) or not np.isfinite(path).all():
         raise RemtideError(f"coef needs {len(names)} finite numbers, or rows of them, for {listing(names, 20)}.")
-    if len(path) > 1 and not math.isfinite(period.end):
-        raise RemtideError("Coefficients that change over time need end=.")
+    if len(path) > 1:
+        _require_end(model.period)
     return path
+
+
+def _columns(model: Model, coef: Mapping[str, OverTime]) -> list[Any]:
+    """Each coefficient's values, in the order of the terms."""
+    specification = model.specification
+    by_position = {specification.position(name, "coef"): _over_time(model, values) for name, values in coef.items()}
+    if missing := [name for at, name in enumerate(specification.names) if at not in by_position]:
+        raise RemtideError(f"coef has no value for {listing(missing)}.")
+    return [by_position[at] for at in range(specification.size)]
+
+
+def _over_time(model: Model, values: OverTime | None) -> Any:
+    """A function's values in the middles of many equal stretches. Anything else stays as it is."""
+    if not callable(values):
+        return values
+    period = model.period
+    _require_end(period)
+    times = period.start + (np.arange(_CURVE_STEPS) + 0.5) * (period.end - period.start) / _CURVE_STEPS
+    return [values(time) for time in model.events.clock.stamps(times)]
+
+
+def _require_end(period: Period) -> None:
+    if not math.isfinite(period.end):
+        raise RemtideError(f"Coefficients that change over time need {option('end')}.")

@@ -5,31 +5,44 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.data.events import EVENT
+from remtide.data.clock import Clock
+from remtide.data.events import EVENT, Events
+from remtide.effects.specification import Specification
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.history import replay
 from remtide.engine.kernels.layout import DYAD, RECEIVER, SENDER, History, View
-from remtide.engine.state import State, resized
+from remtide.engine.state import State, lengthened, resized
 from remtide.engine.views import make_view
-from remtide.prediction.simulation.kernels.proposals import RUN, Proposals
+from remtide.prediction.simulation.kernels.proposals import PROGRESS, Proposals
 from remtide.prediction.simulation.kernels.running import run_events
 from remtide.support import limits
 from remtide.support.arrays import Array, within_runs
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 from remtide.support.parallel import stop_flag, thread_count
 
 UNLIMITED = 2**62
-_MARKS = 5000
+_MOST_MARKS = 5000
 _PROPOSAL_BYTES = 32  # for each listed dyad
 _ACTOR_BYTES = 300
+
+# Room that arrays get at first. They grow if it is not enough.
+_SLOTS_AN_EVENT = 4
+_MOST_SLOTS_AHEAD = 50_000
+_CHANGES_AN_ACTOR = 8
+_SPARE_CHANGES = 4096
+_SPARE_EVENTS = 64
 
 
 @dataclass(frozen=True)
 class Draw:
     records: Array
     bounded: int  # events whose dyad's rate the bound had lowered
-    stopped_in: int = -1  # the batch in which it exploded
-    blamed: str = ""
+    stopped_in: int | None = None  # the batch in which it exploded
+    blamed: str = ""  # the term that then added most to the rate
+
+    @property
+    def exploded(self) -> bool:
+        return self.stopped_in is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,77 +51,70 @@ class Simulator:
 
     state: State
     segments: Array
+    marks: Array  # from `marks_before`
     expected: int  # events in a draw, roughly; it only sizes arrays
-    most_in_batch: int
-    most: int = UNLIMITED
+    most_in_batch: int  # at so many events a draw has exploded
+    most: int = UNLIMITED  # at so many it is done
     times: Array | None = None  # of the events, under ordinal timing
     hold: bool = False  # statistics stay as they are at the start
     actor_effects: Array | None = None  # [side, actor]: random effects
 
     def __post_init__(self) -> None:
-        model = self.state.program.model
-        if unsaid := model.unsaid:
+        if unsaid := self.specification.unsaid:
             raise RemtideError(
-                f'model="{model.family.name}" does not say {unsaid}, so it cannot be simulated. Use model="actor".'
+                f"{option('model', self.specification.family.name)} does not say {unsaid}, so it cannot be simulated. "
+                f"Use {option('model', 'actor')}."
             )
+
+    @property
+    def specification(self) -> Specification:
+        return self.state.program.specification
 
     @cached_property
     def _template(self) -> History:
         """The history at the start, with the attributes of that moment taken in once for all draws."""
-        state, start, end = self.state, self.segments["begin"][0], self.segments["end"][-1]
-        history = state.opened(np.empty(0, EVENT), start, end if end < 1e300 else start, min(4 * self.expected, 50_000))
-        history = history._replace(log=np.empty(8 * len(history.partners) + 4096, layout.CHANGE))
-        while replay(history, self.segments[:0], np.nextafter(start, np.inf), np.empty(2, layout.STEP)) != layout.DONE:
-            history = state.with_room(history)
+        start = self.segments["begin"][0]
+        end = self.segments["end"][-1]
+        spare_slots = min(_SLOTS_AN_EVENT * self.expected, _MOST_SLOTS_AHEAD)
+        history = self.state.opened(np.empty(0, EVENT), start, end if np.isfinite(end) else start, spare_slots)
+        history = history._replace(
+            log=np.empty(_CHANGES_AN_ACTOR * len(history.partners) + _SPARE_CHANGES, layout.CHANGE)
+        )
+        just_after = np.nextafter(start, np.inf)
+        while replay(history, self.segments[:0], just_after, np.empty(2, layout.STEP)) != layout.DONE:
+            history = self.state.with_room(history)
             history.status["logged"] = 0
         history.status["logged"] = 0
         self._require_room_for_draws(history)
+        # Without trackers, no event changes anything.
         return history._replace(trackers=history.trackers[:0]) if self.hold else history
 
     def _require_room_for_draws(self, template: History) -> None:
         """Each thread works on a copy of its own."""
-        program, slots = self.state.program, template.graph.ends.shape[1]
-        copies = slots * (program.bytes_per_copied_slot + _PROPOSAL_BYTES) + len(template.partners) * _ACTOR_BYTES
-        one_draw = copies + 2.0 * self.expected * EVENT.itemsize
+        slots = template.graph.ends.shape[1]
+        of_dyads = slots * (self.state.program.bytes_per_copied_slot + _PROPOSAL_BYTES)
+        one_draw = of_dyads + len(template.partners) * _ACTOR_BYTES + 2.0 * self.expected * EVENT.itemsize
         limits.require_memory(
             thread_count() * one_draw,
             f"Simulating a network of {slots:,} listed dyads",
             "Set REMTIDE_THREADS=1." if limits.fits_in_memory(one_draw) else "Fit fewer actors, with top_actors().",
         )
 
-    @cached_property
-    def marks(self) -> Array:
-        """Events whose weights and types are lent to simulated ones: the latest before the start, if any."""
-        events = self.state.program.model.events
-        past = events.records[: events.before(self.segments["begin"][0])][-_MARKS:]
-        past = past if len(past) > 1 else events.records[:_MARKS]
-        return (
-            past.copy()
-            if len(past)
-            else np.array([(0, 1, 0, 0, code) for code in range(len(events.types) or 1)], EVENT)
-        )
-
     def draw(self, coefs: Array, caps: Array, seed: int) -> Draw:
         """One history, under coefficients [batch, coefficient] and a bound on each batch's log rates."""
-        template = self._template
-        program, first = self.state.program, int(template.status["events"][0])
-        history = resized(template, len(template.partners), template.graph.ends.shape[1])._replace(
-            status=template.status.copy(),
-            trackers=template.trackers.copy(),
-            events=_with_room(template.events, first, first + 2 * self.expected + 64),
-            log=np.empty_like(template.log),
-        )
-        run, random = np.zeros(1, RUN), np.array([seed], np.uint64)
+        history = self._fresh_history()
+        first = int(history.status["events"][0])
+        coefs = np.ascontiguousarray(self.specification.with_offsets(coefs))
         times = np.empty(0) if self.times is None else self.times
-        run["now"], run["batch"], run["most_in_batch"] = -np.inf, -1, self.most_in_batch
-        run["most"] = self.most if self.times is None else len(times)
-        coefs, cells = np.ascontiguousarray(program.model.with_offsets(coefs)), None
+        random = np.array([seed], np.uint64)
+        progress = np.zeros(1, PROGRESS)
+        progress["now"] = -np.inf
+        progress["batch"] = -1
+        progress["most_in_batch"] = self.most_in_batch
+        progress["most"] = self.most if self.times is None else len(times)
+
+        view, proposals = self._readers(history, progress, random)
         while True:
-            if cells is not history.cells:
-                cells, run["rebuild"] = history.cells, True
-                view = make_view(program, history, cells, int(history.status["logged"][0]), history.graph.ends.shape[1])
-                view.actor_effects[:, :-1] = 0.0 if self.actor_effects is None else self.actor_effects
-                proposals = _proposals(view, run, random, program.spreads)
             outcome = run_events(history, view, proposals, self.segments, coefs, caps, times, self.marks)
             made = int(history.status["events"][0])
             if outcome in (layout.DONE, layout.EXPLODED):
@@ -116,66 +122,103 @@ class Simulator:
             if stop_flag()[0]:
                 raise KeyboardInterrupt
             if made == len(history.events):
-                history = history._replace(events=_with_room(history.events, made, 2 * made))
+                history = history._replace(events=lengthened(history.events, made, 2 * made))
             history = self.state.with_room(history, simulating=True)
-        records, bounded = history.events[first:made], int(run["bounded"][0])
+            if history.cells is not view.cells:
+                view, proposals = self._readers(history, progress, random)
+
+        records = history.events[first:made]
+        bounded = int(progress["bounded"][0])
         if outcome == layout.DONE:
             return Draw(records, bounded)
-        batch = int(run["batch"][0])
-        return Draw(records, bounded, batch, program.model.terms[_largest_term(view, run[0], coefs[batch])].name)
+        batch = int(progress["batch"][0])
+        blamed = self.specification.terms[_largest_term(view, progress[0], coefs[batch])]
+        return Draw(records, bounded, batch, blamed.name)
+
+    def _fresh_history(self) -> History:
+        template = self._template
+        held = int(template.status["events"][0])
+        return resized(template, len(template.partners), template.graph.ends.shape[1])._replace(
+            status=template.status.copy(),
+            trackers=template.trackers.copy(),
+            events=lengthened(template.events, held, held + 2 * self.expected + _SPARE_EVENTS),
+            log=np.empty_like(template.log),
+        )
+
+    def _readers(self, history: History, progress: Array, random: Array) -> tuple[View, Proposals]:
+        """A view of the history's own cells, and bounds that are still to be built."""
+        program = self.state.program
+        slots = history.graph.ends.shape[1]
+        view = make_view(program, history, history.cells, int(history.status["logged"][0]), slots)
+        if self.actor_effects is not None:
+            view.actor_effects[:, :-1] = self.actor_effects
+        progress["rebuild"] = True
+        actors = view.actor_effects.shape[1]
+        layers = self.specification.layers
+        return view, Proposals(
+            progress=progress,
+            random=random,
+            reference=np.zeros(len(view.coef)),
+            largest=np.zeros(len(view.coef)),
+            bounds=np.zeros((2, actors)),
+            shift=np.zeros(2),
+            actor_trees=np.zeros((2, _tree_nodes(actors))),
+            slot_tree=np.zeros(_tree_nodes(slots)),
+            inflation=np.zeros(layers),
+            layer_logs=np.zeros(layers),
+            sender_logs=np.zeros(layers * actors),
+            receiver_logs=np.zeros(layers * actors),
+            spread=np.zeros((program.spreads, 2)),
+        )
 
 
-def _with_room(events: Array, used: int, size: int) -> Array:
-    longer = np.zeros(size, EVENT)
-    longer[:used] = events[:used]
-    return longer
+def _tree_nodes(leaves: int) -> int:
+    return 2 << leaves.bit_length()
 
 
-def _proposals(view: View, run: Array, random: Array, spreads: int) -> Proposals:
-    actors, layers, parts = view.actor_effects.shape[1], int(view.setup["layers"][0]), len(view.coef)
-    actor_nodes, slot_nodes = (2 << size.bit_length() for size in (actors, view.dyad_parts.shape[1]))
-    return Proposals(
-        run,
-        random,
-        np.zeros(parts),
-        np.zeros(parts),
-        np.zeros((2, actors)),
-        np.zeros(2),
-        np.zeros((2, actor_nodes)),
-        np.zeros(slot_nodes),
-        np.zeros(layers),
-        np.zeros(layers),
-        np.zeros(layers * actors),
-        np.zeros(layers * actors),
-        np.zeros((spreads, 2)),
-    )
-
-
-def _largest_term(view: View, run: np.void, coef: Array) -> int:
+def _largest_term(view: View, progress: np.void, coef: Array) -> int:
     """The term that added most to the last event's log rate."""
+    sender = progress["sender"]
+    receiver = progress["receiver"]
     ends = view.graph.ends[:, : view.setup["slots"][0]]
-    slot = np.argmax((ends[SENDER] == run["sender"]) & (ends[RECEIVER] == run["receiver"]))
+    slot = np.argmax((ends[SENDER] == sender) & (ends[RECEIVER] == receiver))
     first = view.setup["part_start"][0]
-    parts = np.concatenate(
-        [
-            [0.0],
-            view.actor_parts[first[SENDER] : first[RECEIVER], run["sender"]],
-            view.actor_parts[first[RECEIVER] : first[DYAD], run["receiver"]],
-            view.dyad_parts[1:, slot],
-        ]
-    )
+    of_sender = view.actor_parts[first[SENDER] : first[RECEIVER], sender]
+    of_receiver = view.actor_parts[first[RECEIVER] : first[DYAD], receiver]
+    # Part 0 stands for one that a term lacks.
+    parts = np.concatenate([[0.0], of_sender, of_receiver, view.dyad_parts[1:, slot]])
     terms = view.terms
-    return int(
-        np.argmax(coef * (terms["gain"] * (parts[terms["parts"]].sum(axis=1) + terms["blank"]) + terms["shift"]))
-    )
+    values = terms["gain"] * (parts[terms["parts"]].sum(axis=1) + terms["blank"]) + terms["shift"]
+    return int(np.argmax(coef * values))
 
 
-def even_times(state: State, segments: Array, counts: Array) -> Array:
+def marks_before(events: Events, start: float) -> Array:
+    """Events whose weights and types are lent to simulated ones: the latest before the start, if there are any."""
+    marks = events.records[: events.before(start)][-_MOST_MARKS:]
+    if len(marks) < 2:
+        marks = events.records[:_MOST_MARKS]
+    if len(marks):
+        return marks.copy()
+    one_of_each_type = np.zeros(len(events.types) or 1, EVENT)
+    one_of_each_type["weight"] = 1.0
+    one_of_each_type["type"] = np.arange(len(one_of_each_type))
+    return one_of_each_type
+
+
+def even_times(clock: Clock, segments: Array, counts: Array) -> Array:
     """Times for ordinal events: each batch's number of them, spread evenly over its observed time."""
     lengths = segments["end"] - segments["begin"]
     observed = np.bincount(segments["batch"], lengths, len(counts))
     batch = np.repeat(np.arange(len(counts)), counts)
     within = (within_runs(counts) + 0.5) / counts[batch]
     elapsed = (np.cumsum(observed) - observed)[batch] + within * observed[batch]
-    at = np.searchsorted(np.cumsum(lengths), elapsed)
-    return state.program.model.events.clock.tick_start(segments["end"][at] - (np.cumsum(lengths)[at] - elapsed))
+    segment = np.searchsorted(np.cumsum(lengths), elapsed)
+    return clock.tick_start(segments["end"][segment] - (np.cumsum(lengths)[segment] - elapsed))
+
+
+def require_calm(draw: Draw, clock: Clock) -> None:
+    if draw.exploded:
+        raise RemtideError(
+            f"The simulation exploded at {clock.show(draw.records['time'][-1])}, after {len(draw.records):,} events; "
+            f'{draw.blamed!r} added most to the rate. Lower its coefficient, or give it scaling="log" or a half_life.'
+        )

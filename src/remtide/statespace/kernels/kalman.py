@@ -1,11 +1,20 @@
 """A Kalman filter and smoother whose observations are evidence, which may be singular.
 
-    state         a_t = T a_(t-1) + N(0, W)
+    state         a_t = T_t a_(t-1) + N(0, W_t)
     coefficients  b_t = Z_t a_t + N(0, V)
+    evidence      log L_t(b) = loglik + g' (b - point) - (b - point)' H (b - point) / 2
 
-The state is the levels, then their trends, then their swings, then seasonal amplitudes. Each of its
-elements loads on one coefficient. T is diagonal but for adding each trend to its level, and for a shear
-that carries the first level over to each batch's own definition of it.
+The state begins with one level for each coefficient, and each of its elements loads on one coefficient. T_t does three
+things in turn. It carries the levels over by a matrix, adds some elements to earlier ones, and lets each decay.
+
+With a and P the state's mean and covariance before a batch's evidence, the symbols are
+
+    m = Z a, S = Z P Z' + V     the coefficients as predicted
+    K = Z P                     their covariance with the state
+    X = (I + H S)^-1            which exists even where H has no inverse
+    u = X g(m), G = X H         the score of m, and its information, under the predicted spread
+
+Where H has an inverse, G is (S + H^-1)^-1 and u is G (the batch's estimate - m), as in the textbook filter.
 """
 
 from typing import NamedTuple
@@ -15,60 +24,96 @@ import numpy as np
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, kernel, summing
 
-LEVEL, TREND, SWING, NOISE = range(4)
-LASTING = 3  # among the trace's means and covariances
+EVERY_BATCH = -1  # in System.shock_batches
+ON_COEFFICIENTS = -1  # in System.shock_states: the shock is part of V
+_BATCHES_BETWEEN_SYMMETRISING = 16  # rounding must not be left to build up between a covariance's two halves
 
 
 class System(NamedTuple):
     loads_on: Array  # [state]: which coefficient
-    loadings: Array  # [batch, state]
-    shear: Array  # [batch, coefficient]: what each level adds to the first on the way into the batch
-    decay: Array  # [state]: the diagonal of T
-    blocks: Array  # [LEVEL, TREND, SWING, NOISE, then each jump]: covariances
-    seasonal_steps: Array  # the rest of W's diagonal
-    jumps: Array  # the batch at which each jump is added to the levels
-    lasting: Array  # [state]: the loadings of the lasting path, which leaves out seasons and what passes quickly
+    loadings: Array  # [batch, state]: its entry of Z
+    lasting: Array  # [state]: its entry of L, the Z of the path without seasons and what passes quickly
+    carry: Array  # [batch, coefficient, coefficient]: the matrix that carries the levels into the batch, less I
+    feeds: Array  # [state]: the earlier element to which it is added, or -1
+    decay: Array  # [state]
+    shocks: Array  # [shock, coefficient, coefficient]: blocks of W, or of V
+    shock_states: Array  # [shock]: the first element of its block, or ON_COEFFICIENTS
+    shock_batches: Array  # [shock]: the one batch in which it comes, or EVERY_BATCH
+    variances: Array  # [state]: what the diagonal of W has beside those
+    discount: float  # below 1, W also has (1 - discount) / discount times T P T'
 
 
 class Observations(NamedTuple):
     """Each batch's evidence."""
 
-    point: Array
-    loglik: Array
-    gradient: Array
-    information: Array
+    point: Array  # [batch, coefficient]
+    loglik: Array  # [batch]
+    gradient: Array  # [batch, coefficient]
+    information: Array  # [batch, coefficient, coefficient]
 
 
 class Trace(NamedTuple):
-    """What the filter leaves for the smoother, per batch."""
+    """What the filter finds. If the arrays after `logliks` have room for one batch only, they end with the last."""
 
-    mean: Array  # [predicted, filtered, smoothed or lasting, batch, coefficient]
-    cov: Array
-    score: Array  # the log predictive likelihood
-    pull: Array  # u = X g, with X = (I + H S)^-1 and S the predicted covariance
-    shrink: Array  # X
-    precision: Array  # G = X H
-    cross: Array  # K = Z P
-    work: Array  # [2, coefficient, state]
-    lasting_cross: Array  # L P, with L the lasting path's loadings; empty if that path is not wanted
+    logliks: Array  # [batch]: the log of its likelihood, as predicted from the earlier batches
+    predicted_mean: Array  # [batch, coefficient]: m
+    predicted_cov: Array  # [batch, coefficient, coefficient]: S
+    filtered_mean: Array
+    filtered_cov: Array
+    cross: Array  # [batch, coefficient, state]: K
+    inverse: Array  # [batch, coefficient, coefficient]: X
+    score: Array  # [batch, coefficient]: u
+    information: Array  # [batch, coefficient, coefficient]: G
+    # L a, L P L' and L P. They have no room for any batch if the lasting path is not wanted.
+    lasting_mean: Array
+    lasting_cov: Array
+    lasting_cross: Array
+
+
+class Smoothed(NamedTuple):
+    """The coefficients given all batches, and the log marginal likelihood's derivatives."""
+
+    mean: Array  # [batch, coefficient]
+    cov: Array  # [batch, coefficient, coefficient]
+    lasting_mean: Array  # with as much room as the trace's
+    lasting_cov: Array
+    score: Array  # [state]: r, the derivative by the first state's mean
+    information: Array  # [state, state]: N, minus the second derivative
+    level_scores: Array  # [batch, coefficient]: r for the levels at each batch, which is the score of a jump there
+    level_information: Array  # [batch, coefficient, coefficient]: likewise N
+    by_shock: Array  # the derivative by System.shocks
+    by_variance: Array  # and by System.variances
+
+
+class Scratch(NamedTuple):
+    vectors: Array  # [3, coefficient]
+    squares: Array  # [3, coefficient, coefficient]
+    wide: Array  # [2, coefficient, state]
 
 
 @helper
-def _add_product(a: Array, transposed: bool, b: Array, scale: float, out: Array) -> None:
-    """out += scale * a b, or a' b."""
+def _add_product(left: Array, transposed: bool, right: Array, scale: float, out: Array) -> None:
+    """out += scale left right, or with `transposed` scale left' right."""
     for i in range(out.shape[0]):
         row = out[i]
-        for k in range(b.shape[0]):
-            weight, other = scale * (a[k, i] if transposed else a[i, k]), b[k]
+        for k in range(right.shape[0]):
+            weight = scale * (left[k, i] if transposed else left[i, k])
+            other = right[k]
             for j in range(len(row)):
                 row[j] += weight * other[j]
 
 
+@helper
+def _set_product(left: Array, right: Array, out: Array) -> None:
+    _clear(out)
+    _add_product(left, False, right, 1.0, out)
+
+
 @summing
-def _dot(a: Array, b: Array) -> float:
+def _dot(left: Array, right: Array) -> float:
     total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
+    for i in range(len(left)):
+        total += left[i] * right[i]
     return total
 
 
@@ -80,243 +125,383 @@ def _clear(matrix: Array) -> None:
 
 
 @helper
+def _copy(source: Array, out: Array) -> None:
+    """Of the top left corner, if the source is larger."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = source[i, j]
+
+
+@helper
+def _symmetrise(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i] = 0.5 * (matrix[i, j] + matrix[j, i])
+
+
+@helper
 def _invert(matrix: Array, out: Array) -> float:
-    """Gauss-Jordan with pivoting. Destroys the matrix, and returns the log of its determinant's size."""
-    size, log_determinant = len(matrix), 0.0
+    """Gauss-Jordan with pivoting. It destroys the matrix, and returns the log of its determinant's size."""
+    size = len(matrix)
     _clear(out)
     for i in range(size):
         out[i, i] = 1.0
+    log_determinant = 0.0
     for i in range(size):
-        best = i
+        pivot = i
         for k in range(i + 1, size):
-            best = k if abs(matrix[k, i]) > abs(matrix[best, i]) else best
-        scale = 1.0 / matrix[best, i]
+            if abs(matrix[k, i]) > abs(matrix[pivot, i]):
+                pivot = k
+        scale = 1.0 / matrix[pivot, i]
         log_determinant -= np.log(abs(scale))
-        for j in range(size):
-            matrix[best, j], matrix[i, j] = matrix[i, j], matrix[best, j] * scale
-            out[best, j], out[i, j] = out[i, j], out[best, j] * scale
-        for k in range(size):
-            weight = matrix[k, i] if k != i else 0.0
+        for rows in (matrix, out):
             for j in range(size):
-                matrix[k, j] -= weight * matrix[i, j]
-                out[k, j] -= weight * out[i, j]
+                scaled = rows[pivot, j] * scale
+                rows[pivot, j] = rows[i, j]
+                rows[i, j] = scaled
+        for k in range(size):
+            weight = matrix[k, i]
+            if k != i:
+                for j in range(size):
+                    matrix[k, j] -= weight * matrix[i, j]
+                    out[k, j] -= weight * out[i, j]
     return log_determinant
 
 
 @helper
-def _transition(decay: Array, size: int, transposed: bool, vector: Array, matrix: Array) -> None:
-    """vector = T vector and matrix = T matrix T', or the same with T transposed."""
-    for i in range(3 * size):
-        # Going forwards the levels take in the trends; going backwards the trends take in the levels.
-        source = i - size if transposed else i + size
-        linked = np.float64(size <= i < 2 * size if transposed else i < size)
-        source = source if linked else i
-        own, row, other = decay[i], matrix[i], matrix[source]
-        if own != 1.0 or linked:
-            vector[i] = own * vector[i] + linked * vector[source]
-            for j in range(len(row)):
-                row[j] = own * row[j] + linked * other[j]
-    for row in matrix:
-        for p in range(size):
-            level, trend = row[p], row[size + p]
-            row[p] = level if transposed else level + trend
-            row[size + p] = decay[size + p] * trend + (level if transposed else 0.0)
-            row[2 * size + p] *= decay[2 * size + p]
+def _carry_levels(change: Array, transposed: bool, vector: Array, matrix: Array, scratch: Scratch) -> None:
+    """vector = C vector and matrix = C matrix C', or the same with C transposed. C is I, plus `change` on the levels.
 
-
-@helper
-def _shear(shear: Array, transposed: bool, vector: Array, matrix: Array) -> None:
-    for p in range(1, len(shear)):
-        target, source = (p, 0) if transposed else (0, p)
-        vector[target] += shear[p] * vector[source]
+    `change` is mostly zeros, which are skipped.
+    """
+    size = len(change)
+    added_to_vector = scratch.vectors[0]
+    added = scratch.wide[0]  # change times the levels' rows
+    corner = scratch.squares[0]  # the levels' own columns of that, times change'
+    _clear(added)
+    _clear(corner)
+    for i in range(size):
+        added_to_vector[i] = 0.0
+        for k in range(size):
+            weight = change[k, i] if transposed else change[i, k]
+            if weight:
+                added_to_vector[i] += weight * vector[k]
+                for j in range(len(vector)):
+                    added[i, j] += weight * matrix[k, j]
+    for i in range(size):
+        for k in range(size):
+            weight = change[k, i] if transposed else change[i, k]
+            if weight:
+                for j in range(size):
+                    corner[j, i] += weight * added[j, k]
+    # The matrix is symmetric, so its columns gain what its rows do.
+    for i in range(size):
+        vector[i] += added_to_vector[i]
         for j in range(len(vector)):
-            matrix[target, j] += shear[p] * matrix[source, j]
-        for i in range(len(vector)):
-            matrix[i, target] += shear[p] * matrix[i, source]
+            matrix[i, j] += added[i, j]
+        for j in range(len(vector)):
+            matrix[j, i] += added[i, j]
+        for j in range(size):
+            matrix[i, j] += corner[i, j]
 
 
 @helper
-def predict(system: System, t: int, batch: int, mean: Array, cov: Array) -> None:
-    """a = T a,  P = T P T' + W"""
-    size = system.blocks.shape[1]
-    _shear(system.shear[t], False, mean, cov)
-    _transition(system.decay, size, False, mean, cov)
-    for block in range(len(system.blocks)):
-        if block < NOISE or (block > NOISE and system.jumps[block - NOISE - 1] == batch):
-            at = block * size if block < NOISE else 0
+def _feed_and_decay(system: System, vector: Array, matrix: Array) -> None:
+    """vector = F vector and matrix = F matrix F', where F is T without the carrying of the levels."""
+    states = len(vector)
+    # An element feeds an earlier one, which by then has decayed, before it decays itself.
+    for i in range(states):
+        target = system.feeds[i]
+        decay = system.decay[i]
+        if target >= 0:
+            vector[target] += vector[i]
+            for j in range(states):
+                matrix[target, j] += matrix[i, j]
+            for j in range(states):
+                matrix[j, target] += matrix[j, i]
+        if decay != 1.0:
+            _scale_element(i, decay, vector, matrix)
+
+
+@helper
+def _feed_and_decay_transposed(system: System, vector: Array, matrix: Array) -> None:
+    """The same with F transposed: the steps in the opposite order, each transposed."""
+    states = len(vector)
+    for i in range(states - 1, -1, -1):
+        target = system.feeds[i]
+        decay = system.decay[i]
+        if decay != 1.0:
+            _scale_element(i, decay, vector, matrix)
+        if target >= 0:
+            vector[i] += vector[target]
+            for j in range(states):
+                matrix[i, j] += matrix[target, j]
+            for j in range(states):
+                matrix[j, i] += matrix[j, target]
+
+
+@helper
+def _scale_element(i: int, factor: float, vector: Array, matrix: Array) -> None:
+    vector[i] *= factor
+    for j in range(len(vector)):
+        matrix[i, j] *= factor
+    for j in range(len(vector)):
+        matrix[j, i] *= factor
+
+
+@helper
+def _moves_state(system: System, shock: int, batch: int) -> bool:
+    """Whether a shock is part of W on the way into this batch."""
+    comes_now = system.shock_batches[shock] == EVERY_BATCH or system.shock_batches[shock] == batch
+    return comes_now and system.shock_states[shock] != ON_COEFFICIENTS
+
+
+@helper
+def predict(system: System, t: int, batch: int, mean: Array, cov: Array, scratch: Scratch) -> None:
+    """a = T a,  P = T P T' + W
+
+    `mean` [state] and `cov` [state, state] change in place. `t` counts the system's batches, and `batch` all there are.
+    """
+    size = system.carry.shape[1]
+    _carry_levels(system.carry[t], False, mean, cov, scratch)
+    _feed_and_decay(system, mean, cov)
+    if system.discount < 1:
+        for i in range(len(cov)):
+            for j in range(len(cov)):
+                cov[i, j] /= system.discount
+    for shock in range(len(system.shocks)):
+        if _moves_state(system, shock, batch):
+            first = system.shock_states[shock]
             for i in range(size):
                 for j in range(size):
-                    cov[at + i, at + j] += system.blocks[block, i, j]
-    for i in range(len(system.seasonal_steps)):
-        cov[3 * size + i, 3 * size + i] += system.seasonal_steps[i]
+                    cov[first + i, first + j] += system.shocks[shock, i, j]
+    for i in range(len(cov)):
+        cov[i, i] += system.variances[i]
 
 
 @helper
-def condition(system: System, seen: Observations, t: int, mean: Array, cov: Array, trace: Trace) -> None:
-    """a += K' u,  P -= K' G K"""
-    size, loadings, information = system.blocks.shape[1], system.loadings[t], seen.information[t]
-    cross, centre, spread, pull = trace.cross[t], trace.mean[0, t], trace.cov[0, t], trace.pull[t]
-    shrink, precision, filtered = trace.shrink[t], trace.precision[t], trace.cov[1, t]
-    _clear(cross)
-    for p in range(size):
-        centre[p] = 0.0
-        for q in range(size):
-            spread[p, q], filtered[p, q] = system.blocks[NOISE, p, q], np.float64(p == q)
+def _project(
+    loads_on: Array, loadings: Array, mean: Array, cov: Array, out_mean: Array, out_cov: Array, out_cross: Array
+) -> None:
+    """Z a, Z P Z' and Z P, for the Z that has these loadings."""
+    _clear(out_cov)
+    _clear(out_cross)
+    for p in range(len(out_mean)):
+        out_mean[p] = 0.0
     for i in range(len(mean)):
-        row, other, loading = cross[system.loads_on[i]], cov[i], loadings[i]
-        centre[system.loads_on[i]] += loading * mean[i]
-        for j in range(len(row)):
-            row[j] += loading * other[j]
-    for p in range(size):
-        for i in range(len(mean)):
-            spread[p, system.loads_on[i]] += loadings[i] * cross[p, i]
-    _add_product(information, False, spread, 1.0, filtered)
-    score = seen.loglik[t] - 0.5 * _invert(filtered, shrink)
-    gradient, moved = trace.work[0, 0][:size], trace.mean[1, t]
-    for p in range(size):
-        moved[p] = centre[p] - seen.point[t, p]
-    for p in range(size):
-        gradient[p] = seen.gradient[t, p] - _dot(information[p], moved)
-    for p in range(size):
-        pull[p] = _dot(shrink[p], gradient)
-    # The quadratic is read at the filtered mean, near its own point, so nothing large has to cancel.
-    for p in range(size):
-        moved[p] += _dot(spread[p], pull)
-    for p in range(size):
-        score += moved[p] * (seen.gradient[t, p] - 0.5 * _dot(information[p], moved)) - 0.5 * pull[p] * _dot(
-            spread[p], pull
-        )
-    trace.score[t] = score
-    _clear(precision)
-    _clear(filtered)
-    _clear(trace.work[1])
-    _add_product(shrink, False, information, 1.0, precision)
-    _add_product(spread, False, shrink, 1.0, filtered)
-    for p in range(size):
-        moved[p] += seen.point[t, p]
-        for i in range(len(mean)):
-            mean[i] += cross[p, i] * pull[p]
-        for q in range(p):
-            precision[p, q] = precision[q, p] = 0.5 * (precision[p, q] + precision[q, p])
-    _add_product(precision, False, cross, 1.0, trace.work[1])
-    _add_product(cross, True, trace.work[1], -1.0, cov)
-
-
-@helper
-def _predict_lasting(system: System, t: int, mean: Array, cov: Array, trace: Trace) -> None:
-    """L a and L P L', from the state before batch t's evidence."""
-    cross = trace.lasting_cross[t]
-    _clear(cross)
-    _clear(trace.cov[LASTING, t])
-    for p in range(len(cross)):
-        trace.mean[LASTING, t, p] = 0.0
-    for i in range(len(mean)):
-        if system.lasting[i]:
-            trace.mean[LASTING, t, system.loads_on[i]] += mean[i]
-            for j in range(len(mean)):
-                cross[system.loads_on[i], j] += cov[i, j]
-    for p in range(len(cross)):
-        for j in range(len(mean)):
-            trace.cov[LASTING, t, p, system.loads_on[j]] += system.lasting[j] * cross[p, j]
-
-
-@helper
-def _smooth_lasting(t: int, r: Array, n: Array, trace: Trace) -> None:
-    """Add L P r to its mean, and take L P N P L' off its covariance."""
-    cross = trace.lasting_cross[t]
-    weighted = trace.work[0]
-    _clear(weighted)
-    _add_product(cross, False, n, 1.0, weighted)
-    for p in range(len(cross)):
-        trace.mean[LASTING, t, p] += _dot(cross[p], r)
-        for q in range(len(cross)):
-            trace.cov[LASTING, t, p, q] -= _dot(weighted[p], cross[q])
-
-
-@kernel
-def run_filter(system: System, seen: Observations, first: int, mean: Array, cov: Array, trace: Trace) -> None:
-    """Filter on from the state before batch number `first`, which for batch 0 is the prior."""
-    for t in range(len(seen.loglik)):
-        if first + t:
-            predict(system, t, first + t, mean, cov)
-        if len(trace.lasting_cross):
-            _predict_lasting(system, t, mean, cov, trace)
-        condition(system, seen, t, mean, cov, trace)
-        # Rounding must not be left to build up between the two halves.
-        for i in range(len(cov) if (first + t) % 16 == 0 else 0):
-            for j in range(i):
-                cov[i, j] = cov[j, i] = 0.5 * (cov[i, j] + cov[j, i])
-
-
-class Scores(NamedTuple):
-    """The log marginal likelihood's derivatives, and the backward recursion that yields them."""
-
-    r: Array  # [state]; it ends as the score of the first state's mean
-    n: Array  # [state, state]: the variance of r
-    blocks: Array  # with respect to System.blocks
-    seasonal_steps: Array
-    level_r: Array  # [batch, coefficient]: the score of a jump at each batch
-    level_n: Array
-    small: Array  # scratch, [3, coefficient, coefficient]
-
-
-@kernel
-def run_smoother(system: System, trace: Trace, scores: Scores) -> None:
-    """Durbin and Koopman's backward pass: smoothed coefficients, and the scores of every variance."""
-    size, r, n = system.blocks.shape[1], scores.r, scores.n
-    ahead, weighted = trace.work[0], trace.work[1]
-    seen_ahead, half, variance = scores.small[0], scores.small[1], scores.small[2]
-    for t in range(len(trace.score) - 1, -1, -1):
-        cross, shrink, precision, loadings = trace.cross[t], trace.shrink[t], trace.precision[t], system.loadings[t]
-        _transition(system.decay, size, True, r, n)
-        _shear(system.shear[min(t + 1, len(trace.score) - 1)], True, r, n)
-        _clear(ahead)
-        _clear(weighted)
-        _add_product(cross, False, n, 1.0, ahead)
-        _add_product(precision, False, ahead, 1.0, weighted)
-        later, error = scores.level_r[t], trace.pull[t]
-        for p in range(size):
-            later[p] = _dot(cross[p], r)
-            for q in range(size):
-                seen_ahead[p, q] = _dot(ahead[p], cross[q])
-                trace.cov[2, t, p, q], variance[p, q] = trace.cov[1, t, p, q], precision[p, q]
-        for which in range(2):
-            outer = precision if which else shrink
-            _clear(half)
-            _add_product(seen_ahead, False, outer, 1.0, half)
-            _add_product(outer, True, half, 1.0 if which else -1.0, variance if which else trace.cov[2, t])
-        for p in range(size):
-            error[p] -= _dot(precision[p], later)
-            trace.mean[2, t, p] = trace.mean[1, t, p]
-            for q in range(size):
-                trace.mean[2, t, p] += shrink[q, p] * later[q]
-        for p in range(size):
-            for q in range(size):
-                scores.blocks[NOISE, p, q] += 0.5 * (error[p] * error[q] - variance[p, q])
-            for i in range(len(r)):
-                weighted[p, i] -= 0.5 * variance[p, system.loads_on[i]] * loadings[i]
-                ahead[p, i] = loadings[i] * (system.loads_on[i] == p)
-        # r += Z' e,  N += Z' D Z - Z' G K N - N K' G Z
-        _add_product(weighted, True, ahead, -1.0, n)
-        for i in range(len(r)):
-            row, other, loading = n[i], weighted[system.loads_on[i]], loadings[i]
-            r[i] += loading * error[system.loads_on[i]]
+        loading = loadings[i]
+        if loading:
+            out_mean[loads_on[i]] += loading * mean[i]
+            row = out_cross[loads_on[i]]
+            of_state = cov[i]
             for j in range(len(row)):
-                row[j] -= loading * other[j]
+                row[j] += loading * of_state[j]
+    for p in range(len(out_mean)):
+        for i in range(len(mean)):
+            out_cov[p, loads_on[i]] += loadings[i] * out_cross[p, i]
+
+
+@helper
+def condition(
+    system: System, observations: Observations, t: int, mean: Array, cov: Array, trace: Trace, scratch: Scratch
+) -> None:
+    """a += K' u,  P -= K' G K
+
+    The coefficients then have the mean m + S u and the covariance S X. The batch's predictive likelihood is
+
+        log L(m + S u) - u' S u / 2 - log det(I + H S) / 2.
+    """
+    size = system.carry.shape[1]
+    row = min(t, len(trace.cross) - 1)
+    predicted_mean = trace.predicted_mean[row]
+    predicted_cov = trace.predicted_cov[row]
+    cross = trace.cross[row]
+    inverse = trace.inverse[row]
+    score = trace.score[row]
+    point = observations.point[t]
+    gradient = observations.gradient[t]
+    information = observations.information[t]
+
+    _project(system.loads_on, system.loadings[t], mean, cov, predicted_mean, predicted_cov, cross)
+    for shock in range(len(system.shocks)):
+        if system.shock_states[shock] == ON_COEFFICIENTS:
+            for p in range(size):
+                for q in range(size):
+                    predicted_cov[p, q] += system.shocks[shock, p, q]
+
+    to_invert = scratch.squares[0]
+    _set_product(information, predicted_cov, to_invert)
+    for p in range(size):
+        to_invert[p, p] += 1.0
+    log_determinant = _invert(to_invert, inverse)
+
+    from_point = scratch.vectors[0]
+    gradient_at_mean = scratch.vectors[1]
+    for p in range(size):
+        from_point[p] = predicted_mean[p] - point[p]
+    for p in range(size):
+        gradient_at_mean[p] = gradient[p] - _dot(information[p], from_point)
+    for p in range(size):
+        score[p] = _dot(inverse[p], gradient_at_mean)
+
+    # The quadratic is read at the filtered mean, which is near its own point, so nothing large has to cancel.
+    loglik = observations.loglik[t] - 0.5 * log_determinant
+    for p in range(size):
+        moved = _dot(predicted_cov[p], score)
+        from_point[p] += moved
+        loglik -= 0.5 * score[p] * moved
+    for p in range(size):
+        loglik += from_point[p] * (gradient[p] - 0.5 * _dot(information[p], from_point))
+        trace.filtered_mean[row, p] = point[p] + from_point[p]
+    trace.logliks[t] = loglik
+    _set_product(predicted_cov, inverse, trace.filtered_cov[row])
+    _set_product(inverse, information, trace.information[row])
+    _symmetrise(trace.information[row])
+
+    for p in range(size):
+        for i in range(len(mean)):
+            mean[i] += cross[p, i] * score[p]
+    if len(mean) == size and len(system.shocks) == 0:
+        # The state is then the coefficients. Their S X keeps the digits that the subtraction loses after a vague prior.
+        _copy(trace.filtered_cov[row], cov)
+        _symmetrise(cov)
+    else:
+        _set_product(trace.information[row], cross, scratch.wide[0])
+        _add_product(cross, True, scratch.wide[0], -1.0, cov)
+
+
+@kernel
+def run_filter(
+    system: System, observations: Observations, earlier: int, mean: Array, cov: Array, trace: Trace, scratch: Scratch
+) -> None:
+    """Take `mean` [state] and `cov` [state, state] through the observations, and fill in the trace.
+
+    They begin as the state after `earlier` batches. With none, they are the prior of the first batch itself.
+    """
+    for t in range(len(observations.loglik)):
+        batch = earlier + t
+        if batch > 0:
+            predict(system, t, batch, mean, cov, scratch)
         if len(trace.lasting_cross):
-            _smooth_lasting(t, r, n, trace)
-        for p in range(size):
-            later[p] = r[p]
-            for q in range(size):
-                scores.level_n[t, p, q] = n[p, q]
-        for block in range(len(system.blocks) if t else 0):
-            if block < NOISE or (block > NOISE and system.jumps[block - NOISE - 1] == t):
-                at = block * size if block < NOISE else 0
-                for i in range(at, at + size):
-                    for j in range(at, at + size):
-                        scores.blocks[block, i - at, j - at] += 0.5 * (r[i] * r[j] - n[i, j])
-        for i in range(3 * size, len(r) if t else 0):
-            scores.seasonal_steps[i - 3 * size] += 0.5 * (r[i] * r[i] - n[i, i])
-        for i in range(len(n) if t % 16 == 0 else 0):
-            for j in range(i):
-                n[i, j] = n[j, i] = 0.5 * (n[i, j] + n[j, i])
+            lasting_mean = trace.lasting_mean[t]
+            _project(
+                system.loads_on, system.lasting, mean, cov, lasting_mean, trace.lasting_cov[t], trace.lasting_cross[t]
+            )
+        condition(system, observations, t, mean, cov, trace, scratch)
+        if batch % _BATCHES_BETWEEN_SYMMETRISING == 0:
+            _symmetrise(cov)
+
+
+@helper
+def _smooth_batch(system: System, t: int, trace: Trace, smoothed: Smoothed, scratch: Scratch) -> None:
+    """Smooth one batch's coefficients, and take its evidence into r and N, which so far hold only later batches'.
+
+        mean = filtered mean + X' K r           e = u - G K r
+        cov = filtered cov - X' K N K' X        D = G + G K N K' G
+
+        r += Z' e
+        N += Z' D Z - Z' G K N - N K' G Z
+
+    e and D are the score and the information of the batch's own noise.
+    """
+    size = system.carry.shape[1]
+    r = smoothed.score
+    n = smoothed.information
+    cross = trace.cross[t]
+    inverse = trace.inverse[t]
+    information = trace.information[t]
+    loadings = system.loadings[t]
+
+    later_score = scratch.vectors[0]  # K r
+    later_cross = scratch.wide[0]  # K N
+    later_information = scratch.squares[0]  # K N K'
+    _set_product(cross, n, later_cross)
+    for p in range(size):
+        later_score[p] = _dot(cross[p], r)
+        for q in range(size):
+            later_information[p, q] = _dot(later_cross[p], cross[q])
+
+    noise_score = scratch.vectors[1]
+    for p in range(size):
+        noise_score[p] = trace.score[t, p] - _dot(information[p], later_score)
+        smoothed.mean[t, p] = trace.filtered_mean[t, p]
+        for q in range(size):
+            smoothed.mean[t, p] += inverse[q, p] * later_score[q]
+    half = scratch.squares[1]
+    _copy(trace.filtered_cov[t], smoothed.cov[t])
+    _set_product(later_information, inverse, half)
+    _add_product(inverse, True, half, -1.0, smoothed.cov[t])
+    noise_information = scratch.squares[2]
+    _copy(information, noise_information)
+    _set_product(later_information, information, half)
+    _add_product(information, True, half, 1.0, noise_information)
+    for shock in range(len(system.shocks)):
+        if system.shock_states[shock] == ON_COEFFICIENTS:
+            _add_derivative(noise_score, noise_information, 0, smoothed.by_shock[shock])
+
+    # With E = G K N - D Z / 2, N loses Z' E and its transpose.
+    lost = scratch.wide[1]
+    _set_product(information, later_cross, lost)
+    for p in range(size):
+        for i in range(len(r)):
+            lost[p, i] -= 0.5 * noise_information[p, system.loads_on[i]] * loadings[i]
+    for i in range(len(r)):
+        r[i] += loadings[i] * noise_score[system.loads_on[i]]
+        row = n[i]
+        own = lost[system.loads_on[i]]
+        loading = loadings[i]
+        for j in range(len(row)):
+            row[j] -= loading * own[j] + loadings[j] * lost[system.loads_on[j], i]
+
+
+@helper
+def _add_derivative(score: Array, information: Array, first: int, out: Array) -> None:
+    """out += (score score' - information) / 2, on the block from `first` on.
+
+    That is the derivative by the covariance of a shock that has this score and information.
+    """
+    for i in range(len(out)):
+        for j in range(len(out)):
+            out[i, j] += 0.5 * (score[first + i] * score[first + j] - information[first + i, first + j])
+
+
+@helper
+def _smooth_lasting(t: int, trace: Trace, smoothed: Smoothed, scratch: Scratch) -> None:
+    """mean = L a + L P r,  cov = L P L' - L P N P L'"""
+    cross = trace.lasting_cross[t]
+    weighted = scratch.wide[0]
+    _set_product(cross, smoothed.information, weighted)
+    for p in range(len(cross)):
+        smoothed.lasting_mean[t, p] = trace.lasting_mean[t, p] + _dot(cross[p], smoothed.score)
+        for q in range(len(cross)):
+            smoothed.lasting_cov[t, p, q] = trace.lasting_cov[t, p, q] - _dot(weighted[p], cross[q])
+
+
+@kernel
+def run_smoother(system: System, trace: Trace, smoothed: Smoothed, scratch: Scratch) -> None:
+    """Durbin and Koopman's backward pass, from the trace of all batches. `smoothed` begins as zeros.
+
+    r is the derivative of the log-likelihood of batch t and all later ones by the state's predicted mean at t, and N
+    is minus its second derivative. From one batch back to the one before, r = T' r and N = T' N T.
+    """
+    r = smoothed.score
+    n = smoothed.information
+    for t in range(len(trace.logliks) - 1, -1, -1):
+        _smooth_batch(system, t, trace, smoothed, scratch)
+        if len(trace.lasting_cross):
+            _smooth_lasting(t, trace, smoothed, scratch)
+        for p in range(system.carry.shape[1]):
+            smoothed.level_scores[t, p] = r[p]
+        _copy(n, smoothed.level_information[t])
+        if t == 0:
+            break
+
+        for shock in range(len(system.shocks)):
+            if _moves_state(system, shock, t):
+                _add_derivative(r, n, system.shock_states[shock], smoothed.by_shock[shock])
+        for i in range(len(r)):
+            smoothed.by_variance[i] += 0.5 * (r[i] * r[i] - n[i, i])
+        if t % _BATCHES_BETWEEN_SYMMETRISING == 0:
+            _symmetrise(n)
+        _feed_and_decay_transposed(system, r, n)
+        _carry_levels(system.carry[t], True, r, n, scratch)

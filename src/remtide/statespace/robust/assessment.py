@@ -17,6 +17,9 @@ from remtide.support.arrays import Array
 _LEAST_EVENTS = 25  # in a block
 _EVENTS_A_COEFFICIENT = 10
 _MOST_BLOCKS = 400
+_VARYING = 1e-9  # a scatter, as a share of the sum of squares
+_ONLY_ROUNDING = 1e-7  # what is left of a scatter without one group
+_MOST_NAMED = 5  # actors of a group
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +30,14 @@ class Assessment:
 
 
 def assess_batches(
-    model: Model, evidence: Observations, tallies: Tallies | None, errors: ErrorsOption, tempered: bool = False
+    model: Model, observations: Observations, tallies: Tallies | None, errors: ErrorsOption, tempered: bool = False
 ) -> Assessment:
     """`tempered` says that the dynamics were learned from dispersed scores, which settles the matter."""
     if tallies is None or not tallies.by_part.any():
         return Assessment(Verdict(errors))
     events = model.events
-    stages = Stages.of(model)
-    blocks = _blocks(evidence, tallies.by_part[:, OBSERVED, -1, :, 0].sum(axis=1))
+    stages = Stages.of(model.specification)
+    blocks = _blocks(observations, tallies.by_part[:, OBSERVED, -1, :, 0].sum(axis=1))
     stage_information = stages.divided(blocks.information[:, None])
     population = Population.of(model)
 
@@ -77,15 +80,18 @@ def assess_batches(
         return Assessment(Verdict(errors, "time", dispersed, len(blocks.starts)), tuple(partitions))
     lone = _resting_on_one(tallies.uncentred.sum(axis=0), np.asarray(counted.all(axis=0)))
     names = events.roster.names
-    named = {model.names[term]: " or ".join(names.filter(group_of == group).head(5)) for term, group in lone.items()}
+    named = {
+        model.specification.names[term]: " or ".join(names.filter(group_of == group).head(_MOST_NAMED))
+        for term, group in lone.items()
+    }
     verdict = Verdict.by_actors(errors, dispersed, population, names, named)
     return Assessment(verdict, tuple(partitions), tuple(lone))
 
 
-def _blocks(evidence: Observations, counts: Array) -> Blocks:
-    least = max(_LEAST_EVENTS, _EVENTS_A_COEFFICIENT * evidence.point.shape[1])
+def _blocks(observations: Observations, counts: Array) -> Blocks:
+    least = max(_LEAST_EVENTS, _EVENTS_A_COEFFICIENT * observations.point.shape[1])
     starts = block_starts(counts, least, _MOST_BLOCKS)
-    return Blocks(starts, np.add.reduceat(evidence.information, starts), len(counts))
+    return Blocks(starts, np.add.reduceat(observations.information, starts), len(counts))
 
 
 def _resting_on_one(uncentred: Array, counted: Array) -> dict[int, int]:
@@ -95,6 +101,6 @@ def _resting_on_one(uncentred: Array, counted: Array) -> dict[int, int]:
         return sums[SQUARES, ..., 1:] - sums[OBSERVED, ..., 1:] ** 2 / np.maximum(sums[OBSERVED, ..., :1], 1)
 
     everyone = uncentred[:, -1:]
-    varying = scatter(everyone) > 1e-9 * everyone[SQUARES, :, 1:]
-    alone = varying & (scatter(everyone - uncentred[:, :-1]) < 1e-7 * scatter(everyone)) & counted[:, None]
+    varying = scatter(everyone) > _VARYING * everyone[SQUARES, :, 1:]
+    alone = varying & (scatter(everyone - uncentred[:, :-1]) < _ONLY_ROUNDING * scatter(everyone)) & counted[:, None]
     return {int(term): int(group) for group, term in np.argwhere(alone)}

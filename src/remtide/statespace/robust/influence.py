@@ -9,11 +9,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from remtide.inference.robust.jackknife import counted_once, effective_df
+from remtide.statespace.filtering import transition_without_carry
+from remtide.statespace.kernels.kalman import System, Trace
 from remtide.statespace.robust.flips import flipped
 from remtide.statespace.robust.partition import Partition
 from remtide.statespace.series import KINDS, Path
-from remtide.statespace.smoother import Smoother
-from remtide.support.arrays import Array, half_width
+from remtide.statespace.setting import Setting
+from remtide.statespace.standardised import Standardised
+from remtide.support.arrays import TINY, Array, half_width
 
 _REPLICATES = 64  # of the signs, for clusters that do not last
 
@@ -28,11 +31,14 @@ def block_moves(partition: Partition) -> Array:
     return flipped(partition, moves, _REPLICATES) / np.sqrt(_REPLICATES)
 
 
-def widened(paths: dict[str, Path], smoother: Smoother, partitions: Sequence[Partition]) -> dict[str, Path]:
-    """The paths with their bands at least as wide as each partition calls for. `smoother` has just filtered."""
+def widened(
+    paths: dict[str, Path], series: Standardised, setting: Setting, partitions: Sequence[Partition]
+) -> dict[str, Path]:
+    """The paths with their bands at least as wide as each partition calls for, when smoothed under this setting."""
+    system, trace, _ = series.filtered(setting, lasting=True)
     found = dict(paths)
     for partition in partitions:
-        covs = _robust_cov(partition, lambda moves: _path_moves(smoother, moves))
+        covs = _robust_cov(partition, lambda moves: path_moves(series, system, trace, moves))
         for kind, cov in zip(KINDS, covs, strict=True):
             # About half of a smoother's posterior variance is sampling error, which the moves measure better.
             # The other half is what smoothing hides of the true path, and stays.
@@ -63,50 +69,48 @@ def _robust_cov(partition: Partition, response: Callable[[Array], Array]) -> Arr
     if partition.pairs:
         wanted = counted_once(variance, (response(block_moves(partition.pairs)[block_of]) ** 2).sum(axis=-1))
     widening = half_width(0.95, effective_df(np.moveaxis(moves, -1, 0))) / half_width(0.95)
-    moves = moves * (widening * np.sqrt(wanted / np.maximum(variance, 1e-300)))[..., None]
+    moves = moves * (widening * np.sqrt(wanted / np.maximum(variance, TINY)))[..., None]
     return moves @ moves.mT
 
 
 def at_least_as_wide(cov: Array, other: Array) -> Array:
     """[batch, coefficient, coefficient] with the larger of the two variances, and the correlations of their sum."""
     variances = [np.diagonal(matrix, axis1=1, axis2=2) for matrix in (cov, other)]
-    scale = np.sqrt(np.maximum(np.maximum(*variances), 0) / np.maximum(variances[0] + variances[1], 1e-300))
+    scale = np.sqrt(np.maximum(np.maximum(*variances), 0) / np.maximum(variances[0] + variances[1], TINY))
     return (cov + other) * scale[:, :, None] * scale[:, None, :]
 
 
-def _path_moves(smoother: Smoother, moves: Array) -> Array:
-    """[kind, batch, coefficient, direction]: the paths' response to moves of the batches' estimates.
+def path_moves(series: Standardised, system: System, trace: Trace, moves: Array) -> Array:
+    """[kind, batch, coefficient, direction]: the paths' response to `moves` of the batches' estimates.
 
-    These are the equations of `kernels.kalman` for the means, in its symbols, with the covariances that it left.
+    These are the equations of `kernels.kalman` for the means, in its symbols, with the covariances in its trace.
     """
-    system = smoother.system
-    trace = smoother.trace
     count, size, states = trace.cross.shape
-    scores = smoother.seen.information @ np.linalg.solve(smoother.basis, moves)
+    gradients = series.observations.information @ np.linalg.solve(series.basis, moves)
     loads = np.eye(size)[:, system.loads_on]
-    transition = np.diag(system.decay)
-    transition[:size, size : 2 * size] += np.eye(size)
+    without_carry = transition_without_carry(system)
 
     def transition_into(batch: int) -> Array:
-        sheared = transition.copy()
-        sheared[0, :size] += system.shear[batch]
-        return sheared
+        transition = without_carry.copy()
+        transition[:size, :size] += system.carry[batch]
+        return transition
 
-    predicted, filtered, smoothed, lasting = found = np.zeros((len(KINDS), *moves.shape))
-    innovations = np.zeros(moves.shape)
+    found = np.zeros((len(KINDS), *moves.shape))
+    predicted, filtered, smoothed, lasting = found
+    scores = np.zeros(moves.shape)  # u
     state = np.zeros((states, moves.shape[2]))
     for t in range(count):
         state = transition_into(t) @ state
         predicted[t] = loads * system.loadings[t] @ state
         lasting[t] = loads * system.lasting @ state
-        innovations[t] = trace.shrink[t] @ scores[t] - trace.precision[t] @ predicted[t]
-        filtered[t] = predicted[t] + trace.cov[0, t] @ innovations[t]
-        state += trace.cross[t].T @ innovations[t]
+        scores[t] = trace.inverse[t] @ gradients[t] - trace.information[t] @ predicted[t]
+        filtered[t] = predicted[t] + trace.predicted_cov[t] @ scores[t]
+        state += trace.cross[t].T @ scores[t]
     r = np.zeros_like(state)
     for t in reversed(range(count)):
-        later = trace.cross[t] @ r
-        smoothed[t] = filtered[t] + trace.shrink[t].T @ later
-        r += (loads * system.loadings[t]).T @ (innovations[t] - trace.precision[t] @ later)
+        later_score = trace.cross[t] @ r
+        smoothed[t] = filtered[t] + trace.inverse[t].T @ later_score
+        r += (loads * system.loadings[t]).T @ (scores[t] - trace.information[t] @ later_score)
         lasting[t] += trace.lasting_cross[t] @ r
         r = transition_into(t).T @ r
-    return smoother.basis @ found
+    return series.basis @ found

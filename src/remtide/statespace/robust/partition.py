@@ -9,7 +9,7 @@ import numpy as np
 from remtide.inference.robust.dispersion import Comparison
 from remtide.inference.robust.jackknife import POOLED_EVENTS, cluster_means, matrix_power, whitening
 from remtide.statespace.robust.tallies import EXPECTED, OBSERVED, SQUARES
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 
 # (I - leverage)^-1 is summed as a series. Cutting it short bounds the factor for a cluster that holds a whole block.
 _SERIES_TERMS = 6
@@ -85,7 +85,7 @@ class Partition:
         shares = (
             (scatter + POOLED_EVENTS * pooled + 1e-100) / (events + POOLED_EVENTS) * np.maximum(expected[..., :1], 0)
         )
-        shares /= np.maximum(shares.sum(axis=2, keepdims=True), 1e-300)
+        shares /= np.maximum(shares.sum(axis=2, keepdims=True), TINY)
         return restoring.T @ matrix_power(within, 1) @ restoring, np.sqrt(shares)
 
     def information_times(self, steps: Array) -> Array:
@@ -114,7 +114,7 @@ class Partition:
         share of them. The information allows for the share that was expected, and the rest is undone here.
         """
         counts = self.sums[:, [OBSERVED, EXPECTED], :, :, :1]
-        observed, expected = (counts / np.maximum(counts.sum(axis=3, keepdims=True), 1e-300)).swapaxes(0, 1)
+        observed, expected = (counts / np.maximum(counts.sum(axis=3, keepdims=True), TINY)).swapaxes(0, 1)
         residuals = self._own_scores / (1 - np.clip(observed - expected, 0, _MOST_SURPLUS))
         count = len(residuals)
         if self.persistent or count == 1:
@@ -160,7 +160,7 @@ class Partition:
         """Of each role's residuals with the squares of their events: within blocks, and if they last, over all."""
         totals = self.sums[:, EXPECTED].sum(axis=2, keepdims=True)
         centre = cluster_means(totals)
-        shares = self.sums[:, EXPECTED, :, :, :1] / np.maximum(totals[..., :1], 1e-300)
+        shares = self.sums[:, EXPECTED, :, :, :1] / np.maximum(totals[..., :1], TINY)
         counts = self.sums[:, OBSERVED, :, :, :1]
         expected = self.sums[:, EXPECTED]
         count_residuals = counts - expected[..., :1] - expected[..., 1:] @ self._own_steps[..., None]

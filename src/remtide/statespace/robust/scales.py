@@ -22,7 +22,8 @@ def measure_dispersion(partitions: Sequence[Partition], has_baseline: bool) -> D
     for partition in partitions:
         residuals = (partition.residuals + partition.left_out_residuals) / 2
         deviations = partition.without_constant_part(residuals) @ basis @ white
-        for spans in (*(_SPANS if partition.persistent else ()), count):
+        scales = (*_SPANS, count) if partition.persistent else (count,)
+        for spans in scales:
             if 1 < spans <= count:
                 sums = np.concatenate(np.add.reduceat(deviations, np.arange(spans) * count // spans))
                 # Residuals that do not persist have already been scaled for the loss of their constant part.

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remtide.effects.model import Model
+from remtide.data.network import Network
+from remtide.effects.specification import Specification
 from remtide.engine.accounts import Accounts, Stages
 from remtide.engine.parameters import Parameters
 from remtide.inference.robust.clusters import (
@@ -18,7 +19,7 @@ from remtide.inference.robust.pairs import Background
 from remtide.likelihoods.exact import Likelihood
 from remtide.statespace.batches import Batches
 from remtide.statespace.kernels.kalman import Observations
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 
 GROUPS = 64  # of actors, at most
 # A pair of actors lies in the cell that the sum of their codes gives, so pairs that share an actor rarely share a cell.
@@ -47,11 +48,11 @@ class Tallies(NamedTuple):
         return Tallies(*(np.concatenate([old[:first], new]) for old, new in pairs))
 
 
-def tally_shapes(model: Model) -> list[tuple[int, ...]]:
+def tally_shapes(specification: Specification, network: Network) -> list[tuple[int, ...]]:
     """Of one batch."""
-    stages = Stages.of(model)
-    groups = min(len(model.events.roster), GROUPS)
-    columns = 1 + len(model.names)
+    stages = Stages.of(specification)
+    groups = min(len(network.roster), GROUPS)
+    columns = 1 + specification.size
     return [
         (3, len(stages.stage_of), groups, columns),
         (3, 1, CELLS, columns),
@@ -60,25 +61,26 @@ def tally_shapes(model: Model) -> list[tuple[int, ...]]:
     ]
 
 
-def gather_tallies(batches: Batches, evidence: Observations) -> Tallies:
+def gather_tallies(batches: Batches, observations: Observations) -> Tallies:
     # Evidence that says nothing has no point worth evaluating at.
     points = [
-        point if matrix.any() else None for point, matrix in zip(evidence.point, evidence.information, strict=True)
+        point if matrix.any() else None
+        for point, matrix in zip(observations.point, observations.information, strict=True)
     ]
     found = batches.map(_tally_batch, points, "Dividing the scores among the actors")
     return Tallies(*(np.array(arrays) for arrays in zip(*found, strict=True)))
 
 
 def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> list[Array]:
-    tallies = [np.zeros(shape) for shape in tally_shapes(likelihood.model)]
+    tallies = [np.zeros(shape) for shape in tally_shapes(likelihood.specification, likelihood.network)]
     if point is None:
         return tallies
     by_group, by_cell, by_part, uncentred = tallies
-    stages = Stages.of(likelihood.model)
-    group_of = actor_groups(len(likelihood.model.events.roster), GROUPS)
+    stages = Stages.of(likelihood.specification)
+    group_of = actor_groups(len(likelihood.network.roster), GROUPS)
     first, last = likelihood.replay.bounds[batch : batch + 2]
     exposure = likelihood.replay.steps.exposure[first:last]
-    elapsed = (np.cumsum(exposure) - exposure) / max(exposure.sum(), 1e-300)
+    elapsed = (np.cumsum(exposure) - exposure) / max(exposure.sum(), TINY)
     part_of = np.minimum(PARTS * elapsed, PARTS - 1).astype(np.int64)
 
     def add_events(clusters: Array, rows: Array, sums: Array) -> None:

@@ -1,8 +1,17 @@
 """Upper bounds on every dyad's rate, from which events are drawn by thinning.
 
-The bounds are those of a reference state with a little slack. They are mended only where an event has
-outgrown them, and rebuilt when standardising or decay has moved all coefficients too far. Unlisted
-dyads are proposed from the product of the actors' weights, listed ones each from its own bound.
+A dyad's log rate is the sum of three things:
+
+    exogenous   from the terms that no dyad affects, such as the baseline and the calendar
+    level       what the other terms give a dyad without any history
+    log A_s + log B_r + log D_sr, the weights of `engine.kernels.sums`
+
+The last two together are held under a cap, if feedback is bounded.
+
+The bounds are the weights under reference coefficients, with a little slack for each actor. They are mended only where
+an event has outgrown them, and rebuilt when standardising or decay has moved the coefficients too far. Unlisted dyads
+are proposed from the product of the actors' bounds, and listed ones each from its own. A proposal is accepted with the
+probability that its rate bears to its bound, which leaves exactly the model's process.
 """
 
 from typing import NamedTuple
@@ -12,184 +21,252 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp
 from remtide.engine.kernels.graph import row_of
-from remtide.engine.kernels.layout import DYAD, RECEIVER, SENDER, View
+from remtide.engine.kernels.layout import DYAD, LOWEST, RECEIVER, SENDER, SLOT, View, record_type
 from remtide.engine.kernels.parts import (
     actor_log_weight,
     clear_dirty,
     constant_of,
     dirty_list,
     dyad_log_weight,
+    dyad_row,
     listed_slot,
+    log_of_listing,
     set_coef,
 )
 from remtide.engine.kernels.values import set_layer
-from remtide.prediction.simulation.kernels.chance import add_up, descend, pick, set_weight, uniform
+from remtide.prediction.simulation.kernels.sampling import (
+    ROOT,
+    add_up,
+    descend,
+    leaves_of,
+    log_sum,
+    pick,
+    set_weight,
+    uniform,
+)
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
-_SLACK, _MOST_DRIFT = 0.06, 0.3
+# In log rates.
+_SLACK = 0.06
+_MOST_DRIFT = 0.3
+CAP_ROUNDING = 1e-9
 
-RUN = np.dtype(
-    [
-        *((name, "f8") for name in ("now", "cap", "level", "scale", "background", "log_total")),
-        *(
-            (name, "i8")
-            for name in ("segment", "batch", "made", "in_batch", "most", "most_in_batch", "bounded", "racing")
-        ),
-        *((name, "i8") for name in ("slots", "rejected", "sender", "receiver", "layer")),
-        *((name, "?") for name in ("rebuild", "direct")),
-    ],
-    align=True,
+_WIDEST_RANGE = 1e30  # of the trees' totals about 1, beyond which they get a new scale
+_COST_OF_MENDING = 8  # a dyad, as a multiple of its cost in a rebuild
+_COST_OF_REBUILDING = 64  # beside that of the dyads
+
+PROGRESS = record_type(
+    ("now", "f8"),
+    ("cap", "f8"),  # on a log rate without its exogenous part, in the present batch
+    ("level", "f8"),  # when the bounds were built
+    ("log_scale", "f8"),  # that the listed dyads' bounds are relative to
+    ("background", "f8"),  # the sum of all dyads' bounds as if none were listed, on the same scale
+    ("log_total", "f8"),  # of the rate at which candidates are proposed
+    ("segment", "i8"),
+    ("batch", "i8"),
+    ("made", "i8"),  # events in all
+    ("in_batch", "i8"),
+    ("most", "i8"),  # at so many events the draw is done
+    ("most_in_batch", "i8"),  # at so many it has exploded
+    ("bounded", "i8"),  # events whose rate the cap had lowered
+    ("racing", "i8"),  # events in a row that came far too fast
+    ("slots", "i8"),  # that have a bound
+    ("rejected", "i8"),  # proposals since the last event
+    ("sender", "i8"),  # the last candidate
+    ("receiver", "i8"),
+    ("layer", "i8"),
+    ("rebuild", "?"),  # the bounds must be built afresh
+    ("direct", "?"),  # events are drawn from the exact rates, without thinning
 )
 
 
 class Proposals(NamedTuple):
-    run: Array
-    random: Array
-    reference: Array  # the parts' coefficients when the bounds were built
-    largest: Array  # each part's greatest size since
+    progress: Array  # [1] of PROGRESS
+    random: Array  # [1]: the state of `sampling.uniform`
+    reference: Array  # [part]: the coefficients when the bounds were built
+    largest: Array  # [part]: its greatest size since
     bounds: Array  # [side, actor]: log weights, with slack
-    shift: Array  # [side]
-    actor_trees: Array
-    slot_tree: Array
-    inflation: Array  # [layer]: the log factor that keeps the bounds above the rates
-    layer_logs: Array
-    sender_logs: Array  # [layer * actor], when dyads are drawn directly
-    receiver_logs: Array
-    spread: Array
+    shift: Array  # [side]: the largest of those when they were built
+    actor_trees: Array  # [side, node]: trees of sums of exp(bound - shift)
+    slot_tree: Array  # a tree of sums of the listed dyads' bounds
+    inflation: Array  # [layer]: the log factor that keeps the bounds above the rates, as the coefficients drift
+    layer_logs: Array  # [layer]: that plus the exogenous part
+    sender_logs: Array  # [layer * actor]: exact log rates, when events are drawn directly
+    receiver_logs: Array  # likewise, for one sender
+    spread: Array  # [standardised factor, (mean, 1 / standard deviation)]
 
 
 @helper
-def levels(v: View, coef: Array, stage: int, layer: int, focus: int) -> tuple[float, float]:
-    """Prepare for one layer. Returns the log rate from terms that no dyad affects, and the others' constant."""
-    set_layer(v, layer)
-    set_coef(v, coef)
-    calendar, network = 0.0 if v.setup[0].directed else -np.log(2.0), 0.0
-    for p in range(len(v.terms)):
-        if v.terms[p].stage == stage:
-            value = coef[p] * constant_of(v, p, focus)
-            calendar, network = calendar + value * v.terms[p].scalar, network + value * (not v.terms[p].scalar)
-    return calendar, network
+def enter_layer(view: View, coef: Array, stage: int, layer: int, chooser: int) -> tuple[float, float]:
+    """Set the view's coefficients for one layer, and return the exogenous part of its log rates and their level."""
+    set_layer(view, layer)
+    set_coef(view, coef)
+    exogenous = log_of_listing(view)
+    level = 0.0
+    for p in range(len(view.terms)):
+        term = view.terms[p]
+        if term.stage != stage:
+            continue
+        if term.scalar:
+            exogenous += coef[p] * constant_of(view, term, chooser)
+        else:
+            level += coef[p] * constant_of(view, term, chooser)
+    return exogenous, level
 
 
 @inline
-def _slot_bound(v: View, q: Proposals, slot: int) -> float:
-    ends, run = v.graph.ends, q.run[0]
-    for part in range(v.setup[0].part_start[DYAD], len(v.coef)):
-        q.largest[part] = max(q.largest[part], abs(v.dyad_parts[part - v.setup[0].part_start[DYAD] + 1, slot]))
-    actors = q.bounds[SENDER, ends[SENDER, slot]] + q.bounds[RECEIVER, ends[RECEIVER, slot]]
-    return min(run.level + actors + dyad_log_weight(v, q.reference, slot), run.cap)
+def _slot_bound(view: View, proposals: Proposals, slot: int) -> float:
+    """A listed dyad's log bound. The sizes of its parts are noted on the way."""
+    for part in range(view.setup[0].part_start[DYAD], len(view.coef)):
+        proposals.largest[part] = max(proposals.largest[part], abs(view.dyad_parts[dyad_row(view, part), slot]))
+    ends = view.graph.ends
+    progress = proposals.progress[0]
+    of_actors = proposals.bounds[SENDER, ends[SENDER, slot]] + proposals.bounds[RECEIVER, ends[RECEIVER, slot]]
+    return min(progress.level + of_actors + dyad_log_weight(view, proposals.reference, slot), progress.cap)
 
 
 @helper
-def _mend_slot(v: View, q: Proposals, slot: int) -> None:
-    set_weight(q.slot_tree, slot, exp(_slot_bound(v, q, slot) - q.run[0].scale))
+def _mend_slot(view: View, proposals: Proposals, slot: int) -> None:
+    set_weight(proposals.slot_tree, slot, exp(_slot_bound(view, proposals, slot) - proposals.progress[0].log_scale))
 
 
 @helper
-def _actor_weight(v: View, q: Proposals, side: int, actor: int) -> float:
-    for part in range(v.setup[0].part_start[side], v.setup[0].part_start[side + 1]):
-        q.largest[part] = max(q.largest[part], abs(v.actor_parts[part, actor]))
-    return actor_log_weight(v, q.reference, side, actor)
+def _reference_weight(view: View, proposals: Proposals, side: int, actor: int) -> float:
+    """An actor's log weight under the reference coefficients. The sizes of its parts are noted on the way."""
+    for part in range(view.setup[0].part_start[side], view.setup[0].part_start[side + 1]):
+        proposals.largest[part] = max(proposals.largest[part], abs(view.actor_parts[part, actor]))
+    return actor_log_weight(view, proposals.reference, side, actor)
 
 
 @inline
-def _rebuild(v: View, q: Proposals, level: float) -> None:
-    run, actors, slots = q.run[0], v.setup[0].actors, v.setup[0].slots
-    for part in range(len(v.coef)):
-        q.reference[part], q.largest[part] = v.coef[part], 0.0
+def _rebuild(view: View, proposals: Proposals, level: float) -> None:
+    """Take the present coefficients for the reference, and bound every actor and listed dyad afresh."""
+    progress = proposals.progress[0]
+    setup = view.setup[0]
+    for part in range(len(view.coef)):
+        proposals.reference[part] = view.coef[part]
+        proposals.largest[part] = 0.0
     for side in range(2):
-        tree, shift = q.actor_trees[side], -1e300
-        for actor in range(actors):
-            q.bounds[side, actor] = _actor_weight(v, q, side, actor) + _SLACK
-            shift = max(shift, q.bounds[side, actor])
-        for actor in range(actors):
-            tree[len(tree) // 2 + actor] = exp(q.bounds[side, actor] - shift)
-        q.shift[side] = shift
-        add_up(tree, actors)
-    run.level = level
-    weights = q.slot_tree[len(q.slot_tree) // 2 :]
-    scale = min(level + q.shift[SENDER] + q.shift[RECEIVER], run.cap) if v.setup[0].background else -1e300
-    for slot in range(1, slots):
-        weights[slot] = _slot_bound(v, q, slot)
-        scale = max(scale, weights[slot])
-    for slot in range(1, slots):
-        weights[slot] = exp(weights[slot] - scale)
-    run.scale = scale
-    add_up(q.slot_tree, slots)
+        bounds = proposals.bounds[side]
+        shift = LOWEST
+        for actor in range(setup.actors):
+            bounds[actor] = _reference_weight(view, proposals, side, actor) + _SLACK
+            shift = max(shift, bounds[actor])
+        weights = leaves_of(proposals.actor_trees[side])
+        for actor in range(setup.actors):
+            weights[actor] = exp(bounds[actor] - shift)
+        proposals.shift[side] = shift
+        add_up(proposals.actor_trees[side], setup.actors)
+
+    progress.level = level
+    log_scale = LOWEST
+    if setup.background:
+        log_scale = min(level + proposals.shift[SENDER] + proposals.shift[RECEIVER], progress.cap)
+    weights = leaves_of(proposals.slot_tree)
+    for slot in range(1, setup.slots):
+        weights[slot] = _slot_bound(view, proposals, slot)
+        log_scale = max(log_scale, weights[slot])
+    for slot in range(1, setup.slots):
+        weights[slot] = exp(weights[slot] - log_scale)
+    progress.log_scale = log_scale
+    add_up(proposals.slot_tree, setup.slots)
 
 
 @inline
-def _mend(v: View, q: Proposals) -> None:
-    slots = v.setup[0].slots
+def _mend(view: View, proposals: Proposals) -> None:
+    """Bound again the actors who have left their slack, with their dyads; the dirty dyads; and the new ones."""
+    slots = view.setup[0].slots
     for side in range(2):
-        for actor in dirty_list(v, side):
-            weight, bound = _actor_weight(v, q, side, actor), q.bounds[side, actor]
+        for actor in dirty_list(view, side):
+            weight = _reference_weight(view, proposals, side, actor)
+            bound = proposals.bounds[side, actor]
             if not bound - 2 * _SLACK <= weight <= bound:
-                q.bounds[side, actor] = weight + _SLACK
-                set_weight(q.actor_trees[side], actor, exp(weight + _SLACK - q.shift[side]))
-                start, stop = row_of(v.graph, side, actor, slots)
-                for at in range(start, stop):
-                    _mend_slot(v, q, v.graph.pool[0, at])
-    for slot in dirty_list(v, DYAD):
-        _mend_slot(v, q, slot)
-    for slot in range(q.run[0].slots, slots):
-        _mend_slot(v, q, slot)
+                proposals.bounds[side, actor] = weight + _SLACK
+                set_weight(proposals.actor_trees[side], actor, exp(weight + _SLACK - proposals.shift[side]))
+                start, stop = row_of(view.graph, side, actor, slots)
+                for entry in range(start, stop):
+                    _mend_slot(view, proposals, view.graph.pool[SLOT, entry])
+    for slot in dirty_list(view, DYAD):
+        _mend_slot(view, proposals, slot)
+    for slot in range(proposals.progress[0].slots, slots):
+        _mend_slot(view, proposals, slot)
 
 
 @helper
-def _drift(v: View, q: Proposals) -> float:
+def _drift(view: View, proposals: Proposals) -> float:
     """The most by which any dyad's log rate can have moved through the coefficients."""
     total = 0.0
-    for part in range(1, len(v.coef)):
-        total += abs(v.coef[part] - q.reference[part]) * q.largest[part]
+    for part in range(1, len(view.coef)):
+        total += abs(view.coef[part] - proposals.reference[part]) * proposals.largest[part]
     return total
 
 
 @inline
-def update_bounds(v: View, q: Proposals, coef: Array) -> None:
-    """Bring the bounds and their total up to date with parts that have just been refreshed."""
-    run, setup = q.run[0], v.setup[0]
-    _, network = levels(v, coef, Stage.TIE, 0, setup.actors)
-    moved = _drift(v, q) + abs(network - run.level)
-    if not run.rebuild and moved <= _MOST_DRIFT and 8 * setup.dirty[DYAD] < setup.slots + 64:
-        _mend(v, q)
-        run.rebuild = not 1e-30 < q.actor_trees[SENDER, 1] * q.actor_trees[RECEIVER, 1] < 1e30 or q.slot_tree[1] > 1e30
-    else:
-        run.rebuild = True
-    if run.rebuild:
-        _rebuild(v, q, network)
-    clear_dirty(v)
-    run.rebuild, run.slots = False, setup.slots
-    unlisted = np.exp(run.level + q.shift[SENDER] + q.shift[RECEIVER] - run.scale) if setup.background else 0.0
-    run.background = unlisted * q.actor_trees[SENDER, 1] * q.actor_trees[RECEIVER, 1]
-    for layer in range(setup.layers):
-        calendar, network = levels(v, coef, Stage.TIE, layer, setup.actors)
-        q.inflation[layer] = max(network - run.level + _drift(v, q), 0.0)
-        q.layer_logs[layer] = calendar + q.inflation[layer]
-    total = run.background + q.slot_tree[1]
-    run.log_total = pick(q.layer_logs, setup.layers, 0.0)[1] + run.scale + np.log(total)
-    run.direct = not total < 1e300
+def _is_in_range(proposals: Proposals) -> bool:
+    of_actors = proposals.actor_trees[SENDER, ROOT] * proposals.actor_trees[RECEIVER, ROOT]
+    return 1 / _WIDEST_RANGE < of_actors < _WIDEST_RANGE and not proposals.slot_tree[ROOT] > _WIDEST_RANGE
 
 
 @inline
-def propose(v: View, q: Proposals, coef: Array) -> bool:
-    """Draw a candidate from the bounds, and accept it with the chance that its rate bears to its bound."""
-    run, setup = q.run[0], v.setup[0]
-    run.layer = pick(q.layer_logs, setup.layers, uniform(q.random))[0] if setup.layers > 1 else 0
-    if uniform(q.random) * (run.background + q.slot_tree[1]) < q.slot_tree[1]:
-        slot = descend(q.slot_tree, uniform(q.random))
-        run.sender, run.receiver = v.graph.ends[SENDER, slot], v.graph.ends[RECEIVER, slot]
-        bound = np.log(q.slot_tree[len(q.slot_tree) // 2 + slot]) + run.scale
+def update_bounds(view: View, proposals: Proposals, coef: Array) -> None:
+    """Bring the bounds and their total up to date with parts that have just been refreshed."""
+    progress = proposals.progress[0]
+    setup = view.setup[0]
+    _, level = enter_layer(view, coef, Stage.TIE, 0, setup.actors)
+    is_near = _drift(view, proposals) + abs(level - progress.level) <= _MOST_DRIFT
+    is_cheaper = _COST_OF_MENDING * setup.dirty[DYAD] < setup.slots + _COST_OF_REBUILDING
+    mending = is_near and is_cheaper and not progress.rebuild
+    if mending:
+        _mend(view, proposals)
+    if not (mending and _is_in_range(proposals)):
+        _rebuild(view, proposals, level)
+    clear_dirty(view)
+    progress.rebuild = False
+    progress.slots = setup.slots
+
+    progress.background = 0.0
+    if setup.background:
+        scale = np.exp(progress.level + proposals.shift[SENDER] + proposals.shift[RECEIVER] - progress.log_scale)
+        progress.background = scale * proposals.actor_trees[SENDER, ROOT] * proposals.actor_trees[RECEIVER, ROOT]
+    for layer in range(setup.layers):
+        exogenous, level = enter_layer(view, coef, Stage.TIE, layer, setup.actors)
+        proposals.inflation[layer] = max(level - progress.level + _drift(view, proposals), 0.0)
+        proposals.layer_logs[layer] = exogenous + proposals.inflation[layer]
+    total = progress.background + proposals.slot_tree[ROOT]
+    progress.log_total = log_sum(proposals.layer_logs, setup.layers) + progress.log_scale + np.log(total)
+    progress.direct = not total < -LOWEST  # the background can overflow where the cap is far below it
+
+
+@inline
+def propose(view: View, proposals: Proposals, coef: Array) -> bool:
+    """Draw a candidate from the bounds into the progress, and say whether it is accepted."""
+    progress = proposals.progress[0]
+    setup = view.setup[0]
+    random = proposals.random
+    progress.layer = 0
+    if setup.layers > 1:
+        progress.layer = max(pick(proposals.layer_logs, setup.layers, uniform(random)), 0)
+    listed = proposals.slot_tree[ROOT]
+    if uniform(random) * (progress.background + listed) < listed:
+        slot = descend(proposals.slot_tree, uniform(random))
+        progress.sender = view.graph.ends[SENDER, slot]
+        progress.receiver = view.graph.ends[RECEIVER, slot]
+        bound = np.log(leaves_of(proposals.slot_tree)[slot]) + progress.log_scale
     else:
         slot = 0
-        run.sender = descend(q.actor_trees[SENDER], uniform(q.random))
-        run.receiver = descend(q.actor_trees[RECEIVER], uniform(q.random))
-        if listed_slot(v, run.sender, run.receiver):
-            return False
-        bound = run.level + q.bounds[SENDER, run.sender] + q.bounds[RECEIVER, run.receiver]
-    log_rate = levels(v, coef, Stage.TIE, run.layer, setup.actors)[1] + dyad_log_weight(v, v.coef, slot)
-    log_rate += actor_log_weight(v, v.coef, SENDER, run.sender) + actor_log_weight(v, v.coef, RECEIVER, run.receiver)
-    accepted = uniform(q.random) < exp(min(log_rate, run.cap) - bound - q.inflation[run.layer])
-    run.bounded += accepted and log_rate > run.cap + 1e-9
+        progress.sender = descend(proposals.actor_trees[SENDER], uniform(random))
+        progress.receiver = descend(proposals.actor_trees[RECEIVER], uniform(random))
+        if listed_slot(view, progress.sender, progress.receiver):
+            return False  # it is proposed from its own bound
+        bound = progress.level + proposals.bounds[SENDER, progress.sender]
+        bound += proposals.bounds[RECEIVER, progress.receiver]
+
+    _, level = enter_layer(view, coef, Stage.TIE, progress.layer, setup.actors)
+    of_sender = actor_log_weight(view, view.coef, SENDER, progress.sender)
+    of_receiver = actor_log_weight(view, view.coef, RECEIVER, progress.receiver)
+    log_rate = level + dyad_log_weight(view, view.coef, slot) + (of_sender + of_receiver)
+    accepted = uniform(random) < exp(min(log_rate, progress.cap) - bound - proposals.inflation[progress.layer])
+    if accepted and log_rate > progress.cap + CAP_ROUNDING:
+        progress.bounded += 1
     return accepted

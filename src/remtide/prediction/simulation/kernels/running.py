@@ -1,157 +1,257 @@
-"""Simulating events one after another."""
+"""Simulating events one after another.
+
+Between changes of raw state every rate is constant, so the wait for the next candidate is exponential. A wait that
+would pass the next change is cut there and drawn again, which its lack of memory allows.
+"""
 
 import numpy as np
 
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.history import ROUNDING, catch_up, next_change, tick_at
-from remtide.engine.kernels.layout import BLOCK, DONE, EXPLODED, LOG_RATE, NEEDS_ROOM, PAUSED, SENDER, History, View
-from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, read_row, refresh_dirty, refresh_stale, seek
+from remtide.engine.kernels.layout import (
+    BLOCK,
+    DONE,
+    EXPLODED,
+    LOG_RATE,
+    NEEDS_ROOM,
+    PAUSED,
+    SENDER,
+    SLOTS,
+    History,
+    Record,
+    View,
+)
+from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, load_row, refresh_dirty, refresh_stale, seek
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_clock, set_spread
-from remtide.prediction.simulation.kernels.chance import pick, uniform
-from remtide.prediction.simulation.kernels.proposals import Proposals, levels, propose, update_bounds
+from remtide.prediction.simulation.kernels.proposals import CAP_ROUNDING, Proposals, enter_layer, propose, update_bounds
+from remtide.prediction.simulation.kernels.sampling import log_sum, pick, uniform
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
-_WORK_A_CALL = 30_000_000  # dyads; so that Ctrl-C is heard
+# Work is counted in dyads visited, and only so that the kernel returns in time for Ctrl-C to be heard.
+_WORK_A_CALL = 30_000_000
+_WORK_A_PROPOSAL = 50
+
+# Thinning gives way to direct draws after so many rejections in a row, and one more for every few dyads.
+_MOST_REJECTIONS = 200
+_DYADS_A_REJECTION = 10
+
+# An explosion shows long before the limit on events: in waits too short for the clock, or for the time that is left.
 _RACING_EVENTS = 500
+_SHORTEST_WAIT = 4 * ROUNDING  # relative to the time
+_RACING_EXCESS = 1e4  # times the limit, at the present pace
 
 
 @helper
-def _read_state(v: View, q: Proposals, focus: int) -> bool:
-    """Refresh the view's parts. True if time alone has moved some of them."""
-    if len(q.spread):
-        measure_spread(v, v.setup[0].slots, focus, q.spread)
-        set_spread(v, q.spread)
-    stale = refresh_stale(v)
-    refresh_dirty(v)
-    return stale
-
-
-@helper
-def _row_logs(v: View, sender: int, level: float, cap: float, calendar: float, out: Array) -> None:
-    for begin in range(0, v.setup[0].actors, BLOCK):
-        for i in range(read_row(v, sender, begin)):
-            out[begin + i] = calendar + min(level + v.work[LOG_RATE, i], cap)
+def _refresh(view: View, proposals: Proposals, chooser: int) -> bool:
+    """Standardise, and read the view's parts again. True if time alone has moved some of them."""
+    if len(proposals.spread):
+        measure_spread(view, view.setup[0].slots, chooser, proposals.spread)
+        set_spread(view, proposals.spread)
+    was_stale = refresh_stale(view)
+    refresh_dirty(view)
+    return was_stale
 
 
 @inline
-def _total_directly(v: View, q: Proposals, coef: Array) -> None:
+def _follow_history(history: History, view: View, proposals: Proposals, coef: Array) -> int:
+    """Let the view and the bounds take in the history's log, which is then emptied. Returns the work that it took."""
+    status = history.status[0]
+    setup = view.setup[0]
+    progress = proposals.progress[0]
+    seek(view, history.log, status.logged, history.graph.used[SLOTS], False)
+    work = status.logged
+    status.logged = 0
+    setup.position = 0
+    set_clock(view, status.clock)
+    progress.rebuild |= _refresh(view, proposals, setup.actors)
+    if progress.rebuild or len(proposals.spread):
+        work += setup.slots + setup.actors
+    if setup.first_stage == Stage.TIE:
+        update_bounds(view, proposals, coef)
+    else:
+        clear_dirty(view)
+        progress.rebuild = False
+        progress.direct = True
+    return work
+
+
+@helper
+def _row_log_rates(view: View, sender: int, level: float, cap: float, exogenous: float, out: Array) -> None:
+    """out [receiver] = exogenous + min(level + log B + log D, cap)"""
+    for begin in range(0, view.setup[0].actors, BLOCK):
+        for i in range(load_row(view, sender, begin)):
+            out[begin + i] = exogenous + min(level + view.work[LOG_RATE, i], cap)
+
+
+@inline
+def _total_directly(view: View, proposals: Proposals, coef: Array) -> None:
     """Every sender's exact rate: for the actor-oriented model, and where thinning rejects too much."""
-    run, setup = q.run[0], v.setup[0]
-    actors, layers = setup.actors, setup.layers if setup.first_stage == Stage.TIE else 1
+    progress = proposals.progress[0]
+    setup = view.setup[0]
+    actors = setup.actors
+    dyads_compete = setup.first_stage == Stage.TIE
+    layers = setup.layers if dyads_compete else 1
     for layer in range(layers):
-        calendar, network = levels(v, coef, setup.first_stage, layer, actors)
+        exogenous, level = enter_layer(view, coef, setup.first_stage, layer, actors)
         for sender in range(actors):
-            own = network + actor_log_weight(v, v.coef, SENDER, sender)
-            if setup.first_stage == Stage.TIE:
-                _row_logs(v, sender, own, run.cap, calendar, q.receiver_logs)
-                q.sender_logs[layer * actors + sender] = pick(q.receiver_logs, actors, 0.0)[1]
+            with_sender = level + actor_log_weight(view, view.coef, SENDER, sender)
+            if dyads_compete:
+                _row_log_rates(view, sender, with_sender, progress.cap, exogenous, proposals.receiver_logs)
+                proposals.sender_logs[layer * actors + sender] = log_sum(proposals.receiver_logs, actors)
             else:
-                q.sender_logs[sender] = calendar + min(own, run.cap)
-    run.log_total, run.direct = pick(q.sender_logs, layers * actors, 0.0)[1], True
+                proposals.sender_logs[sender] = exogenous + min(with_sender, progress.cap)
+    progress.log_total = log_sum(proposals.sender_logs, layers * actors)
+    progress.direct = True
 
 
 @inline
-def _draw_directly(v: View, q: Proposals, coef: Array) -> bool:
-    run, setup = q.run[0], v.setup[0]
-    actors, tie = setup.actors, setup.first_stage == Stage.TIE
-    layer, run.sender = divmod(pick(q.sender_logs, actors * (setup.layers if tie else 1), uniform(q.random))[0], actors)
-    own = levels(v, coef, setup.first_stage, layer, actors)[1] + actor_log_weight(v, v.coef, SENDER, run.sender)
-    if not tie:
-        _read_state(v, q, run.sender)
-    choices = 1 if tie else setup.layers
-    for k in range(choices):
-        calendar, network = (0.0, own) if tie else levels(v, coef, Stage.RECEIVER, k, run.sender)
-        _row_logs(v, run.sender, network, run.cap if tie else np.inf, calendar, q.receiver_logs[k * actors :])
-    chosen, log_total = pick(q.receiver_logs, choices * actors, uniform(q.random))
-    run.layer, run.receiver = layer + chosen // actors, chosen % actors
-    run.bounded += q.receiver_logs[chosen] == run.cap if tie else own > run.cap + 1e-9
-    return log_total > -np.inf
+def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
+    """Draw a sender by its exact rate and then its receiver, into the progress. False if it has no one to choose.
+
+    The layer is drawn with the sender where dyads compete, and otherwise with the receiver.
+    """
+    progress = proposals.progress[0]
+    setup = view.setup[0]
+    actors = setup.actors
+    dyads_compete = setup.first_stage == Stage.TIE
+    candidates = actors * setup.layers if dyads_compete else actors
+    chosen = max(pick(proposals.sender_logs, candidates, uniform(proposals.random)), 0)
+    progress.layer = chosen // actors
+    progress.sender = chosen % actors
+    _, level = enter_layer(view, coef, setup.first_stage, progress.layer, actors)
+    with_sender = level + actor_log_weight(view, view.coef, SENDER, progress.sender)
+
+    log_rates = proposals.receiver_logs
+    if dyads_compete:
+        _row_log_rates(view, progress.sender, with_sender, progress.cap, 0.0, log_rates)
+        candidates = actors
+    else:
+        _refresh(view, proposals, progress.sender)
+        for layer in range(setup.layers):
+            exogenous, level = enter_layer(view, coef, Stage.RECEIVER, layer, progress.sender)
+            _row_log_rates(view, progress.sender, level, np.inf, exogenous, log_rates[layer * actors :])
+        candidates = actors * setup.layers
+    chosen = pick(log_rates, candidates, uniform(proposals.random))
+    if chosen < 0:
+        return False
+    progress.layer += chosen // actors
+    progress.receiver = chosen % actors
+    was_capped = log_rates[chosen] == progress.cap if dyads_compete else with_sender > progress.cap + CAP_ROUNDING
+    if was_capped:
+        progress.bounded += 1
+    return True
 
 
 @inline
-def _record(h: History, q: Proposals, marks: Array) -> None:
-    status, run = h.status[0], q.run[0]
-    event = h.events[status.events]
-    event.time, event.sender, event.receiver = tick_at(h, run.now, 0), run.sender, run.receiver
-    if not status.directed:
-        event.sender, event.receiver = min(run.sender, run.receiver), max(run.sender, run.receiver)
+def _record(history: History, proposals: Proposals, marks: Array) -> None:
+    """Make the last candidate an event."""
+    status = history.status[0]
+    progress = proposals.progress[0]
+    event = history.events[status.events]
+    event.time = tick_at(history, progress.now, 0)
+    event.sender = progress.sender if status.directed else min(progress.sender, progress.receiver)
+    event.receiver = progress.receiver if status.directed else max(progress.sender, progress.receiver)
     # What the model does not choose, a weight or a type, is that of an observed event picked at random.
-    mark = marks[int(uniform(q.random) * len(marks))]
-    event.weight, event.type = mark.weight, run.layer if len(q.inflation) > 1 else mark.type
-    status.events = status.seen = status.events + 1
-    run.made, run.in_batch, run.rejected = run.made + 1, run.in_batch + 1, 0
+    mark = marks[int(uniform(proposals.random) * len(marks))]
+    types_compete = len(proposals.layer_logs) > 1
+    event.weight = mark.weight
+    event.type = progress.layer if types_compete else mark.type
+    status.events += 1
+    status.happened = status.events
+    progress.made += 1
+    progress.in_batch += 1
+    progress.rejected = 0
+
+
+@inline
+def _is_racing(progress: Record, end: float) -> bool:
+    mean_wait = np.exp(-progress.log_total)
+    if mean_wait < _SHORTEST_WAIT * abs(progress.now):
+        return True
+    return end < np.inf and mean_wait * _RACING_EXCESS * progress.most_in_batch < end - progress.now
 
 
 @kernel
 def run_events(
-    history: History,
-    view: View,
-    proposals: Proposals,
+    history_arrays: History,
+    view_arrays: View,
+    proposal_arrays: Proposals,
     segments: Array,
     coefs: Array,
     caps: Array,
     times: Array,
     marks: Array,
 ) -> int:
-    """Go on through the segments. With ordinal timing, events happen at `times` and nowhere else."""
-    h, v, q = by_reference(history), by_reference(view), by_reference(proposals)
-    status, setup, run = h.status[0], v.setup[0], q.run[0]
-    dyads, work = setup.actors * setup.actors * setup.layers, 0
-    while run.segment < len(segments) and run.made < run.most:
-        segment = segments[run.segment]
-        run.now = max(run.now, segment.begin)
-        if setup.ordinal:
-            run.now = times[run.made]
-        if run.now >= segment.end:
-            run.segment += 1
+    """Go on through the segments from where the progress stands, adding events to the history.
+
+    Args:
+        segments: [segment] of `data.period.SEGMENT`: the observed time.
+        coefs: [batch, term]
+        caps: [batch]: the bound on feedback, or infinity.
+        times: [event]: with ordinal timing, events happen at these and nowhere else.
+        marks: Events that lend their weights and types.
+
+    Returns:
+        DONE or EXPLODED; or NEEDS_ROOM or PAUSED, after which the same call goes on where this one stopped.
+    """
+    history = by_reference(history_arrays)
+    view = by_reference(view_arrays)
+    proposals = by_reference(proposal_arrays)
+    setup = view.setup[0]
+    progress = proposals.progress[0]
+    dyads = setup.actors * setup.actors * setup.layers
+    work = 0
+    while progress.segment < len(segments) and progress.made < progress.most:
+        segment = segments[progress.segment]
+        progress.now = times[progress.made] if setup.ordinal else max(progress.now, segment.begin)
+        if progress.now >= segment.end:
+            progress.segment += 1
             continue
-        if segment.batch != run.batch:
-            run.batch, run.in_batch, run.cap, run.rebuild = segment.batch, 0, caps[segment.batch], True
-        coef, horizon = coefs[run.batch], next_change(h)
-        if run.in_batch >= run.most_in_batch or run.racing >= _RACING_EVENTS:
+        if segment.batch != progress.batch:
+            progress.batch = segment.batch
+            progress.in_batch = 0
+            progress.cap = caps[segment.batch]
+            progress.rebuild = True
+        if progress.in_batch >= progress.most_in_batch or progress.racing >= _RACING_EVENTS:
             return EXPLODED
-        if status.events == len(h.events):
+        if history.status[0].events == len(history.events):
             return NEEDS_ROOM
         if work > _WORK_A_CALL:
             return PAUSED
-        stuck = not run.direct and run.rejected > 200 + dyads // 10
-        if run.rebuild or horizon <= run.now:
-            if not catch_up(h, run.now, True):
+
+        # Bring the rates up to date.
+        coef = coefs[progress.batch]
+        constant_until = next_change(history)
+        needs_exact_total = not progress.direct and progress.rejected > _MOST_REJECTIONS + dyads // _DYADS_A_REJECTION
+        if progress.rebuild or constant_until <= progress.now:
+            if not catch_up(history, progress.now, True):
                 return NEEDS_ROOM
-            seek(v, h.log, status.logged, h.graph.used[0], False)
-            work += status.logged
-            status.logged = setup.position = 0
-            set_clock(v, status.clock)
-            run.rebuild |= _read_state(v, q, setup.actors)
-            work += (setup.slots + setup.actors) * (1 + 8 * run.rebuild) // 8 * (run.rebuild or len(q.spread) > 0)
-            if setup.first_stage == Stage.TIE:
-                update_bounds(v, q, coef)
-            else:
-                clear_dirty(v)
-                run.rebuild, run.direct = False, True
-            horizon, stuck = next_change(h), run.direct
-        if stuck:
-            _total_directly(v, q, coef)
+            work += _follow_history(history, view, proposals, coef)
+            constant_until = next_change(history)
+            needs_exact_total = progress.direct
+        if needs_exact_total:
+            _total_directly(view, proposals, coef)
             work += dyads if setup.first_stage == Stage.TIE else setup.actors
-        work += 50 + setup.actors * run.direct
+        work += _WORK_A_PROPOSAL + (setup.actors if progress.direct else 0)
+
+        # Wait for the next candidate.
         if not setup.ordinal:
-            wait = -np.log(uniform(q.random)) * np.exp(-run.log_total)
-            if not run.now + wait < min(horizon, segment.end):
-                run.now = min(horizon, segment.end)
+            constant_until = min(constant_until, segment.end)
+            wait = -np.log(uniform(proposals.random)) * np.exp(-progress.log_total)
+            if not progress.now + wait < constant_until:
+                progress.now = constant_until
                 continue
-            run.now += wait
-        elif not run.log_total > -np.inf:
+            progress.now += wait
+        elif not progress.log_total > -np.inf:
             return DONE
-        if _draw_directly(v, q, coef) if run.direct else propose(v, q, coef):
-            _record(h, q, marks)
-            # An explosion shows long before the limit: in waits too short for the clock, or for the time left.
-            pace = np.exp(-run.log_total)
-            racing = pace < 4 * ROUNDING * abs(run.now) or (
-                segment.end < 1e300 and pace * 1e4 * run.most_in_batch < segment.end - run.now
-            )
-            run.racing = run.racing + 1 if racing and not setup.ordinal else 0
+
+        accepted = _draw_directly(view, proposals, coef) if progress.direct else propose(view, proposals, coef)
+        if accepted:
+            _record(history, proposals, marks)
+            is_racing = not setup.ordinal and _is_racing(progress, segment.end)
+            progress.racing = progress.racing + 1 if is_racing else 0
         else:
-            run.rejected += 1
+            progress.rejected += 1
     return DONE

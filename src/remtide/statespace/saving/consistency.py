@@ -13,26 +13,35 @@ from remtide.data.options import ReadOptions
 from remtide.data.spells import Spells
 from remtide.effects.model import Model
 from remtide.inference.robust.errors import ErrorsOption
-from remtide.likelihoods.models import check_options
+from remtide.statespace.components.level import Level
+from remtide.statespace.coupling import COUPLING, COUPLING_PRIORS
 from remtide.statespace.discount import Discounted
-from remtide.statespace.kernels.kalman import NOISE
+from remtide.statespace.drift import Drift
 from remtide.statespace.learned import Learned
 from remtide.statespace.robust.tallies import tally_shapes
 from remtide.statespace.run import Run
-from remtide.statespace.structure import PERSISTENCE
 from remtide.support.arrays import Array
 
 # Whether something holds, and the part of the file that is at fault if it does not.
-Checks = Iterator[tuple[Any, str]]
+Checks = Iterator[tuple[object, str]]
 _ROUNDING = 1e-6  # of the largest entry of a matrix
 
 
-def require_consistent(run: Run, terms: list[str]) -> None:
+def require_consistent_events(events: Events) -> None:
+    _require(_of_events(events))
+
+
+def require_consistent_run(run: Run) -> None:
+    """Of a run whose events and specification have been checked."""
+    for checks in (_of_model(run.model), _of_batches(run), _of_dynamics(run)):
+        _require(checks)
+
+
+def _require(checks: Checks) -> None:
     """Each check may count on those before it."""
-    for checks in (_of_events(run.model.events), _of_model(run.model, terms), _of_batches(run), _of_dynamics(run)):
-        for holds, part in checks:
-            if not holds:
-                raise ValueError(f"its {part} cannot be right")
+    for holds, part in checks:
+        if not holds:
+            raise ValueError(f"its {part} cannot be right")
 
 
 def _finite(*values: Any) -> bool:
@@ -64,7 +73,10 @@ def _are_semidefinite(matrices: Array) -> bool:
 
 
 def _of_events(events: Events) -> Checks:
-    records, roster, clock, observation = events.records, events.roster, events.clock, events.observation
+    records = events.records
+    roster = events.roster
+    clock = events.clock
+    observation = events.observation
     flags = (events.directed, events.self_loops, events.weighted, events.table_sets_roster, clock.calendar)
     yield all(isinstance(flag, bool) for flag in flags), "kind of network"
     yield _numbers(clock.origin) and (clock.resolution is None or _is_length(clock.resolution)), "clock"
@@ -88,24 +100,27 @@ def _of_events(events: Events) -> Checks:
     yield events.summary() and ReadOptions.from_kept(None, events.reading.options).kept, "options for reading"
 
 
-def _of_model(model: Model, terms: list[str]) -> Checks:
-    events, period, risk = model.events, model.period, model.risk
-    check_options(events, model.timing, model.family)
-    yield _numbers(period.start, period.end, period.anchor, *model.described) and period.start < period.end, "period"
-    yield events.before(period.start) < events.before(period.end), "period"
+def _of_model(model: Model) -> Checks:
+    events = model.events
+    period = model.period
+    risk = model.risk
+    defaults = model.specification.defaults
+    yield _numbers(period.start, period.end, period.anchor) and period.start < period.end, "period"
+    yield model.n_events > 0, "period"
     yield len(period.strays) == 2 and all(count in range(len(events)) for count in period.strays), "period"
-    yield model.half_life is None or 0 < model.half_life < math.inf, "half-life"
-    yield model.defaults is None or _numbers(model.defaults.window, model.defaults.repeats_held), "default model"
+    yield defaults is None or _numbers(defaults.window, defaults.repeats_held), "default model"
     yield risk.kind in ("full", "active", "listed"), "risk set"
     if risk.pairs is not None and risk.spells is not None:
         yield all(_below(ends, len(events.roster)) for ends in risk.dyads(events)), "risk set"
         yield len(np.unique(risk.pairs)) == len(risk.pairs) and _are_spells(risk.spells, len(risk.pairs)), "risk set"
-    yield model.names == terms, "formula and terms"
 
 
 def _of_batches(run: Run) -> Checks:
-    table, period, schedule = run.table, run.model.period, run.schedule
-    count, size = len(table), len(run.model.names)
+    table = run.table
+    period = run.model.period
+    schedule = run.schedule
+    count = len(table)
+    size = run.model.specification.size
     yield _is_length(schedule.length) and _finite(schedule.anchor, schedule.edges, run.periods or ()), "batches"
     scheduled = schedule.batches(period.start, period.end)
     yield len(scheduled) == count and _finite(table["end"], table["phase"]), "batches"
@@ -114,16 +129,16 @@ def _of_batches(run: Run) -> Checks:
         "batches",
     )
     shapes = [(count, size), (count,), (count, size), (count, size, size)]
-    yield [values.shape for values in run.seen] == shapes and _finite(*run.seen), "evidence"
-    yield _are_semidefinite(run.seen.information), "evidence"
+    yield [values.shape for values in run.observations] == shapes and _finite(*run.observations), "evidence"
+    yield _are_semidefinite(run.observations.information), "evidence"
     yield run.errors in get_args(ErrorsOption), "choice of errors"
     if run.tallies:
-        shapes = [(count, *shape) for shape in tally_shapes(run.model)]
+        shapes = [(count, *shape) for shape in tally_shapes(run.model.specification, run.model.events)]
         yield [values.shape for values in run.tallies] == shapes and _finite(*run.tallies), "tallies"
 
 
 def _of_dynamics(run: Run) -> Checks:
-    size = len(run.model.names)
+    size = run.model.specification.size
     if isinstance(dynamics := run.dynamics, Discounted):
         yield 0 < dynamics.discount <= 1 and 0 < dynamics.prior_variance < np.inf, "discount"
         yield (
@@ -137,21 +152,31 @@ def _of_dynamics(run: Run) -> Checks:
 
 
 def _of_learned(learned: Learned, size: int) -> Checks:
-    structure, part = learned.structure, "learned dynamics"
-    vectors = [structure.centre, structure.unit, structure.lean, structure.first_lean, structure.prior_variance]
-    vectors += [] if structure.skewness is None else [structure.skewness]
+    structure = learned.structure
+    part = "learned dynamics"
+    vectors = [structure.centre, structure.unit, structure.prior_variance]
+    vectors += [structure.mean_statistics, structure.first_mean_statistics]
     matrices = [structure.correlation]
-    matrices += [structure.dispersion.white, structure.dispersion.ratio] if structure.dispersion else []
+    if structure.skewness is not None:
+        vectors.append(structure.skewness)
+    if structure.dispersion:
+        matrices += [structure.dispersion.white, structure.dispersion.ratio]
     yield {each.shape for each in vectors} == {(size,)} and {each.shape for each in matrices} == {(size, size)}, part
     yield _finite(*vectors, *matrices, structure.batch_events, structure.periods), part
-    yield (
-        min(*structure.unit, *structure.periods, math.inf) > 0
-        and min(*structure.prior_variance, structure.batch_events) >= 0,
-        part,
-    )
+    yield min(*structure.unit, *structure.periods, math.inf) > 0, part
+    yield min(*structure.prior_variance, structure.batch_events) >= 0, part
     yield _are_semidefinite(structure.correlation) and learned.draws and learned.cautious, part
-    seasons = len(structure.periods)
+    yield isinstance(structure.standing[0], Level), part
+
+    components = structure.layout.components
+    shape_priors = {COUPLING: COUPLING_PRIORS} | {
+        each.name: each.shape_priors(Drift(), size, True) for each in components
+    }
+    shapes = {name: (sum(prior.entries for prior in priors),) for name, priors in shape_priors.items()}
     for setting in (learned.mode, *learned.draws, *learned.cautious):
-        yield setting.sd.shape == (NOISE + 1 + len(setting.jumps) + seasons, size), part
-        yield setting.shape.shape == (PERSISTENCE + size + 2 * seasons,), part
-        yield _finite(setting.sd) and (setting.sd >= 0).all() and not np.isnan(setting.shape).any(), part
+        yield {name: sd.shape for name, sd in setting.sd.items()} == {each.name: (size,) for each in components}, part
+        yield {name: shape.shape for name, shape in setting.shape.items()} == shapes, part
+        yield set(setting.batch) == {change.name for change in structure.changes}, part
+        sds = np.array(list(setting.sd.values()))
+        yield _finite(sds) and (sds >= 0).all() and min(setting.batch.values(), default=0) >= 0, part
+        yield not np.isnan(np.concatenate(list(setting.shape.values()))).any(), part

@@ -1,0 +1,109 @@
+"""A model without its data: the resolved terms, and the options that shape the likelihood."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.effects.columns import Attribute, Term
+from remtide.effects.defaults import Defaults
+from remtide.effects.family import OF_DYAD, Choice, Family
+from remtide.effects.formula import estimates_half_life
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, suggestion
+
+Timing: TypeAlias = Literal["interval", "ordinal"]
+
+
+@dataclass(frozen=True)
+class Specification:
+    """It holds no event, actor or attribute, so it is saved, and sent to workers, as it is."""
+
+    formula: str
+    terms: tuple[Term, ...]  # the baseline, the formula's terms in order, then its offsets
+    timing: Timing
+    family: Family
+    layers: int  # how many types compete for each dyad
+    described: tuple[float, float]  # the span whose calendar levels are terms; it stays when the period moves
+    half_life: float | None = None  # the value that half_life="estimate" stands for
+    defaults: Defaults | None = None  # what was chosen, if no formula was given
+
+    @cached_property
+    def names(self) -> list[str]:
+        """One for each coefficient."""
+        return [term.name for term in self.terms if not term.offset]
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return len(self.names)
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.terms[0].is_baseline
+
+    def is_baseline(self, coefficient: int) -> bool:
+        return self.terms[coefficient].is_baseline
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.timing == "ordinal"
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        return self.family.choices
+
+    @property
+    def chooses_dyads(self) -> bool:
+        """Whether dyads compete as wholes. Otherwise each event is a step of its own, with its own sender."""
+        return OF_DYAD in self.choices
+
+    @property
+    def chosen_sides(self) -> set[int]:
+        """Those that the model explains."""
+        return {side for choice in self.choices for side in choice.chosen}
+
+    @property
+    def unsaid(self) -> str:
+        """What the model takes as given or leaves out, in words. It is empty for a model of whole events."""
+        words = {SENDER: "who sends", RECEIVER: "who receives"}
+        return " or ".join(word for side, word in words.items() if side not in self.chosen_sides)
+
+    @cached_property
+    def stages(self) -> Array:
+        """[term]: the stage of the choice that it enters."""
+        return np.array([term.stage for term in self.terms])
+
+    @property
+    def estimates_half_life(self) -> bool:
+        return estimates_half_life(self.formula)
+
+    @property
+    def reads_context(self) -> bool:
+        return any(isinstance(factor.network, Attribute) for term in self.terms for factor in term.factors)
+
+    def with_offsets(self, coef: Array) -> Array:
+        """[..., term]: the coefficients, followed by a 1 for each offset."""
+        full = np.ones((*coef.shape[:-1], len(self.terms)))
+        full[..., : coef.shape[-1]] = coef
+        return full
+
+    def layers_of(self, records: Array) -> Array:
+        """The layer in which each event competed: its type, if types compete."""
+        return records["type"] if self.layers > 1 else np.zeros(len(records), np.int32)
+
+    def position(self, name: str, where: str) -> int:
+        """A coefficient's position, from its name or from the term as the formula writes it."""
+        if name in self.names:
+            return self.names.index(name)
+        labels = [_without_layout(term.label) for term in self.terms if not term.offset]
+        if _without_layout(str(name)) in labels:
+            return labels.index(_without_layout(str(name)))
+        raise RemtideError(f"{where} names {name!r}, which is not a term of the model. {suggestion(name, self.names)}")
+
+
+def _without_layout(label: str) -> str:
+    """Neither spaces nor the kind of quotation marks tell terms apart."""
+    return "".join(label.split()).replace("'", '"')

@@ -1,0 +1,72 @@
+"""The changes to raw state that no event causes: those of attributes and of the risk set."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from remtide.data.covariates import changes
+from remtide.engine.kernels import layout
+from remtide.engine.kernels.layout import RECEIVER, SENDER
+from remtide.engine.program import Program
+from remtide.support.arrays import Array
+
+
+def outside_changes(program: Program, start: float, end: float) -> Array:
+    """All of them up to `end` in time order, as SCHEDULED records. Calendar series begin at `start`."""
+    network = program.network
+    pieces = [*_of_presence(program), *_of_allowed_dyads(program)]
+    times, dyads, others = program.risk.sizes(network)
+    pieces.append(_scheduled(layout.DYADS_AT_RISK, times, dyads))
+    pieces.append(_scheduled(layout.OTHERS, times, others))
+    for attribute, register in program.attributes.items():
+        found = changes(network, attribute.kind, attribute.name, attribute.categorical, start, end)
+        pieces.append(_scheduled(register, found.time, found.value, found.sender, found.receiver))
+    schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
+    schedule = schedule[np.argsort(schedule["time"], kind="stable")]
+    schedule["time"] = network.clock.next_tick(schedule["time"])
+    return schedule[schedule["time"] <= end]
+
+
+def _scheduled(
+    register: int, time: ArrayLike, value: ArrayLike, sender: ArrayLike = 0, receiver: ArrayLike = 0
+) -> Array:
+    records = np.zeros(np.broadcast(time, value, sender).size, layout.SCHEDULED)
+    records["time"] = time
+    records["value"] = value
+    records["register"] = register
+    records["sender"] = sender
+    records["receiver"] = receiver
+    return records
+
+
+def _of_presence(program: Program) -> Iterator[Array]:
+    """When each actor can send, and when receive."""
+    roster = program.network.roster
+    if program.specification.chooses_dyads:
+        senders = roster.spells_as(SENDER)
+    else:
+        senders = program.risk.sender_spells(program.network)
+    for register, spells in ((layout.SENDS, senders), (layout.RECEIVES, roster.spells_as(RECEIVER))):
+        yield _scheduled(register, spells.enter, 1.0, spells.owner)
+        yield _scheduled(register, spells.leave, 0.0, spells.owner)
+
+
+def _of_allowed_dyads(program: Program) -> Iterator[Array]:
+    """Either the dyads at risk are listed, or all are at risk but an actor's with itself."""
+    network = program.network
+    spells = program.risk.spells
+    if not program.lists_all:
+        if not (network.self_loops or network.roster.two_mode):
+            actors = np.arange(len(network.roster))
+            yield _scheduled(layout.ALLOWED, -np.inf, 0.0, actors, actors)
+        return
+    ends = np.array(program.risk.dyads(network))
+    directions = [ends] if network.directed else [ends, ends[::-1]]
+    for pairs in directions:
+        if spells is None:
+            yield _scheduled(layout.ALLOWED, -np.inf, 1.0, *pairs)
+        else:
+            ending = spells.where(np.isfinite(spells.leave))
+            yield _scheduled(layout.ALLOWED, spells.enter, 1.0, *pairs[:, spells.owner])
+            yield _scheduled(layout.ALLOWED, ending.leave, 0.0, *pairs[:, ending.owner])

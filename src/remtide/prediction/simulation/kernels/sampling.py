@@ -1,0 +1,96 @@
+"""Random numbers, and choices in proportion to weights."""
+
+import numpy as np
+
+from remtide.engine.kernels.arithmetic import exp
+from remtide.engine.kernels.layout import LOWEST
+from remtide.support.arrays import Array
+from remtide.support.compiling import helper, inline, slicing
+
+_NEGLIGIBLE_LOG = -700.0
+
+
+@helper
+def uniform(state: Array) -> float:
+    """A number in (0, 1) from SplitMix64. Its `state` [1] travels with the draw, so no thread affects another."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (np.float64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inline
+def _largest_and_total(logs: Array, n: int) -> tuple[float, float]:
+    """The largest of the first n logs, and the sum of their exponentials relative to it."""
+    largest = LOWEST
+    for i in range(n):
+        largest = max(largest, logs[i])
+    total = 0.0
+    for i in range(n):
+        total += exp(logs[i] - largest)
+    return largest, total
+
+
+@helper
+def log_sum(logs: Array, n: int) -> float:
+    """The log of the sum of the exponentials of the first n."""
+    largest, total = _largest_and_total(logs, n)
+    return largest + np.log(total)
+
+
+@helper
+def pick(logs: Array, n: int, share: float) -> int:
+    """The position at which the running sum of exp(logs) reaches this share of its total; -1 if all are 0."""
+    largest, total = _largest_and_total(logs, n)
+    left = share * total
+    chosen = -1
+    for i in range(n):
+        if logs[i] - largest > _NEGLIGIBLE_LOG:
+            chosen = i
+            left -= exp(logs[i] - largest)
+            if left <= 0:
+                break
+    return chosen
+
+
+# In a tree of sums, node k holds the sum of nodes 2k and 2k + 1. The leaves, in its second half, are the weights.
+# Nodes are always added afresh, so no rounding builds up.
+ROOT = 1
+
+
+@slicing
+def leaves_of(tree: Array) -> Array:
+    return tree[len(tree) // 2 :]
+
+
+@inline
+def set_weight(tree: Array, leaf: int, weight: float) -> None:
+    node = len(tree) // 2 + leaf
+    tree[node] = weight
+    while node > ROOT:
+        node >>= 1
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@helper
+def add_up(tree: Array, used: int) -> None:
+    """Set every node above the first `used` leaves."""
+    first = len(tree) // 2
+    while first > ROOT:
+        first //= 2
+        used = (used + 1) // 2
+        for node in range(first, first + used):
+            tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@helper
+def descend(tree: Array, share: float) -> int:
+    """The leaf at which the running sum of the weights reaches this share of their total."""
+    node = ROOT
+    left = share * tree[ROOT]
+    while node < len(tree) // 2:
+        node *= 2
+        if left > tree[node] and tree[node + 1] > 0:
+            left -= tree[node]
+            node += 1
+    return node - len(tree) // 2

@@ -1,0 +1,246 @@
+"""What can be asked of any fit: residuals, goodness of fit and simulation."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+import polars as pl
+
+from remtide.data.clock import Length
+from remtide.data.events import Events
+from remtide.data.period import Schedule
+from remtide.effects.model import Model
+from remtide.effects.specification import Specification
+from remtide.engine.parameters import Parameters
+from remtide.engine.ranking import event_ranks, spread_out
+from remtide.inference.residuals import exponential_test, rescaled_times, time_point_scores
+from remtide.prediction.scores import recall
+from remtide.prediction.simulation.bounds import Feedback
+from remtide.prediction.simulation.replicas import Stretch, goodness_of_fit, replica
+from remtide.report.text import Shown
+from remtide.results.goodness_of_fit import GoodnessOfFit
+from remtide.results.shared import computing, crossed
+from remtide.statespace.batches import Batches
+from remtide.support import limits
+from remtide.support.arrays import Array, generator
+from remtide.support.errors import RemtideError, check_choice, check_count
+from remtide.support.progress import track
+
+ResidualKind: TypeAlias = Literal["waits", "scores", "ranks"]
+
+_STATIC_BATCHES = 10
+_LIKELIEST = 10  # candidates, among which an event counts as foreseen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Shown):
+    """A model with coefficients for each part of its period."""
+
+    @property
+    @abstractmethod
+    def _model(self) -> Model: ...
+
+    @abstractmethod
+    def _coefs(self) -> Array:
+        """[batch or 1, coefficient]"""
+
+    @property
+    def _specification(self) -> Specification:
+        return self._model.specification
+
+    def _actor_effects(self) -> Array | None:
+        return None
+
+    def _batches(self) -> Batches:
+        """A static fit is checked in equal parts of its period."""
+        period = self._model.period
+        edges = np.linspace(period.start, period.end, _STATIC_BATCHES + 1)
+        length = Length(edges[1] - edges[0])
+        schedule = Schedule(self.events.clock, self.events.observation, length, period.start, tuple(edges))
+        return Batches.of(self._model, schedule, schedule.batches(period.start, period.end))
+
+    def _stretches(self, batches: Batches) -> Iterator[Stretch]:
+        coefs = np.broadcast_to(self._coefs(), (len(batches), len(self.terms)))
+        for batch, (likelihood, position) in enumerate(batches):
+            parameters = Parameters(coefs[batch], self._actor_effects())
+            yield Stretch(likelihood, position, batches.starts[batch], batches.ends[batch], parameters)
+
+    @property
+    def events(self) -> Events:
+        """All that the fit was given, those that are only history included."""
+        return self._model.events
+
+    @property
+    def formula(self) -> str:
+        """As it was given, or the default one that was chosen."""
+        return self._specification.formula
+
+    @property
+    def terms(self) -> list[str]:
+        """The coefficients' names: the baseline first, then in the formula's order."""
+        return list(self._specification.names)
+
+    @property
+    def n_events(self) -> int:
+        """The events that are modelled, as opposed to history."""
+        return self._model.n_events
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many rows of the source were left out, by reason."""
+        return self.events.left_out
+
+    @computing
+    def residuals(self, kind: ResidualKind = "waits", most: int | None = None, seed: int = 0) -> pl.DataFrame:
+        """One of three kinds of residual.
+
+        Args:
+            kind: "waits" are each event's wait, rescaled to be standard exponential under the model. "scores" are each
+                time point's observed less expected statistics. "ranks" say where each event's dyad stood among the
+                candidates by rate.
+            most: For ranks, look only at about this many evenly spaced events.
+            seed: For waits on a coarse clock, where events are spread over their ticks at random.
+
+        Returns:
+            A table of time and wait; of time, term, score and its cumulative sum; or of time, sender, receiver, rank,
+            how many candidates are tied with it, and how many there are.
+
+        Example:
+            >>> round(fit.residuals()["wait"].mean(), 2)
+            1.0
+        """
+        check_choice("kind", kind, get_args(ResidualKind))
+        batches = self._batches()
+        stretches = track(self._stretches(batches), "Computing residuals", len(batches))
+        if kind == "scores":
+            return self._score_residuals(stretches)
+        if kind == "ranks":
+            share = 1.0 if most is None else check_count("most", most) / self.n_events
+            return self._ranks(stretches, np.diff(np.ceil(np.cumsum(batches.counts) * share), prepend=0).astype(int))
+        if not self._specification.has_baseline:
+            raise RemtideError(
+                "This model does not say when events happen, so it has no waits. Look at scores or ranks."
+            )
+        return self._waits(stretches, generator(seed))
+
+    def _score_residuals(self, stretches: Iterable[Stretch]) -> pl.DataFrame:
+        found = [time_point_scores(each.likelihood, each.position, each.parameters) for each in stretches]
+        times, scores = map(np.concatenate, zip(*found, strict=True))
+        columns = {"score": scores, "cumulative": np.cumsum(scores, axis=0)}
+        return crossed(self.events.clock.stamps(times), pl.Series("term", self.terms), columns)
+
+    def _ranks(self, stretches: Iterable[Stretch], quotas: Array) -> pl.DataFrame:
+        found = [
+            event_ranks(each.likelihood.replay, each.position, each.parameters, quota)
+            for each, quota in zip(stretches, quotas, strict=True)
+        ]
+        records, counts = map(np.concatenate, zip(*found, strict=True))
+        above, tied, candidates = counts.T
+        events = self.events
+        keys = [events.clock.stamps(records["time"]), *events.pair_names(records["sender"], records["receiver"])]
+        return pl.DataFrame(keys).with_columns(
+            rank=above + (tied + 1) / 2, tied=tied.astype(int), candidates=candidates.astype(int)
+        )
+
+    def _waits(self, stretches: Iterable[Stretch], rng: np.random.Generator) -> pl.DataFrame:
+        times = []
+        rescaled = []
+        before = 0.0
+        for each in stretches:
+            own_times, own_rescaled, total = rescaled_times(each.likelihood, each.position, each.parameters, rng)
+            times.append(own_times)
+            rescaled.append(before + own_rescaled)
+            before += total
+        waits = np.diff(np.concatenate(rescaled), prepend=0)
+        return pl.DataFrame([self.events.clock.stamps(np.concatenate(times)), pl.Series("wait", waits)])
+
+    def checks(self, most: int = 400) -> pl.DataFrame:
+        """A few numbers from the residuals.
+
+        Args:
+            most: Ranks are taken of about this many evenly spaced events.
+
+        Returns:
+            A table of check, value, and what a good fit gives.
+
+        Example:
+            >>> fit.checks().columns
+            ['check', 'value', 'good fit']
+        """
+        ranks = self.residuals("ranks", most)
+        above_and_tied = np.column_stack([ranks["rank"] - (ranks["tied"] + 1) / 2, ranks["tied"]])
+        by_chance = float(np.minimum(_LIKELIEST / ranks["candidates"].to_numpy(), 1).mean())
+        rows = [
+            (
+                f"share of events among the {_LIKELIEST} likeliest candidates",
+                recall(above_and_tied, _LIKELIEST),
+                f"above {by_chance:.2g}, which is chance",
+            ),
+            (
+                "median rank of an event, as a share of the candidates",
+                float(np.median(ranks["rank"] / ranks["candidates"])),
+                "below 0.5, which is chance",
+            ),
+        ]
+        if self._specification.has_baseline:
+            waits = self.residuals("waits")["wait"].to_numpy()
+            distance, p_value = exponential_test(waits)
+            rows.append(("rescaled waits: standard deviation", float(waits.std()), "about 1; more means bursts"))
+            rows.append(("rescaled waits: distance from exponential", distance, "near 0"))
+            rows.append(("rescaled waits: p-value", p_value, "above 0.05"))
+        return pl.DataFrame(rows, ["check", "value", "good fit"], orient="row")
+
+    @computing
+    def simulate(self, seed: int | None = None, feedback: Feedback = "bounded") -> Events:
+        """The modelled period again, simulated from the history before it.
+
+        Args:
+            seed: One seed gives one result.
+            feedback: "bounded" keeps every dyad's rate under that of the busiest one observed at the time; "held"
+                keeps the statistics as they are at the start; "free" lets them run.
+
+        Returns:
+            The events of that history, followed by the simulated ones.
+
+        Example:
+            >>> fit.simulate(seed=1).actors == events.actors
+            True
+        """
+        return replica(self._model, self._stretches(self._batches()), self._actor_effects(), feedback, generator(seed))
+
+    @computing
+    def goodness_of_fit(
+        self, draws: int = 100, seed: int | None = None, feedback: Feedback = "bounded", most: int = 60
+    ) -> GoodnessOfFit:
+        """Simulate each batch from its observed past, and compare the network's statistics with the observed ones.
+
+        Args:
+            draws: Simulations of each batch. A static fit is checked in ten equal parts of its period.
+            seed: One seed gives one result.
+            feedback: As in `simulate`.
+            most: Of more batches than this, only so many evenly spaced ones are simulated.
+
+        Returns:
+            The observed and the simulated statistics.
+
+        Example:
+            >>> fit.goodness_of_fit(draws=20, seed=1).agreement().columns
+            ['statistic', 'inside', 'below', 'above']
+        """
+        draws = check_count("draws", draws, 2, limits.DRAWS)
+        batches = self._batches()
+        chosen = spread_out(len(batches), check_count("most", most))
+        stretches = (each for batch, each in enumerate(self._stretches(batches)) if batch in chosen)
+        comparisons = goodness_of_fit(self.events, stretches, draws, feedback, generator(seed))
+        found = list(track(comparisons, "Simulating batches", len(chosen)))
+        return GoodnessOfFit(
+            self.events.clock,
+            self._specification.has_baseline,
+            batches.table,
+            chosen,
+            np.array([each.observed for each in found]),
+            np.array([each.simulated for each in found]),
+            exploded=sum(each.exploded for each in found),
+        )

@@ -1,0 +1,1 @@
+"""The ways in which coefficients can move. Each owns its named part of the state."""

@@ -1,0 +1,76 @@
+"""The setting with the highest posterior density, with every learned component switched on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from remtide.statespace.hyperprior import Hyperprior
+from remtide.statespace.setting import Setting
+from remtide.statespace.standardised import Standardised
+from remtide.support.arrays import Array
+from remtide.support.ascent import ascend
+
+LARGEST_SD = 10.0  # in standard units; further out than this no quadratic holds
+_LEAST_SD = 1e-8
+# A component that is not needed should be able to sink out of the way, so below its mean the prior of a log sd is taken
+# to be so many times wider. That stands in for its chance of being exactly 0.
+_WIDER_BELOW = 4.0
+_DIFFERENCE = 1e-3  # in a shape, for its derivative
+_GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One choice of seasons and changes, at its best setting."""
+
+    series: Standardised
+    prior: Hyperprior
+    setting: Setting
+    log_posterior: float  # the log marginal likelihood, less the prior's penalty
+
+
+def find_mode(series: Standardised, prior: Hyperprior, start: Setting, iterations: int) -> Candidate:
+    """The search is over a vector of the free log sds, followed by the free shapes."""
+    sds = prior.sds
+    shapes = [free for free in prior.shapes if free.prior.is_optimised]
+    mean = np.array([free.log_mean for free in sds] + [free.prior.mean for free in shapes])
+    spread_above = np.array([free.log_spread for free in sds] + [free.prior.sd for free in shapes])
+    spread_below = spread_above * np.where(np.arange(len(mean)) < len(sds), _WIDER_BELOW, 1.0)
+    # The sds that are fixed keep the prior's values, even for a change that `start` has just brought in.
+    fixed = Setting(prior.start.sd, start.shape, start.batch)
+
+    def setting_at(vector: Array) -> Setting:
+        setting = fixed
+        for free_sd, log_sd in zip(sds, vector, strict=False):
+            setting = free_sd.set(setting, math.exp(log_sd))
+        for free_shape, value in zip(shapes, vector[len(sds) :], strict=True):
+            setting = free_shape.set(setting, value)
+        return setting
+
+    def log_prior(vector: Array) -> tuple[float, Array]:
+        """Without its constant, and its gradient."""
+        gradient = (mean - vector) / np.where(vector > mean, spread_above, spread_below) ** 2
+        return float(gradient @ (vector - mean)) / 2, gradient
+
+    def log_posterior(vector: Array) -> tuple[float, Array]:
+        setting = setting_at(vector)
+        loglik, gradient = series.loglik_and_gradient(setting)
+        if not math.isfinite(loglik) or (vector[: len(sds)] > math.log(LARGEST_SD)).any():
+            return -math.inf, vector
+        derivatives = [gradient.by_log_sd[free.component][free.coefficient] for free in sds]
+        for free in shapes:
+            if free.component in gradient.by_shape:
+                derivatives.append(gradient.by_shape[free.component][free.entries].sum())
+            else:
+                beside = free.set(setting, free.value(setting) + _DIFFERENCE)
+                derivatives.append((series.loglik(beside) - loglik) / _DIFFERENCE)
+        of_prior, prior_gradient = log_prior(vector)
+        return loglik + of_prior, np.array(derivatives) + prior_gradient
+
+    log_sds = [math.log(max(free.value(start), _LEAST_SD)) for free in sds]
+    vector = np.array(log_sds + [free.value(start) for free in shapes])
+    if len(vector):
+        vector = np.round(ascend(log_posterior, vector, iterations) / _GRID) * _GRID
+    best = setting_at(vector)
+    return Candidate(series, prior, best, series.loglik(best) + log_prior(vector)[0])

@@ -1,0 +1,1 @@
+"""The saved model. docs/saved-format.md describes it."""

@@ -1,0 +1,259 @@
+"""Writing and reading the zip archive of JSON, NumPy arrays and Parquet tables."""
+
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from remtide.data.clock import Clock, Length
+from remtide.data.events import EVENT, Events, Reading
+from remtide.data.observation import Observation
+from remtide.data.period import BATCH, Period, Schedule
+from remtide.data.risk import PAIR, RiskSet
+from remtide.data.roster import Roster
+from remtide.data.spells import Spells
+from remtide.effects.model import Model
+from remtide.statespace.discount import Discounted
+from remtide.statespace.kernels.kalman import Observations
+from remtide.statespace.learned import Learned
+from remtide.statespace.robust.tallies import Tallies
+from remtide.statespace.run import Run
+from remtide.statespace.saving.consistency import require_consistent_events, require_consistent_run
+from remtide.statespace.saving.dynamics import describe_dynamics, restore_dynamics
+from remtide.statespace.saving.specification import describe_specification, restore_specification
+from remtide.statespace.saving.version_1 import migrate_arrays, migrate_description
+from remtide.support import limits
+from remtide.support.aliases import FilePath
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, about
+from remtide.support.writing import as_path
+
+FORMAT = "remtide"
+VERSION = 2
+_TABLES = ("actor_table", "dyad_table", "context_table", "extras")
+_TRAITS = ("directed", "self_loops", "weighted", "types", "start", "end", "table_sets_roster", "means")
+
+# What reading raises where a file is not as it was written.
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    AttributeError,
+    ArithmeticError,
+    pl.exceptions.PolarsError,
+)
+
+
+def write_run(run: Run, notes: tuple[str, ...], path: Path) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model.json", json.dumps(_description(run, notes), default=_plain, allow_nan=False))
+        for folder, arrays in _folders(run).items():
+            for name, values in arrays.items():
+                with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, values, allow_pickle=False)
+        for name in _TABLES:
+            table = getattr(run.model.events, name)
+            if table is not None:
+                buffer = io.BytesIO()
+                table.write_parquet(buffer)
+                archive.writestr(f"{name}.parquet", buffer.getvalue())
+
+
+def _description(run: Run, notes: tuple[str, ...]) -> dict[str, Any]:
+    model = run.model
+    events = model.events
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "specification": describe_specification(model.specification),
+        "errors": run.errors,
+        "observation": _describe_observation(events.observation),
+        "period": asdict(model.period),
+        "risk_set": model.risk.kind,
+        "events": {name: getattr(events, name) for name in _TRAITS},
+        "actors": events.actors,
+        "clock": asdict(events.clock),
+        "reading": asdict(events.reading),
+        "schedule": {"length": asdict(run.schedule.length), "anchor": run.schedule.anchor, "edges": run.schedule.edges},
+        "periods": run.periods,
+        "dynamics": describe_dynamics(run.dynamics),
+        "asked": None if run.asked is run.dynamics else describe_dynamics(run.asked),
+        "notes": notes,
+    }
+
+
+def _folders(run: Run) -> dict[str, dict[str, Array]]:
+    events = run.model.events
+    risk = run.model.risk
+    folders = {
+        "events": _columns(events.records),
+        "actors": {"roles": events.roster.roles},
+        "actor_spells": asdict(events.roster.spells),
+        "batches": _columns(run.table),
+        "evidence": run.observations._asdict(),
+    }
+    if risk.pairs is not None and risk.spells is not None:
+        folders["risk"] = _columns(risk.pairs)
+        folders["risk_spells"] = asdict(risk.spells)
+    if run.tallies:
+        folders["tallies"] = run.tallies._asdict()
+    return folders
+
+
+def _columns(records: Array) -> dict[str, Array]:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def _plain(value: object) -> object:
+    """For what JSON has no type of its own."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "M" else str(value)
+
+
+def _describe_observation(observation: Observation) -> dict[str, Any]:
+    """JSON has no infinity, so an open side of an interval is null."""
+    intervals = [[time if math.isfinite(time) else None for time in pair] for pair in observation.intervals or ()]
+    return {"hours": observation.hours, "weekdays": observation.weekdays, "intervals": intervals or None}
+
+
+def load_run(path: FilePath) -> tuple[Run, tuple[str, ...]]:
+    """The run, and the notes of its summary."""
+    try:
+        contents = _read(path)
+        with about(f"{path}, which is damaged"):
+            return _restore_run(contents), tuple(map(str, contents.description["notes"]))
+    except OSError as error:
+        raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except _SIGNS_OF_DAMAGE as error:
+        raise RemtideError(f"{path} is not a saved remtide model, or is damaged ({error}).") from error
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """Of an archive, in the present version."""
+
+    description: dict[str, Any]
+    arrays: dict[str, Array]  # by folder/name
+    tables: dict[str, pl.DataFrame]
+
+    def records(self, folder: str, dtype: np.dtype) -> Array:
+        columns = {name: self.arrays[f"{folder}/{name}"] for name in dtype.names or ()}
+        found = np.zeros(len(next(iter(columns.values()))), dtype)
+        for name, values in columns.items():
+            if values.shape != found.shape or values.dtype != dtype[name]:
+                raise ValueError(f"{folder}/{name} is not like the other columns")
+            found[name] = values
+        return found
+
+    def spells(self, folder: str) -> Spells:
+        return Spells(*(self.arrays[f"{folder}/{field.name}"] for field in fields(Spells)))
+
+
+def _read(path: FilePath) -> _Contents:
+    with zipfile.ZipFile(as_path(path)) as archive:
+        limits.require_memory(2.0 * sum(member.file_size for member in archive.infolist()), f"Opening {path}", "")
+        description = json.loads(archive.read("model.json"))
+        if description["format"] != FORMAT:
+            raise ValueError("it is of another format")
+        if description["version"] not in (1, VERSION):
+            raise RemtideError(
+                f"{path} has format version {description['version']}, and this remtide reads up to {VERSION}. "
+                "Upgrade remtide."
+            )
+        members = archive.namelist()
+        arrays = {
+            name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+            for name in members
+            if name.endswith(".npy")
+        }
+        tables = {
+            name: pl.read_parquet(archive.read(f"{name}.parquet")) for name in _TABLES if f"{name}.parquet" in members
+        }
+    if description["version"] == 1:
+        return _Contents(migrate_description(description), migrate_arrays(arrays), tables)
+    return _Contents(description, arrays, tables)
+
+
+def _restore_run(contents: _Contents) -> Run:
+    description = contents.description
+    model = _restore_model(contents)
+    rule = description["schedule"]
+    events = model.events
+    schedule = Schedule(
+        events.clock, events.observation, Length(**rule["length"]), rule["anchor"], tuple(rule["edges"])
+    )
+    observations = Observations(
+        *(np.ascontiguousarray(contents.arrays[f"evidence/{name}"], float) for name in Observations._fields)
+    )
+    dynamics = restore_dynamics(description["dynamics"])
+    if not isinstance(dynamics, Learned | Discounted):
+        raise ValueError("its dynamics are not settled")
+    tallies = None
+    if description["errors"] != "model":
+        tallies = Tallies(*(contents.arrays[f"tallies/{name}"] for name in Tallies._fields))
+    run = Run(
+        model=model,
+        schedule=schedule,
+        table=contents.records("batches", BATCH),
+        observations=observations,
+        dynamics=dynamics,
+        asked=dynamics if description["asked"] is None else restore_dynamics(description["asked"]),
+        periods=None if description["periods"] is None else tuple(description["periods"]),
+        errors=description["errors"],
+        tallies=tallies,
+    )
+    require_consistent_run(run)
+    if isinstance(dynamics, Learned):
+        return replace(run, checkpoint=dynamics.checkpoint_before_last(observations, run.phase))
+    return run
+
+
+def _restore_model(contents: _Contents) -> Model:
+    description = contents.description
+    events = _restore_events(contents)
+    require_consistent_events(events)
+    risk = RiskSet()
+    if description["risk_set"] != "full":
+        risk = RiskSet(description["risk_set"], contents.records("risk", PAIR), contents.spells("risk_spells"))
+    specification = restore_specification(description["specification"], events.network)
+    return Model(specification, events, Period(**_with_tuples(description["period"])), risk)
+
+
+def _restore_events(contents: _Contents) -> Events:
+    description = contents.description
+    tick = description["clock"]["resolution"]
+    names = pl.Series("actor", description["actors"], pl.String)
+    return Events(
+        records=contents.records("events", EVENT),
+        roster=Roster(names, contents.arrays["actors/roles"], contents.spells("actor_spells")),
+        clock=Clock(**(description["clock"] | {"resolution": tick and Length(**tick)})),
+        observation=_restore_observation(description["observation"]),
+        reading=Reading(**_with_tuples(description["reading"])),
+        **_with_tuples(description["events"] | contents.tables),
+    )
+
+
+def _restore_observation(described: dict[str, Any]) -> Observation:
+    intervals = tuple(
+        (-math.inf if start is None else float(start), math.inf if end is None else float(end))
+        for start, end in described["intervals"] or ()
+    )
+    return replace(Observation(**_with_tuples(described)), intervals=intervals or None)
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    """JSON has turned them into lists."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
