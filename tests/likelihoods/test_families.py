@@ -7,6 +7,7 @@ import pytest
 from conftest import glm, office
 
 import remtide as rt
+from remtide.cli import main
 from remtide.effects.family import OF_SENDER, tells_receivers_apart
 from remtide.likelihoods import families
 
@@ -66,6 +67,12 @@ def test_it_is_fitted_over_time_and_saved(events, tmp_path):
     states = rt.load(tmp_path / "m.remtide").states().filter(term="send_x")
     assert fit.errors == "robust" and states.equals(fit.states().filter(term="send_x"))
     assert (states["lower"] < 0).all() and (states["upper"] > 0).all()
+
+
+def test_the_command_takes_it(events, tmp_path, capsys):
+    events.table().write_csv(tmp_path / "events.csv")
+    main(["fit", str(tmp_path / "events.csv"), "--static", "--model", "sender"])
+    assert "Sender-activity model" in capsys.readouterr().out
 
 
 def test_what_has_no_meaning_for_it_is_refused(events):

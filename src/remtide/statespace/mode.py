@@ -1,6 +1,7 @@
 """The setting with the highest posterior density, with every learned component switched on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,14 @@ from remtide.statespace.hyperprior import Hyperprior
 from remtide.statespace.setting import Setting
 from remtide.statespace.standardised import Standardised
 from remtide.support.arrays import Array
-from remtide.support.ascent import ascend
 
 LARGEST_SD = 10.0  # in standard units; further out than this no quadratic holds
 _LEAST_SD = 1e-8
 # A component that is not needed should be able to sink out of the way, so below its mean the prior of a log sd is taken
 # to be so many times wider. That stands in for its chance of being exactly 0.
 _WIDER_BELOW = 4.0
+_FARTHEST_SHAPE = 12.0  # from its prior's mean; a share must not round to exactly 1
+_ENOUGH = 0.02  # a gain in the log posterior that is too small to go on for
 _DIFFERENCE = 1e-3  # in a shape, for its derivative
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
@@ -56,8 +58,8 @@ def find_mode(series: Standardised, prior: Hyperprior, start: Setting, iteration
     def log_posterior(vector: Array) -> tuple[float, Array]:
         setting = setting_at(vector)
         loglik, gradient = series.loglik_and_gradient(setting)
-        if not math.isfinite(loglik) or (vector[: len(sds)] > math.log(LARGEST_SD)).any():
-            return -math.inf, vector
+        if not math.isfinite(loglik):
+            return -math.inf, np.zeros(len(vector))
         derivatives = [gradient.by_log_sd[free.component][free.coefficient] for free in sds]
         for free in shapes:
             if free.component in gradient.by_shape:
@@ -71,6 +73,34 @@ def find_mode(series: Standardised, prior: Hyperprior, start: Setting, iteration
     log_sds = [math.log(max(free.value(start), _LEAST_SD)) for free in sds]
     vector = np.array(log_sds + [free.value(start) for free in shapes])
     if len(vector):
-        vector = np.round(ascend(log_posterior, vector, iterations) / _GRID) * _GRID
+        bounds = [(math.log(_LEAST_SD), math.log(LARGEST_SD))] * len(sds)
+        bounds += [(free.prior.mean - _FARTHEST_SHAPE, free.prior.mean + _FARTHEST_SHAPE) for free in shapes]
+        vector = np.round(_maximise(log_posterior, vector, bounds, iterations) / _GRID) * _GRID
     best = setting_at(vector)
     return Candidate(series, prior, best, series.loglik(best) + log_prior(vector)[0])
+
+
+def _maximise(
+    objective: Callable[[Array], tuple[float, Array]], start: Array, bounds: list[tuple[float, float]], iterations: int
+) -> Array:
+    """By L-BFGS-B, until two iterations in a row have each gained too little.
+
+    SciPy's own tolerance is relative to the objective, and a log-likelihood's size says nothing of its precision.
+    """
+    from scipy.optimize import OptimizeResult, minimize
+
+    def negated(vector: Array) -> tuple[float, Array]:
+        value, gradient = objective(vector)
+        return -value, -gradient
+
+    losses: list[float] = []
+
+    def stop_when_idle(intermediate_result: OptimizeResult) -> None:
+        losses.append(intermediate_result.fun)
+        if len(losses) > 2 and max(-np.diff(losses[-3:])) < _ENOUGH:
+            raise StopIteration
+
+    options = {"maxiter": iterations, "ftol": 0.0}
+    return minimize(
+        negated, start, jac=True, method="L-BFGS-B", bounds=bounds, callback=stop_when_idle, options=options
+    ).x
