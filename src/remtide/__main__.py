@@ -1,3 +1,3 @@
-from remtide.cli import main
+from remtide.cli import command
 
-main()
+command()

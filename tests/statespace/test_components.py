@@ -21,7 +21,7 @@ class Seesaw(Component):
     def shape_priors(self, drift, size, moves):
         return [ShapePrior(mean=2.0, sd=1.0)]
 
-    def equations(self, sd, shape):
+    def equations(self, shape):
         return Equations(decay=-logistic(shape), is_stationary=True)
 
 

@@ -1,8 +1,21 @@
 """The `remtide` command: a thin layer over the API."""
 
+import gc
 import io
 import os
 import sys
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def command() -> None:
+    """The entry point of the program."""
+    # Importing the libraries makes a great many objects that last, and Python would look through them again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        main()
+    finally:
+        gc.freeze()  # nor need it look on leaving
 
 
 def main(arguments: list[str] | None = None) -> None:

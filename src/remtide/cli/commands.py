@@ -10,7 +10,7 @@ from cyclopts import App, Group, Parameter
 import remtide as rt
 from remtide.cli.options import MODEL, Batching, Flag, Modelling, Output, Source, numbers
 from remtide.cli.output import command_line, dynamic_json, events_json, show, show_json, static_json
-from remtide.effects.specification import Timing
+from remtide.effects.family import Timing
 from remtide.support.errors import check_count
 from remtide.support.progress import notice
 from remtide.support.writing import Replacement, csv_text, refuse_existing, write_table

@@ -5,10 +5,13 @@ are, so no other code knows a family by its name.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Combine, Factor, Stage
+
+# Whether a likelihood is of when events happen, or only of their order.
+Timing: TypeAlias = Literal["interval", "ordinal"]
 
 
 @dataclass(frozen=True)

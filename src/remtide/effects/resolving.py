@@ -14,9 +14,9 @@ from remtide.data.network import Network
 from remtide.effects.catalogue import CATALOGUE
 from remtide.effects.columns import Combine, Factor, Term
 from remtide.effects.declaration import Effect, Use, memory_from
-from remtide.effects.family import Family
+from remtide.effects.family import Family, Timing
 from remtide.effects.formula import ESTIMATE, Call, Product, parse_formula
-from remtide.effects.specification import Specification, Timing
+from remtide.effects.specification import Specification
 from remtide.io.names import as_names, respelled
 from remtide.support import limits
 from remtide.support.errors import RemtideError, about, check_choice, option, suggestion

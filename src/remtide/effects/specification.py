@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Attribute, Term
 from remtide.effects.defaults import Defaults
-from remtide.effects.family import OF_DYAD, Choice, Family
+from remtide.effects.family import OF_DYAD, Choice, Family, Timing
 from remtide.effects.formula import estimates_half_life
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, suggestion
-
-Timing: TypeAlias = Literal["interval", "ordinal"]
 
 
 @dataclass(frozen=True)

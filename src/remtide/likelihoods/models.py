@@ -8,11 +8,10 @@ from remtide.data.network import Network
 from remtide.data.period import modelled_period
 from remtide.data.risk import make_risk_set
 from remtide.effects.defaults import default_formula
-from remtide.effects.family import OF_DYAD, Family
+from remtide.effects.family import OF_DYAD, Family, Timing
 from remtide.effects.formula import estimates_half_life
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
-from remtide.effects.specification import Timing
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.support.errors import RemtideError, check_choice, option

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args, get_type_hints
 
-from remtide.effects.specification import Timing
+from remtide.effects.family import Timing
 from remtide.likelihoods.families import families_in_words
 from remtide.support.aliases import Moment, RiskSetChoice
 

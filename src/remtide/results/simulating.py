@@ -5,7 +5,7 @@ from pathlib import Path
 
 from remtide.data.events import Events
 from remtide.data.reading import read_events
-from remtide.effects.specification import Timing
+from remtide.effects.family import Timing
 from remtide.likelihoods.options import ModelOptions
 from remtide.prediction.simulation.from_formula import Actors, Coefficients, Stopping, empty_network, simulate_network
 from remtide.results.fitted import Fitted

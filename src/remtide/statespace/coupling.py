@@ -21,30 +21,31 @@ COUPLING_PRIORS = [ShapePrior(mean=0.0, sd=2.0), ShapePrior(mean=1.0, sd=2.0)]  
 
 @dataclass(frozen=True)
 class Coupling:
-    estimates_correlation: Array  # [coefficient, coefficient]
+    shares: Array  # (correlation, compensation)
+    added_correlation: Array  # the estimates' correlation matrix, less I
     mean_statistics: Array  # [coefficient], in standard units; zeros where the baseline moves by itself
+    correlation: Array  # R
+    passing: Array  # M
 
-    def covariances(self, shape: Array, sds: Array) -> Array:
-        """[shock, coefficient, coefficient], from `sds` [shock, coefficient]."""
-        correlation, passing = self._matrices(shape)
-        return passing @ (sds[:, :, None] * sds[:, None, :] * correlation) @ passing.T
-
-    def gradient(self, shape: Array, sds: Array, by_covariance: Array) -> tuple[Array, Array]:
-        """From the derivative by `covariances`, those by the logs of `sds` and by the shape."""
-        correlation, passing = self._matrices(shape)
-        products = sds[:, :, None] * sds[:, None, :]
-        by_correlation_matrix = passing.T @ by_covariance @ passing * products
-        by_log_sds = 2 * (by_correlation_matrix * correlation).sum(axis=2)
-        by_correlation = (by_correlation_matrix * (self.estimates_correlation - np.eye(len(correlation)))).sum()
-        by_first_row = 2 * (by_covariance @ passing @ (products * correlation))[:, 0].sum(axis=0)
-        by_compensation = -by_first_row @ self.mean_statistics
+    @staticmethod
+    def of(shape: Array, estimates_correlation: Array, mean_statistics: Array) -> "Coupling":
         shares = logistic(shape)
-        return by_log_sds, np.array([by_correlation, by_compensation]) * shares * (1 - shares)
-
-    def _matrices(self, shape: Array) -> tuple[Array, Array]:
-        """R and M."""
-        correlation, compensation = logistic(shape)
-        identity = np.eye(len(self.mean_statistics))
+        identity = np.eye(len(mean_statistics))
+        added = estimates_correlation - identity
         passing = identity.copy()
-        passing[0] += (1 - compensation) * self.mean_statistics
-        return identity + correlation * (self.estimates_correlation - identity), passing
+        passing[0] += (1 - shares[1]) * mean_statistics
+        return Coupling(shares, added, mean_statistics, identity + shares[0] * added, passing)
+
+    def covariances(self, sds: Array) -> Array:
+        """[shock, coefficient, coefficient], from `sds` [shock, coefficient]."""
+        return self.passing @ (sds[:, :, None] * sds[:, None, :] * self.correlation) @ self.passing.T
+
+    def gradient(self, sds: Array, by_covariance: Array) -> tuple[Array, Array]:
+        """From the derivative by `covariances`, those by the logs of `sds` and by the shape."""
+        products = sds[:, :, None] * sds[:, None, :]
+        by_correlation_matrix = self.passing.T @ by_covariance @ self.passing * products
+        by_log_sds = 2 * (by_correlation_matrix * self.correlation).sum(axis=2)
+        by_correlation = (by_correlation_matrix * self.added_correlation).sum()
+        by_first_row = 2 * (by_covariance @ self.passing @ (products * self.correlation))[:, 0].sum(axis=0)
+        by_compensation = -by_first_row @ self.mean_statistics
+        return by_log_sds, np.array([by_correlation, by_compensation]) * self.shares * (1 - self.shares)

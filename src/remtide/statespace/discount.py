@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from remtide.statespace.components.discount import DiscountedLevel
+from remtide.statespace.coupling import Coupling
 from remtide.statespace.filtering import Belief, filter_batches, paths_by_kind, smooth_batches
 from remtide.statespace.kernels.kalman import Observations, System, Trace
 from remtide.statespace.layout import Layout
@@ -148,10 +149,12 @@ class Discounted:
         level = DiscountedLevel(self.discount)
         layout = Layout((level,), self.size)
         setting = Setting({level.name: np.zeros(self.size)}, {level.name: np.empty(0)}, {})
-        no_shocks = np.empty((0, self.size, self.size))
+        motion = layout.motion(setting.shape)
+        uncoupled = Coupling.of(np.zeros(2), np.eye(self.size), np.zeros(self.size))
         for batches in self._series(phase):
             transitions = self._transitions_into(batches)
-            system, _ = layout.system(setting, no_shocks, layout.loadings(batches), transitions - np.eye(self.size))
+            carry = transitions - np.eye(self.size)
+            system, _ = layout.system(motion, uncoupled, setting, layout.loadings(batches), carry)
             # The paper's prior is of a batch before the first.
             first_cov = self.prior_variance / self.discount * transitions[0] @ transitions[0].T
             trace, _ = filter_batches(system, select(observations, batches), Belief(np.zeros(self.size), first_cov))

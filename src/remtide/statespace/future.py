@@ -14,8 +14,7 @@ def draw_future(series: Standardised, setting: Setting, loadings: Array, draws: 
 
     They are in standard units, with the activity as the next batch defines it.
     """
-    layout = series.structure.layout
-    size = layout.size
+    size = series.structure.size
     system, trace, belief = series.filtered(setting)
     state, last = _draw_present(belief, trace, draws, rng)
     for values in (state, last):
@@ -25,9 +24,8 @@ def draw_future(series: Standardised, setting: Setting, loadings: Array, draws: 
     regular = np.flatnonzero(system.shock_batches == EVERY_BATCH)
     roots = np.array([square_root(system.shocks[shock]) for shock in regular])
     past_steps = _past_steps(system, trace)
-    has_own_variance = np.zeros(len(transition), bool)
-    for component, equations in layout.equations(setting).items():
-        has_own_variance[layout.spans[component]] = equations.variances is not None
+    _, motion = series.structure.under(setting.shape)
+    has_own_variance = motion.variances > 0
     own_sds = np.sqrt(system.variances[has_own_variance])
     to_coefficients = np.eye(size)[system.loads_on]
 

@@ -1,14 +1,30 @@
 """Where each component lies in the state, and the filter's system that they make together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from remtide.statespace.components.base import Component, Equations, Shock
+from remtide.statespace.components.base import Component, Shock
+from remtide.statespace.coupling import Coupling
 from remtide.statespace.kernels.kalman import EVERY_BATCH, ON_COEFFICIENTS, System
 from remtide.statespace.setting import Setting
 from remtide.support.arrays import Array
+
+
+class Motion(NamedTuple):
+    """All that the shapes say of how the state moves. The arrays are [state], and as in `Equations`."""
+
+    decay: Array
+    lasting: Array
+    first_variances: Array
+    variances: Array
+    has_own_variances: bool  # some of those two are not 0
+    # For each stationary component: its shock, its states, and their first covariance over that of the shock.
+    stationary: list[tuple[int, slice, Array]]
+    discount: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,46 +61,78 @@ class Layout:
             loadings[:, span] = component.loadings(phase)
         return loadings
 
-    def equations(self, setting: Setting) -> dict[Component, Equations]:
-        return {each: each.equations(setting.sd[each.name], setting.shape[each.name]) for each in self.spans}
-
-    def system(self, setting: Setting, shocks: Array, loadings: Array, carry: Array) -> tuple[System, Array]:
-        """The system, and the covariance [state, state] of the first state, without the prior of the levels.
-
-        The arguments after the setting are the fields of `System` that have their names.
-        """
-        states = len(self.loads_on)
-        decay = np.empty(states)
-        lasting = np.empty(states)
-        variances = np.zeros(states)
-        first_cov = np.zeros((states, states))
+    def motion(self, shapes: Mapping[str, Array]) -> Motion:
+        """The components' equations under these shapes, end to end."""
+        decay, lasting, first_variances, variances = np.zeros((4, len(self.loads_on)))
+        has_own_variances = False
+        stationary = []
         discount = 1.0
-        for component, equations in self.equations(setting).items():
-            span = self.spans[component]
+        for component, span in self.spans.items():
+            equations = component.equations(shapes[component.name])
             decay[span] = equations.decay
             lasting[span] = equations.lasting
+            if equations.first_variances is not None:
+                first_variances[span] = equations.first_variances
+                variances[span] = equations.variances
+                has_own_variances = True
             discount *= equations.discount
             if equations.is_stationary:
-                first_cov[span, span] = shocks[self.shocked.index(component)] * piling_up(decay[span])
-            if equations.variances is not None:
-                variances[span] = equations.variances
-            if equations.first_variances is not None:
-                np.einsum("ii->i", first_cov)[span] += equations.first_variances
+                piling_up = 1 / (1 - decay[span, None] * decay[span])
+                stationary.append((self.shocked.index(component), span, piling_up))
+        return Motion(decay, lasting, first_variances, variances, has_own_variances, stationary, discount)
+
+    def sds(self, setting: Setting) -> Array:
+        """[component, coefficient]. Those that have a shock come first, in the order of the shocks."""
+        return np.array([setting.sd[name] for name in self._sd_rows])
+
+    def squared_sds(self, sds: Array) -> Array:
+        """[state]: of its component, for the coefficient that it loads on."""
+        return sds.take(self._sd_positions) ** 2
+
+    def system(
+        self, motion: Motion, coupling: Coupling, setting: Setting, loadings: Array, carry: Array
+    ) -> tuple[System, Array]:
+        """The system, and the covariance [state, state] of the first state, without the prior of the levels.
+
+        `loadings` and `carry` are as `System` has them.
+        """
+        sds = self.sds(setting)
+        shocks = coupling.covariances(sds[: len(self.shocked)])
+        first_cov = np.zeros((len(self.loads_on), len(self.loads_on)))
+        variances = motion.variances
+        if motion.has_own_variances:
+            squared_sds = self.squared_sds(sds)
+            np.fill_diagonal(first_cov, motion.first_variances * squared_sds)
+            variances = variances * squared_sds
+        for shock, span, piling_up in motion.stationary:
+            first_cov[span, span] += shocks[shock] * piling_up
         shock_batches = [setting.batch.get(component.name, EVERY_BATCH) for component in self.shocked]
         system = System(
             loads_on=self.loads_on,
             loadings=loadings,
-            lasting=lasting,
+            lasting=motion.lasting,
             carry=carry,
             feeds=self._feeds,
-            decay=decay,
+            decay=motion.decay,
             shocks=shocks,
             shock_states=self._shock_states,
             shock_batches=np.array(shock_batches, np.int64),
             variances=variances,
-            discount=discount,
+            discount=motion.discount,
         )
         return system, first_cov
+
+    @cached_property
+    def _sd_rows(self) -> list[str]:
+        return [component.name for component in dict.fromkeys([*self.shocked, *self.components])]
+
+    @cached_property
+    def _sd_positions(self) -> Array:
+        """[state]: where its sd stands in the flattened table of them."""
+        rows = np.empty(len(self.loads_on), np.int64)
+        for component, span in self.spans.items():
+            rows[span] = self._sd_rows.index(component.name)
+        return rows * self.size + self.loads_on
 
     @cached_property
     def _feeds(self) -> Array:
@@ -99,8 +147,3 @@ class Layout:
         elsewhere = {Shock.LEVELS_ONCE: 0, Shock.COEFFICIENTS: ON_COEFFICIENTS}
         firsts = [elsewhere[each.shock] if each.shock in elsewhere else self.spans[each].start for each in self.shocked]
         return np.array(firsts, np.int64)
-
-
-def piling_up(decay: Array) -> Array:
-    """[state, state]: the stationary covariance of states that decay so, over that of their shock."""
-    return 1 / (1 - decay[:, None] * decay)

@@ -90,7 +90,12 @@ class Learned:
     def estimates(self, observations: Observations, phase: Array) -> Estimates:
         """The mean over the draws, with the mean squared error about it over the cautious ones."""
         series = Standardised.of(self.structure, observations, phase)
-        usual, cautious = side_by_side(lambda: _mixture(series, self.draws), lambda: _mixture(series, self.cautious))
+        if self.cautious == self.draws:
+            usual = cautious = _mixture(series, self.draws)
+        else:
+            usual, cautious = side_by_side(
+                lambda: _mixture(series, self.draws), lambda: _mixture(series, self.cautious)
+            )
         # E (b - m)(b - m)' = E b b' - m (E b - m / 2)' - its transpose
         cross = usual.mean[..., :, None] * (cautious.mean - usual.mean / 2)[..., None, :]
         mean, cov = series.restore(usual.mean, cautious.second_moments - cross - cross.mT)

@@ -7,7 +7,6 @@ import numpy as np
 from remtide.statespace.coupling import COUPLING
 from remtide.statespace.filtering import Belief, filter_batches, marginal_loglik, smooth_batches, total_loglik
 from remtide.statespace.kernels.kalman import Observations, Smoothed, System, Trace
-from remtide.statespace.layout import piling_up
 from remtide.statespace.setting import Setting
 from remtide.statespace.structure import Structure
 from remtide.support.arrays import Array
@@ -88,11 +87,11 @@ class Standardised:
     def system(self, setting: Setting) -> tuple[System, Belief]:
         """The system, and the belief from which to filter."""
         structure = self.structure
-        shocks = structure.coupling.covariances(setting.shape[COUPLING], self._shock_sds(setting))
-        system, first_cov = structure.layout.system(setting, shocks, self.loadings, self.carry)
+        coupling, motion = structure.under(setting.shape)
+        system, first_cov = structure.layout.system(motion, coupling, setting, self.loadings, self.carry)
         if self.earlier:
             return system, self.earlier
-        np.einsum("ii->i", first_cov)[: structure.size] += structure.prior_variance
+        first_cov[: structure.size, : structure.size] += structure.prior_cov
         return system, Belief(np.zeros(len(first_cov)), first_cov)
 
     def loglik(self, setting: Setting) -> float:
@@ -112,31 +111,29 @@ class Standardised:
     def loglik_and_gradient(self, setting: Setting) -> tuple[float, Gradient]:
         """The smoother gives the derivative by every covariance of the system, and the chain rule the rest."""
         layout = self.structure.layout
+        coupling, motion = self.structure.under(setting.shape)
+        sds = layout.sds(setting)
         system, trace, _ = self.filtered(setting)
         smoothed = smooth_batches(system, trace)
         by_first_cov = (np.outer(smoothed.score, smoothed.score) - smoothed.information) / 2
-        by_shock = smoothed.by_shock
+
+        # Through the states' independent variances.
+        by_log_first_variances = np.diag(by_first_cov) * motion.first_variances * layout.squared_sds(sds)
+        by_log_variances = smoothed.by_variance * system.variances
         by_log_sd = {component.name: np.zeros(layout.size) for component in layout.components}
         by_shape = {}
-
-        for component, equations in layout.equations(setting).items():
-            span = layout.spans[component]
-            if equations.is_stationary:
-                by_shock[layout.shocked.index(component)] += by_first_cov[span, span] * piling_up(system.decay[span])
-            first_variances = 0.0 if equations.first_variances is None else equations.first_variances
-            by_log_first_variances = np.diag(by_first_cov)[span] * first_variances
-            by_log_variances = smoothed.by_variance[span] * system.variances[span]
-            by_log_square = np.bincount(layout.loads_on[span], by_log_first_variances + by_log_variances, layout.size)
-            by_log_sd[component.name] += 2 * by_log_square
-            by_own_shape = component.shape_gradient(by_log_first_variances, by_log_variances)
+        for component, span in layout.spans.items():
+            by_log_square = by_log_first_variances[span] + by_log_variances[span]
+            by_log_sd[component.name] += 2 * np.bincount(layout.loads_on[span], by_log_square, layout.size)
+            by_own_shape = component.shape_gradient(by_log_first_variances[span], by_log_variances[span])
             if by_own_shape is not None:
                 by_shape[component.name] = by_own_shape
 
-        coupling = self.structure.coupling
-        of_shocks, by_shape[COUPLING] = coupling.gradient(setting.shape[COUPLING], self._shock_sds(setting), by_shock)
+        # Through the shocks, and the stationary covariances that they have built up before the first batch.
+        by_shock = smoothed.by_shock
+        for shock, span, piling_up in motion.stationary:
+            by_shock[shock] += by_first_cov[span, span] * piling_up
+        of_shocks, by_shape[COUPLING] = coupling.gradient(sds[: len(layout.shocked)], by_shock)
         for component, of_shock in zip(layout.shocked, of_shocks, strict=True):
             by_log_sd[component.name] += of_shock
         return total_loglik(trace), Gradient(by_log_sd, by_shape)
-
-    def _shock_sds(self, setting: Setting) -> Array:
-        return np.array([setting.sd[component.name] for component in self.structure.layout.shocked])

@@ -4,6 +4,7 @@ The baseline is replaced by the activity: the log rate at recent events' mean st
 with the effects. Each effect is divided by its standard error from a single event. So one prior suits every formula.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,12 +14,13 @@ from remtide.statespace.components.base import Component
 from remtide.statespace.components.change import Change
 from remtide.statespace.components.registry import standing_components
 from remtide.statespace.components.season import Season, seasons_for
-from remtide.statespace.coupling import Coupling
-from remtide.statespace.layout import Layout
+from remtide.statespace.coupling import COUPLING, Coupling
+from remtide.statespace.layout import Layout, Motion
 from remtide.statespace.tempering import Dispersion
 from remtide.support.arrays import Array
 
 RECENT_EVENTS = 300.0  # over at least so many the statistics' running mean is taken
+_SHAPES_REMEMBERED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +59,27 @@ class Structure:
         return seasons_for(self.periods, self.size)
 
     @cached_property
+    def prior_cov(self) -> Array:
+        return np.diag(self.prior_variance)
+
+    @cached_property
     def layout(self) -> Layout:
         return Layout((*self.standing, *self.changes, *self.seasons), self.size)
 
+    def under(self, shapes: Mapping[str, Array]) -> tuple[Coupling, Motion]:
+        """What a setting's shapes make of it. Most settings of a chain share theirs, so the latest are remembered."""
+        key = b"".join([shape.tobytes() for shape in shapes.values()]), *shapes
+        found = self._remembered.get(key)
+        if found is None:
+            found = Coupling.of(shapes[COUPLING], self.correlation, self.mean_statistics), self.layout.motion(shapes)
+            if len(self._remembered) >= _SHAPES_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = found
+        return found
+
     @cached_property
-    def coupling(self) -> Coupling:
-        return Coupling(self.correlation, self.mean_statistics)
+    def _remembered(self) -> dict[tuple[object, ...], tuple[Coupling, Motion]]:
+        return {}
 
     def basis(self, mean_statistics: Array) -> Array:
         """[..., coefficient, coefficient] for each row of means: coefficients = centre + basis @ standard units."""

@@ -8,7 +8,7 @@ summary and the saved file know no component by name.
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,16 +30,15 @@ class Shock(Enum):
     NONE = auto()
 
 
-@dataclass(frozen=True)
-class Equations:
-    """How a component's own states move, under given hyperparameters. Each array is [own state]."""
+class Equations(NamedTuple):
+    """How a component's own states move, under a given shape. Each array is [own state]."""
 
     decay: Array | float = 1.0  # the share that is left after a batch
     lasting: Array | bool = False  # whether it belongs to the lasting path
-    # Independent variances, beside the shock: before the first batch, and what each batch adds. They must be
-    # proportional to the squared `sd` of the coefficient that the state loads on.
+    # Independent variances, beside the shock: before the first batch, and what each batch adds. Both are multiples of
+    # the squared `sd` of the coefficient that the state loads on. Without the first there are none.
     first_variances: Array | None = None
-    variances: Array | None = None
+    variances: Array | float = 0.0
     is_stationary: bool = False  # before the first batch, the shocks have already gone on for ever
     discount: float = 1.0  # the share of the information on the whole state that is left after a batch
 
@@ -99,7 +98,7 @@ class Component:
         """[batch, own state]: what it is multiplied by in that coefficient."""
         return 1.0
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         return Equations()
 
     def shape_gradient(self, by_log_first_variances: Array, by_log_variances: Array) -> Array | None:

@@ -6,7 +6,7 @@ from remtide.statespace.components.base import Component, Shock
 from remtide.statespace.drift import Drift, MovementByTerm, finds_changes, known_changes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change(Component):
     number: int  # from 1, in the order in which they were named or found
 

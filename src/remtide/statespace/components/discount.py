@@ -18,5 +18,5 @@ class DiscountedLevel(Component):
     def loads_on(self, size: int) -> Array:
         return np.arange(size)
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         return Equations(lasting=True, discount=self.discount)

@@ -21,5 +21,5 @@ class Level(Component):
     def least_visible_sd(self, batches: int) -> float:
         return 2 / batches**0.5
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         return Equations(lasting=True)

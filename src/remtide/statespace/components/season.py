@@ -60,9 +60,9 @@ class Season(Component):
         angle = 2 * np.pi * (np.outer(phase, self.harmonics["frequency"]) % 1)
         return np.where(self.harmonics["sine"], np.sin(angle), np.cos(angle))
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         smoothness, log_rate_of_change = shape
-        first = sd[self.harmonics["coefficient"]] ** 2 * self.harmonics["order"] ** -smoothness
+        first = self.harmonics["order"] ** -smoothness
         return Equations(first_variances=first, variances=first * np.exp(log_rate_of_change) / self.period)
 
     def shape_gradient(self, by_log_first_variances: Array, by_log_variances: Array) -> Array:

@@ -29,6 +29,6 @@ class Swing(Component):
             return [ShapePrior(mean, sd) for _ in range(size)]
         return [ShapePrior(mean, sd, entries=size)]
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         persistence = logistic(shape)
         return Equations(decay=persistence, lasting=persistence > _LASTING_PERSISTENCE, is_stationary=True)

@@ -33,5 +33,5 @@ class Trend(Component):
     def loadings(self, phase: Array) -> float:
         return 0.0  # it reaches the coefficient only through the level
 
-    def equations(self, sd: Array, shape: Array) -> Equations:
+    def equations(self, shape: Array) -> Equations:
         return Equations(decay=logistic(shape), is_stationary=True)

@@ -2,7 +2,7 @@
 
 import math
 import zoneinfo
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -173,10 +173,15 @@ def _of_learned(learned: Learned, size: int) -> Checks:
         each.name: each.shape_priors(Drift(), size, True) for each in components
     }
     shapes = {name: (sum(prior.entries for prior in priors),) for name, priors in shape_priors.items()}
-    for setting in (learned.mode, *learned.draws, *learned.cautious):
-        yield {name: sd.shape for name, sd in setting.sd.items()} == {each.name: (size,) for each in components}, part
-        yield {name: shape.shape for name, shape in setting.shape.items()} == shapes, part
-        yield set(setting.batch) == {change.name for change in structure.changes}, part
-        sds = np.array(list(setting.sd.values()))
-        yield _finite(sds) and (sds >= 0).all() and min(setting.batch.values(), default=0) >= 0, part
-        yield not np.isnan(np.concatenate(list(setting.shape.values()))).any(), part
+    sd_shapes = {component.name: (size,) for component in components}
+    changes = {change.name for change in structure.changes}
+    settings = (learned.mode, *learned.draws, *learned.cautious)
+    yield all(_shapes_of(each.sd) == sd_shapes and _shapes_of(each.shape) == shapes for each in settings), part
+    yield all(set(each.batch) == changes and min(each.batch.values(), default=0) >= 0 for each in settings), part
+    sds = np.array([list(each.sd.values()) for each in settings])
+    yield _finite(sds) and (sds >= 0).all(), part
+    yield not np.isnan(np.concatenate([shape for each in settings for shape in each.shape.values()])).any(), part
+
+
+def _shapes_of(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape for name, values in arrays.items()}
