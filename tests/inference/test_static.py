@@ -118,7 +118,7 @@ def test_a_dense_term_on_a_huge_network_is_refused_by_name():
 
 def test_long_work_is_announced(plain, monkeypatch, capsys):
     monkeypatch.setenv("REMTIDE_THREADS", "1")
-    monkeypatch.setattr(costs, "SECONDS_A_DYAD", 1e-3)
+    monkeypatch.setattr(costs, "SECONDS_PER_DYAD", 1e-3)
     rt.fit(plain, 'inertia(scaling="std")')
     assert re.search(r"will take roughly \d+ minutes and \d+ MB. inertia.* moves with time", capsys.readouterr().err)
 

@@ -138,6 +138,12 @@ def test_bad_options(options, message):
         rt.simulate(**{"formula": "inertia()", "coef": [-3, 0], "end": 10.0, **options})
 
 
+def test_ordinal_times_at_which_no_one_is_present_are_counted_and_refused():
+    actors = pl.DataFrame({"actor": list("abcd"), "enter": [0, 0, 60, 60], "leave": [40, 40, 100, 100]})
+    with pytest.raises(rt.RemtideError, match="no dyad could have one at 20 of their times"):
+        rt.simulate("inertia()", [0.0], actors, 100.0, n_events=100, timing="ordinal", seed=1)
+
+
 def test_simulating_from_a_fit(drifting, learned):
     again = rt.simulate(learned, seed=1)
     assert len(again) == pytest.approx(len(drifting[0]), rel=0.15)

@@ -285,8 +285,8 @@ class Events(Network):
             A few lines of text, which are also how the events print.
 
         Example:
-            >>> events.summary().splitlines()[-1]
-            'Left out: no rows.'
+            >>> "Left out: no rows." in events.summary()
+            True
         """
         roles = self.roster.roles.sum(axis=1)
         who = plural(len(self.roster), "actor")

@@ -83,7 +83,7 @@ class ReadOptions:
         if self.two_mode and (self.self_loops or not self.directed):
             raise RemtideError("A two-mode network is directed and has no self-loops. Leave those options out.")
         if self.self_loops and not self.directed:
-            raise RemtideError("self_loops=True needs directed events.")
+            raise RemtideError(f"{option('self_loops', True)} needs directed events.")
         if self.time_unit is not None and self.time_format not in (None, "number", "dmy", "mdy", "ymd"):
             raise RemtideError(f"{option('time_unit')} is for plain numbers. Leave out {option('time_format')}.")
         check_choice("roster", self.roster, ("table", "events"))

@@ -24,7 +24,7 @@ _MANY_ON_EDGES = 0.04  # of the events
 _TOO_MANY_ON_EDGES = 0.25  # to go on with exact times
 _FEWEST_EDGES_HIT = 3
 _MOST_DECIMALS = 6  # of a tick
-_MOST_TICKS_A_BATCH = 100  # with more, an edge's share of the events cannot be due to the ticks
+_MOST_TICKS_PER_BATCH = 100  # with more, an edge's share of the events cannot be due to the ticks
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
         scaled = (distinct - distinct[0]) * 10**digits
         if np.abs(scaled - np.rint(scaled)).max() < 1e-6:
             tick = Length(float(np.gcd.reduce(np.rint(scaled).astype(np.int64))) / 10**digits)
-            if np.median(np.diff(edges)) > _MOST_TICKS_A_BATCH * tick.size:
+            if np.median(np.diff(edges)) > _MOST_TICKS_PER_BATCH * tick.size:
                 break
             clock = replace(events.clock, resolution=tick, origin=float(hits[0] % tick.size))
             records = events.records.copy()

@@ -23,7 +23,7 @@ from remtide.support.aliases import Duration
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, option
 
-_BYTES_A_ROW = 300
+_BYTES_PER_ROW = 300
 _IF_TOO_LARGE = "As CSV or Parquet in time order, it can be fitted a batch at a time with scan_events (--stream)."
 
 
@@ -109,7 +109,7 @@ def merged_reading(readings: list[Reading]) -> Reading:
 
 
 def table_rows(table: Table, options: ReadOptions) -> Rows:
-    limits.require_memory(_BYTES_A_ROW * table.frame.height, f"Coding the rows of {table.source}", _IF_TOO_LARGE)
+    limits.require_memory(_BYTES_PER_ROW * table.frame.height, f"Coding the rows of {table.source}", _IF_TOO_LARGE)
     given = options.columns
     time_options = options.times
     found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*NEEDED_ROLES, *given)}

@@ -40,9 +40,9 @@ class Combine(IntEnum):
 class Stage(IntEnum):
     """The choice that a term enters."""
 
-    TIE = 0
-    SENDER = 1
-    RECEIVER = 2
+    OF_DYAD = 0
+    OF_SENDER = 1
+    OF_RECEIVER = 2
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Term:
     name: str
     label: str  # as a formula would write it
     factors: tuple[Factor, ...] = ()
-    stage: Stage = Stage.TIE
+    stage: Stage = Stage.OF_DYAD
     offset: bool = False  # its coefficient is fixed at 1
 
     @property

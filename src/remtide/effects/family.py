@@ -33,9 +33,9 @@ class Choice:
         return (*self.given, *self.chosen)
 
 
-OF_DYAD = Choice(Stage.TIE, chosen=(SENDER, RECEIVER))
-OF_SENDER = Choice(Stage.SENDER, chosen=(SENDER,))
-OF_RECEIVER = Choice(Stage.RECEIVER, chosen=(RECEIVER,), given=(SENDER,))
+OF_DYAD = Choice(Stage.OF_DYAD, chosen=(SENDER, RECEIVER))
+OF_SENDER = Choice(Stage.OF_SENDER, chosen=(SENDER,))
+OF_RECEIVER = Choice(Stage.OF_RECEIVER, chosen=(RECEIVER,), given=(SENDER,))
 
 
 class Family(Protocol):

@@ -16,7 +16,7 @@ from remtide.support.errors import RemtideError, suggestion
 
 @dataclass(frozen=True)
 class Specification:
-    """It holds no event, actor or attribute, so it is saved, and sent to workers, as it is."""
+    """It holds no event, actor or attribute, so it is saved, and sent to workers, without the data."""
 
     formula: str
     terms: tuple[Term, ...]  # the baseline, the formula's terms in order, then its offsets

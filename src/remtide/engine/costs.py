@@ -12,7 +12,7 @@ from remtide.support.arrays import Array
 from remtide.support.parallel import thread_count
 from remtide.support.progress import duration_in_words, notice
 
-SECONDS_A_DYAD = 5e-9
+SECONDS_PER_DYAD = 5e-9
 _PASSES = 4  # of Newton's method, usually
 _LONG = 15.0  # seconds
 
@@ -76,7 +76,7 @@ def _paths_through(network: Network, paths: Tracker, records: Array, window: flo
 
 
 def announce(replay: Replay) -> None:
-    seconds = replay.planner.work() * _PASSES * SECONDS_A_DYAD / thread_count()
+    seconds = replay.planner.work() * _PASSES * SECONDS_PER_DYAD / thread_count()
     if seconds < _LONG:
         return
     message = f"this fit will take roughly {duration_in_words(seconds)} and {limits.size_in_words(replay.bytes)}."

@@ -15,7 +15,7 @@ from remtide.engine.replay import Replay
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads
 
-_CELLS_A_PIECE = 500_000  # steps times actors
+_CELLS_PER_PIECE = 500_000  # steps times actors
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Expected:
 
 def expected_by_actor(replay: Replay, parameters: Parameters, draft: bool = False) -> Iterator[Expected]:
     specification = replay.specification
-    size = max(_CELLS_A_PIECE // (len(replay.network.roster) * specification.layers), 1)
+    size = max(_CELLS_PER_PIECE // (len(replay.network.roster) * specification.layers), 1)
     pieces = [
         Piece(piece.steps[first : first + size], piece.weights[first : first + size])
         for piece in replay.planner.pieces(None, draft)

@@ -16,10 +16,10 @@ USUAL_PIECES = 16
 _STEP_WORK = 150  # of starting on a step
 _CHANGE_WORK = 3  # of one change to raw state
 _PARTS_AS_COSTLY_AS_A_VISIT = 200  # pairs of parts, whose products are summed for each dyad
-_DYADS_A_VISIT_FOR_SPREADS = 8
+_DYADS_PER_VISIT_FOR_SPREADS = 8
 _LEAST_PIECE = 150_000
 _MOST_PIECE = 40_000_000
-_RESCANS_A_PIECE = 10  # at least, as each piece begins with one
+_RESCANS_PER_PIECE = 10  # at least, as each piece begins with one
 _MOST_DRAFT_STEPS = 128
 _DRAFT_SAVING = 40  # how many times less work a long draft is than the exact pass
 
@@ -53,7 +53,7 @@ class Planner:
         """Where to cut the steps for standardising."""
         if not self._program.spreads:
             return [0, 0]  # the kernel is still called, so that no later formula has it to compile
-        return _cuts(self._steps["slots"] // _DYADS_A_VISIT_FOR_SPREADS + _STEP_WORK, 0).tolist()
+        return _cuts(self._steps["slots"] // _DYADS_PER_VISIT_FOR_SPREADS + _STEP_WORK, 0).tolist()
 
     def _plan(self, batch: int | None, draft: bool) -> list[Piece]:
         program = self._program
@@ -93,7 +93,7 @@ def _cuts(work: Array, rescan: float) -> Array:
     """Cut steps into an even number of pieces, each long enough to repay the rescan that it starts with."""
     done = np.cumsum(work)
     total = float(done[-1]) if len(done) else 0.0
-    size = max(min(total / USUAL_PIECES, _MOST_PIECE), _LEAST_PIECE, _RESCANS_A_PIECE * rescan)
+    size = max(min(total / USUAL_PIECES, _MOST_PIECE), _LEAST_PIECE, _RESCANS_PER_PIECE * rescan)
     count = max(2 * round(total / size / 2), 1)
     return np.unique([0, *np.searchsorted(done, np.arange(1, count) * total / count), len(work)])
 

@@ -29,7 +29,7 @@ _GRAPH_BYTES = 80
 _MARK_BYTES = 24
 _LOG_BYTES = 48
 _SCHEDULE_BYTES = 100
-_LEDGER_BYTES_A_TERM = 32
+_LEDGER_BYTES_PER_TERM = 32
 _FEW_THREADS = 4
 
 
@@ -57,7 +57,7 @@ class Program:
     @property
     def bytes_per_slot(self) -> int:
         """For the history with its log, and each thread's view of it and ledger."""
-        of_thread = self._view_bytes + _LEDGER_BYTES_A_TERM * len(self.terms)
+        of_thread = self._view_bytes + _LEDGER_BYTES_PER_TERM * len(self.terms)
         return self.bytes_per_copied_slot + _LOG_BYTES + thread_count() * of_thread
 
     @property
@@ -116,7 +116,7 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     setup["actors"] = len(network.roster)
     setup["layers"] = specification.layers
     setup["part_start"] = part_start
-    setup["background"] = not lists_all
+    setup["unlisted_at_risk"] = not lists_all
     setup["directed"] = network.directed
     setup["ordinal"] = specification.is_ordinal
     setup["first_stage"] = specification.choices[0].stage
@@ -212,8 +212,8 @@ def _factors_and_terms(terms: tuple[Term, ...], numbers: RegisterNumbers) -> tup
         row["lone"] = first + term.factors.index(term.varying[0]) if len(term.varying) == 1 else -1
         for position, factor in enumerate(term.factors, first):
             # In the choice of a receiver, what belongs to the sender alone is standardised over senders.
-            is_of_chooser = term.stage == Stage.RECEIVER and not (factor.receiver or factor.dyad)
-            stage = Stage.SENDER if is_of_chooser else term.stage
+            is_of_chooser = term.stage == Stage.OF_RECEIVER and not (factor.receiver or factor.dyad)
+            stage = Stage.OF_SENDER if is_of_chooser else term.stage
             spread = spreads.setdefault((factor, stage), len(spreads)) if factor.scaling == "std" else -1
             _describe(factor_table[position], factor, numbers, stage, spread)
         first += len(term.factors)

@@ -30,7 +30,7 @@ _SPARE_CHANGES = 4096
 _SPARE_STEPS = 16
 # A slot has an entry in its sender's row and one in its receiver's, and rows leave up to four times their length
 # behind.
-_POOL_ENTRIES_A_SLOT = 8
+_POOL_ENTRIES_PER_SLOT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class State:
             events=_NO_EVENTS,
             schedule=np.empty(0, layout.SCHEDULED),
             ticks=clock.tick_table,
-            log=np.empty(0, layout.CHANGE),
+            log=np.empty(0, layout.LOG_ENTRY),
             partners=np.empty((0, 2), np.int64),
         )
         return State(program, history)
@@ -148,7 +148,7 @@ class State:
         if len(segments):
             room_for_changes += len(records) * int((history.trackers["rule"] != Rule.CLOCK).sum())
             room_for_steps += len(records) + len(segments)
-        history = history._replace(log=np.empty(room_for_changes, layout.CHANGE))
+        history = history._replace(log=np.empty(room_for_changes, layout.LOG_ENTRY))
         steps = np.empty(room_for_steps, layout.STEP)
         status = history.status[0]
 
@@ -173,7 +173,7 @@ class State:
         copies = thread_count() if simulating else 1  # the draws in other threads grow alike
         if status["wanted_log"] > len(history.log):
             logged = int(status["logged"])
-            self._require_memory(copies * 2 * logged * layout.CHANGE.itemsize, f"{logged:,} changes")
+            self._require_memory(copies * 2 * logged * layout.LOG_ENTRY.itemsize, f"{logged:,} changes")
             history = history._replace(log=lengthened(history.log, logged, 2 * int(status["wanted_log"])))
         if status["wanted_slots"] > history.graph.ends.shape[1]:
             used = int(history.graph.used[SLOTS])
@@ -224,7 +224,7 @@ def _resized_graph(graph: Graph, known_actors: int, actors: int, slots: int) -> 
     ends = np.empty((2, slots), np.uint32)
     ends[:, :used_slots] = graph.ends[:, :used_slots]
     ends[:, 0] = actors  # the blank slot joins the blank actor to itself
-    pool = np.empty((2, _POOL_ENTRIES_A_SLOT * slots), np.uint32)
+    pool = np.empty((2, _POOL_ENTRIES_PER_SLOT * slots), np.uint32)
     pool[:, :used_entries] = graph.pool[:, :used_entries]
     rows = np.zeros((2, actors + 1, 2), np.int64)
     rows[:, :known_actors] = graph.rows[:, :known_actors]

@@ -34,7 +34,7 @@ def make_view(program: Program, history: History, cells: Array, position: int, s
     loaded = _aligned(parts)
     loaded[layout.CONSTANT] = 1.0
     dyad_parts = np.zeros((parts - first_dyad_part + 1, slots))
-    dyad_parts[layout.IS_ALLOWED, 0] = setup["background"][0]
+    dyad_parts[layout.IS_ALLOWED, 0] = setup["unlisted_at_risk"][0]
 
     # Every listed dyad starts out dirty, and every term stale.
     used = int(history.graph.used[SLOTS])
@@ -87,7 +87,7 @@ def make_sums(view: View) -> Sums:
     return Sums(
         moments=np.zeros((ENUMERATED + 1, parts, parts)),
         weights=np.zeros_like(view.actor_effects),
-        shift=np.zeros(2),
+        log_scales=np.zeros(2),
         absolute_sums=np.zeros(3),
         members=members,
         member_counts=member_counts,

@@ -62,7 +62,7 @@ def _column_meat(model: Model, likelihood: Likelihood, coef: Array, name: str) -
     walked, by_step = likelihood.conditional().by_step(Parameters(coef))
     means = by_step[np.searchsorted(walked, step), :, 1:].sum(axis=1).T / replay.steps.count[step]
     centred = statistics[:size] - means
-    only_chooses = Stages.of(specification).conditional[0] | (specification.stages[:size] == Stage.RECEIVER)
+    only_chooses = Stages.of(specification).conditional[0] | (specification.stages[:size] == Stage.OF_RECEIVER)
     whole = np.where(only_chooses[:, None], centred, statistics[:size])
 
     cluster_of, moment_of = _clusters_and_moments(model, name)

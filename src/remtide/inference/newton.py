@@ -29,7 +29,7 @@ _GUIDED = 1e-5  # at which a corrected draft has
 _CLOSE = 1e-6
 _AT_ROUNDING = 1e-9  # below this, one that no longer shrinks is rounding error
 _EXACT = 1e-17
-_COSTLY_AN_EVENT = 1e-11
+_COSTLY_PER_EVENT = 1e-11
 
 _COSTLY_WORK = 300_000  # dyads visited in one evaluation
 _FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
@@ -105,7 +105,7 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> 
     leaves the information right to rounding, or to five digits where that is costly.
     """
     if tolerance is None:
-        tolerance = min(_COSTLY_AN_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
+        tolerance = min(_COSTLY_PER_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
     if problem.draft:
         with suppress(NoEstimate):
             start = maximise(problem.roughly(), start, _ROUGH).coef

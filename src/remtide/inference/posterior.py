@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.effects.model import Model
-from remtide.engine.costs import SECONDS_A_DYAD
+from remtide.engine.costs import SECONDS_PER_DYAD
 from remtide.engine.evidence import Evidence
 from remtide.inference.newton import Problem, maximise
 from remtide.inference.nuts import LoglikAndScore, Sampling, libraries, run_nuts
@@ -44,7 +44,7 @@ _EVEN_ENOUGH = 0.95  # whatever their tail
 _HEAVIEST_TAIL = 0.7  # Pareto's k
 _EQUAL_LOG_WEIGHTS = 1e-6
 
-_EVALUATIONS_A_DRAW = 30
+_EVALUATIONS_PER_DRAW = 30
 _LONG = 60.0  # seconds
 
 
@@ -213,7 +213,7 @@ def _announce(exact: RepeatedLikelihood, sampling: Sampling) -> None:
             "The exact posterior of this many random effects is out of reach: a normal approximation does not hold, "
             "and sampling would take days. Use fit(random=...), which integrates them out by Laplace's method."
         )
-    evaluations = _EVALUATIONS_A_DRAW * sampling.chains * (sampling.draws + sampling.tune)
-    seconds = evaluations * exact.work * SECONDS_A_DYAD
+    evaluations = _EVALUATIONS_PER_DRAW * sampling.chains * (sampling.draws + sampling.tune)
+    seconds = evaluations * exact.work * SECONDS_PER_DYAD
     if seconds > _LONG:
         notice(f"sampling the exact likelihood; this may take {duration_in_words(seconds / thread_count())}.")

@@ -14,7 +14,7 @@ from remtide.support.progress import track
 
 # Work is counted in the engine's visits of a dyad.
 _WORK_OF_A_CALL = 20_000
-_CELLS_A_VISIT = 8  # of a table, which NumPy goes through faster
+_CELLS_PER_VISIT = 8  # of a table, which NumPy goes through faster
 _CELLS_OF_KEYS = 12  # what a row takes beside its statistics
 _MOST_CELLS = 8_000_000
 
@@ -35,10 +35,10 @@ class RepeatedLikelihood:
         width = likelihood.size + _CELLS_OF_KEYS
         cells = width * (count_changed_rows(likelihood) if mergeable else count_rows(likelihood))
         # The engine's derivatives by random effects are far slower than its `work` says.
-        if cells < _MOST_CELLS and (cells / _CELLS_A_VISIT < self.work or actors):
+        if cells < _MOST_CELLS and (cells / _CELLS_PER_VISIT < self.work or actors):
             pieces = merged_rows(likelihood) if mergeable else all_rows(likelihood)
             self.table = Regression(Rows.join(list(pieces)), likelihood.size)
-            self.work = len(self.table.rows) * width / _CELLS_A_VISIT
+            self.work = len(self.table.rows) * width / _CELLS_PER_VISIT
             if actors:
                 self._effects_of_rows = _effects_of_rows(self.table.rows, actors)
 

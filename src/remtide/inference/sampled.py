@@ -21,9 +21,9 @@ from remtide.support.errors import check_count
 from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
-_FITTED_AN_EVENT = 2  # candidates that are drawn by the first fit's rates, for the second to draw from
-_BYTES_A_TERM = 48
-_BYTES_A_ROW = 150
+_FITTED_PER_EVENT = 2  # candidates that are drawn by the first fit's rates, for the second to draw from
+_BYTES_PER_TERM = 48
+_BYTES_PER_ROW = 150
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def fit_sampled(model: Model, likelihood: Likelihood, controls: int, seed: int |
     limits.require_memory(
         len(likelihood.replay.steps)
         * (sampler.controls + 1)
-        * (_BYTES_A_TERM * len(specification.terms) + _BYTES_A_ROW),
+        * (_BYTES_PER_TERM * len(specification.terms) + _BYTES_PER_ROW),
         f"{sampler.controls:,} controls an event",
         "Ask for fewer.",
     )
@@ -109,7 +109,7 @@ def _fit_choices(
     regression, evidence = _conditional_logit(likelihood, sampler, np.zeros(likelihood.size), rng)
     if not sampler.is_complete:
         _, expected = regression.fitted(evidence.coef @ regression.x)
-        likely = np.repeat(np.arange(len(expected)), rng.poisson(_FITTED_AN_EVENT * expected))
+        likely = np.repeat(np.arange(len(expected)), rng.poisson(_FITTED_PER_EVENT * expected))
         rows = regression.rows
         sampler.add_fitted_events(rows.step[likely], rows.sender[likely], rows.receiver[likely])
         del rows, regression

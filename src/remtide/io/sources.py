@@ -31,7 +31,7 @@ _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 # What macOS and Office leave beside a file.
 _COMPANION = r"(^|/)(\._|~\$|\.~lock|\.DS_Store|__MACOSX)"
 _NOT_DATA = rf"(?i){_COMPANION}|(^|/)(\.[^./]|(read_?me|licen[cs]e)(?!.+\.[ct]sv))|(/|\.(md|pdf|docx?|html?))$"
-_BYTES_A_BYTE = 6  # the memory that splitting it into cells takes, for each byte of a file
+_BYTES_PER_BYTE = 6  # the memory that splitting it into cells takes, for each byte of a file
 _FAILURES = (
     OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError,
     pl.exceptions.PolarsError,
@@ -118,7 +118,7 @@ def _whole(stream: IO[bytes], name: str, request: Request, size: int = 0) -> byt
     pieces: list[bytes] = []
     length = 0
     while max(size, length) <= limits.TEXT_BYTES:
-        limits.require_memory(_BYTES_A_BYTE * max(size, length), f"Reading {name}", request.if_too_large)
+        limits.require_memory(_BYTES_PER_BYTE * max(size, length), f"Reading {name}", request.if_too_large)
         if not (piece := stream.read(max(size, 2**24))):
             return b"".join(pieces)
         pieces.append(piece)

@@ -20,7 +20,7 @@ _OLDER_ENCODING = "Windows-1252"
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_CHARACTERS = 200_000
-_CHARACTERS_A_ROW = 24
+_CHARACTERS_PER_ROW = 24
 _QUOTED = r'(?<![^\s,;|])"(?:[^"]|"")*+(?:"|\Z)'
 _BARE_IN_R = {"NA", "NaN", "Inf", "TRUE", "FALSE"}
 
@@ -43,7 +43,7 @@ class TextOptions:
 def read_text(
     stream: IO[bytes], name: str, sought: Sought, options: TextOptions, piece_rows: int | None
 ) -> Iterator[Table]:
-    size = _CHARACTERS_A_ROW * piece_rows if piece_rows else -1
+    size = _CHARACTERS_PER_ROW * piece_rows if piece_rows else -1
     encoding = options.encoding if options.binding and options.encoding else _encoding(stream.read(size), options)
     stream.seek(0)
     layout = None

@@ -135,7 +135,7 @@ def _receiver_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
 def _choice_rows(likelihood: Likelihood, step: Array, receivers: Array, layers: Array) -> tuple[Rows, Array]:
     senders = likelihood.replay.first_senders(step)
     rows, at_risk = read_rows(likelihood, step, senders, receivers, layers)
-    rows.values[likelihood.specification.stages != Stage.RECEIVER] = 0.0
+    rows.values[likelihood.specification.stages != Stage.OF_RECEIVER] = 0.0
     return rows, at_risk
 
 
@@ -147,7 +147,7 @@ def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
     for step, number in _grid(steps, len(senders), piece_rows(likelihood)):
         sender = senders[number]
         rows, _ = read_rows(likelihood, step, sender, sender, np.zeros_like(number))
-        rows.values[specification.stages != Stage.SENDER] = 0.0
+        rows.values[specification.stages != Stage.OF_SENDER] = 0.0
         count = replay.steps.count[step]
         time = replay.steps.time[step]
         if not likelihood.network.clock.resolution:

@@ -24,7 +24,7 @@ from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
 _BATCHES_THAT_SIZE_A_DRAW = 12  # the latest ones
-_BYTES_AN_EVENT = 8  # in an outcome
+_BYTES_PER_EVENT = 8  # in an outcome
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _simulator(origin: Origin, state: State, draws: int, feedback: Feedback, giv
     else:
         expected = int(given.sum())
     limits.require_memory(
-        _BYTES_AN_EVENT * expected * draws, f"{draws:,} draws of about {expected:,} events", "Ask for fewer draws."
+        _BYTES_PER_EVENT * expected * draws, f"{draws:,} draws of about {expected:,} events", "Ask for fewer draws."
     )
     return Simulator(
         state,

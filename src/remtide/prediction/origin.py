@@ -65,7 +65,7 @@ class Origin:
         statistics = self.recent.sample(0)
         if not dynamics.moves_activity or not len(statistics):
             return paths
-        enters_rate = self.recent.specification.stages[: statistics.shape[1]] != Stage.RECEIVER
+        enters_rate = self.recent.specification.stages[: statistics.shape[1]] != Stage.OF_RECEIVER
         centred = (statistics - statistics.mean(axis=0)) * enters_rate
         for coefs in paths.swapaxes(0, 1):
             moves = (coefs - coefs.mean(axis=0)) @ centred.T

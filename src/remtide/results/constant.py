@@ -10,7 +10,7 @@ from remtide.report.choices import piling_up_in_words
 from remtide.report.sentences import model_in_words
 from remtide.results.fitted import Fitted
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Constant(Fitted):
             True
         """
         if self.actors is None:
-            raise RemtideError("This fit has no random effects. Ask for them with random=True.")
+            raise RemtideError(f"This fit has no random effects. Ask for them with {option('random', True)}.")
         return self.actors.table
 
     def _described(self, title: str, *notes: str) -> str:

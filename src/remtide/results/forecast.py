@@ -32,7 +32,7 @@ Role: TypeAlias = Literal["sender", "receiver", "either"]
 
 _SIDES = {"sender": SENDER, "receiver": RECEIVER}
 _LEAST_OVERSHOOT_NAMED = 0.005  # below it, the factor would be shown as 1.00
-_BYTES_A_NUMBER = 3 * 8  # the paths are copied twice while they are drawn
+_BYTES_PER_NUMBER = 3 * 8  # the paths are copied twice while they are drawn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -324,7 +324,7 @@ def make_forecast(
     events = scenario.events_after(run.model)
     origin = Origin.after(run, horizon, events.observation)
     limits.require_memory(
-        _BYTES_A_NUMBER * draws * horizon * (specification.size + 2),
+        _BYTES_PER_NUMBER * draws * horizon * (specification.size + 2),
         f"{draws:,} draws of {horizon:,} batches",
         "Ask for fewer.",
     )

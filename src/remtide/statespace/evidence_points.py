@@ -30,7 +30,7 @@ _ABSURD_LOSS = 50.0  # of the log-likelihood, below what its quadratic promised
 _SHARE_THAT_MAY_NOT_HOLD = 0.1  # of the batches
 
 # The most that a batch's log-likelihood can plausibly gain from where its evidence was taken.
-_GAIN_AN_EVENT = 2
+_GAIN_PER_EVENT = 2
 _GAIN_OF_ANY_BATCH = 10
 
 
@@ -54,7 +54,7 @@ def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
     # The information may be singular, so it gets a ridge that is far too small to matter otherwise.
     ridge = 1e-9 * np.maximum(np.diag(evidence.information), 1e-12 * gradient**2 + TINY)
     promised = gradient @ np.linalg.solve(evidence.information + np.diag(ridge), gradient) / 2
-    plausible = _GAIN_AN_EVENT * events + _GAIN_OF_ANY_BATCH
+    plausible = _GAIN_PER_EVENT * events + _GAIN_OF_ANY_BATCH
     if promised <= plausible:
         return evidence
     allowed = plausible + max(events, 1) * np.log(promised / plausible)

@@ -18,7 +18,7 @@ def draw_future(series: Standardised, setting: Setting, loadings: Array, draws: 
     system, trace, belief = series.filtered(setting)
     state, last = _draw_present(belief, trace, draws, rng)
     for values in (state, last):
-        values[:, 0] += values[:, :size] @ (series.mean_statistics[-1] - series.mean_statistics[-2])
+        values[:, 0] += values[:, :size] @ (series.running_means[-1] - series.running_means[-2])
 
     transition = transition_without_carry(system)
     regular = np.flatnonzero(system.shock_batches == EVERY_BATCH)

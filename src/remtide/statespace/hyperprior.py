@@ -21,7 +21,7 @@ from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 _FEWEST_EVENTS = 4  # that the static fit's error is reckoned from
-_MOST_LEAST_SD = 0.2  # however few the events, the plausible sds reach down to this
+_HIGHEST_LOWER_END = 0.2  # however few the events, the plausible sds reach down to this
 _RANGE_IN_SDS = 3.0  # of the log-normal prior, from the least visible sd to the largest plausible one
 _LEAST_LOG_SPREAD = 1.0
 
@@ -77,7 +77,7 @@ def _fixed_sd(kind: str, movement: Movement) -> float:
 
 @dataclass(frozen=True)
 class FreeSd:
-    """One coefficient's sd in one component. It is either exactly 0 or log-normal."""
+    """One coefficient's sd in one component. It is either exactly 0, or log-normal up to `mode.LARGEST_SD`."""
 
     component: str
     coefficient: int
@@ -173,6 +173,6 @@ def make_hyperprior(
 def _log_normal(component: Component, batches: int, events: int) -> tuple[float, float]:
     """The mean and the sd of a log sd between the least that the data could show and the largest plausible."""
     static_error = max(events, _FEWEST_EVENTS) ** -0.5
-    low = math.log(min(component.least_visible_sd(batches) * static_error, _MOST_LEAST_SD))
+    low = math.log(min(component.least_visible_sd(batches) * static_error, _HIGHEST_LOWER_END))
     high = math.log(component.largest_sd)
     return (low + high) / 2, max((high - low) / _RANGE_IN_SDS, _LEAST_LOG_SPREAD)

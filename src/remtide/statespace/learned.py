@@ -99,8 +99,8 @@ class Learned:
         # E (b - m)(b - m)' = E b b' - m (E b - m / 2)' - its transpose
         cross = usual.mean[..., :, None] * (cautious.mean - usual.mean / 2)[..., None, :]
         mean, cov = series.restore(usual.mean, cautious.second_moments - cross - cross.mT)
-        if self.structure.skewness is not None:
-            cov = _widened_for_skewness(cov, self.structure.skewness)
+        if self.structure.information_slope is not None:
+            cov = _widened_for_fading(cov, self.structure.information_slope)
         return Estimates({kind: Path(mean[at], cov[at]) for at, kind in enumerate(KINDS)}, usual.logliks)
 
     def paths(
@@ -114,7 +114,7 @@ class Learned:
         for turn, at in enumerate(rng.permutation(len(self.draws))[:draws]):
             own = paths[turn :: len(self.draws)]
             own[:] = draw_future(series, self.draws[at], loadings, len(own), rng)
-        return self.structure.centre + paths @ self.structure.basis(series.mean_statistics[-1]).T
+        return self.structure.centre + paths @ self.structure.basis(series.running_means[-1]).T
 
 
 @dataclass(frozen=True)
@@ -141,12 +141,12 @@ def _mixture(series: Standardised, settings: list[Setting]) -> _Mixture:
     return _Mixture(total / count, second_moments / count, logliks - np.log(count))
 
 
-def _widened_for_skewness(cov: Array, skewness: Array) -> Array:
+def _widened_for_fading(cov: Array, information_slope: Array) -> Array:
     """Allow for information that fades across the band, as it does when few events have a rare statistic.
 
     Such events bound an effect far better on one side than on the other, which a quadratic cannot show. The error
     becomes the geometric mean of those at the estimate and at the band's looser edge. With many events they agree.
     """
     reach = half_width(0.95) * np.sqrt(np.maximum(np.diagonal(cov, axis1=-2, axis2=-1), 0))
-    factor = np.exp(np.minimum(skewness * reach / 4, _MOST_LOG_WIDENING))
+    factor = np.exp(np.minimum(information_slope * reach / 4, _MOST_LOG_WIDENING))
     return cov * factor[..., :, None] * factor[..., None, :]

@@ -1,5 +1,15 @@
 """Learning the dynamics: from a `Drift` and the batches to draws of how much each component moves.
 
+In standard units, the coefficients of batch t are the sum of
+
+    level_t  = level_(t-1) + trend_(t-1) + shock, and at a sudden change one more shock
+    swing_t  = persistence swing_(t-1) + shock
+    seasons  cosines and sines of the batch's phase, whose amplitudes drift
+    noise_t  = shock
+
+with trend_t = damping trend_(t-1) + shock. Each shock is a normal vector over the coefficients. What is learned is
+their standard deviations and the other hyperparameters, such as the damping; which seasons there are; and the changes.
+
 1. Each batch's evidence is taken near its own estimate. That gives the standard units (`structure.py`).
 2. `mode.py` finds the best setting. Evidence holds only near its point, so it is taken again at the smoothed path of
    that setting, and the two steps alternate.
@@ -7,7 +17,8 @@
 4. `metropolis.py` draws settings from their posterior, in which each sd may be exactly 0. A second chain runs under a
    cautious prior, for the bands.
 
-With robust errors, steps 2 to 4 are repeated on tempered evidence, which leaves the movement that the actors share.
+With robust errors, the same evidence is then tempered, and the search and the draws are repeated on it, among the
+seasons that were kept. That leaves the movement that the actors share.
 """
 
 from dataclasses import dataclass, replace
@@ -65,7 +76,10 @@ class Search:
 
     @property
     def reusable_evidence(self) -> Observations | None:
-        """On few events the filter may as well find every mode to the last digit."""
+        """The search's evidence, which saves the fit from taking it again.
+
+        With few events it is None, since the filter can then afford to find each batch's mode to the last digit.
+        """
         return self.learner.observations if self.learner.events > _FEW_EVENTS else None
 
     def settled(self) -> Learned:
@@ -214,6 +228,8 @@ def _standard_structure(
         variance[0] *= max(cov[0, 0] * events, 1.0)
 
     centred = sample - sample.mean(axis=0)
-    skewness = np.abs((centred**3).sum(axis=0)) / np.maximum((centred**2).sum(axis=0), TINY)
+    information_slope = np.abs((centred**3).sum(axis=0)) / np.maximum((centred**2).sum(axis=0), TINY)
     batch_events = events / len(observations.loglik)
-    return Structure(centre, unit, means, first_means, correlation, variance, batch_events, skewness=skewness)
+    return Structure(
+        centre, unit, means, first_means, correlation, variance, batch_events, information_slope=information_slope
+    )

@@ -1,8 +1,11 @@
-"""Draws of the setting from its posterior, by Metropolis steps that change one hyperparameter at a time.
+"""Approximate draws of the setting from its posterior, by Metropolis steps that change one hyperparameter at a time.
 
 The state is integrated out by the filter, so the likelihood of a setting is the marginal one. Each proposal comes with
 the log of all else in the acceptance ratio: the prior's ratio, and the ratio of the chances of proposing back and
 forth.
+
+The chain is short: 2 to 40 sweeps, as many as a budget of work allows. So the draws widen the mode, and are no
+converged sample. Where the filter is costly they stay near the mode, also under the cautious prior.
 """
 
 import math
@@ -24,7 +27,7 @@ Proposal: TypeAlias = Callable[[Setting, float, float], tuple[Setting, float]]
 _BUDGET = 5e9
 _FEWEST_SWEEPS = 2
 _MOST_SWEEPS = 40
-_SWEEPS_A_DISCARDED_ONE = 6
+_SWEEPS_PER_DISCARDED_ONE = 6
 
 # An sd that is on is switched off if the uniform number is under the first of these. Otherwise its log takes a short
 # step if the number is under the second, and else a long one.
@@ -40,7 +43,8 @@ def draw_settings(best: Candidate, prior: Hyperprior, changes_move: bool) -> lis
     """One setting from each sweep over the hyperparameters, starting from the mode.
 
     The first sweep only tries to switch components off. So where few sweeps can be afforded, the mode without what it
-    does not need is among the draws.
+    does not need is among the draws. That sweep only chooses where the chain starts, and leans towards switching off:
+    it uses the later sweeps' ratio, though it always proposes to.
     """
     series = best.series
     first_sweep: list[Proposal] = [partial(_switch, free) for free in prior.sds if free.chance_off]
@@ -67,7 +71,7 @@ def draw_settings(best: Candidate, prior: Hyperprior, changes_move: bool) -> lis
                 current = proposed
                 loglik = proposed_loglik
         draws.append(current)
-    return draws[sweeps // _SWEEPS_A_DISCARDED_ONE :]
+    return draws[sweeps // _SWEEPS_PER_DISCARDED_ONE :]
 
 
 def _switch(free: FreeSd, setting: Setting, uniform: float, normal: float) -> tuple[Setting, float]:
@@ -87,7 +91,7 @@ def _change_sd(free: FreeSd, setting: Setting, uniform: float, normal: float) ->
         return _switch(free, setting, uniform, normal)
     old = math.log(sd)
     new = old + (_SHORT_STEP if uniform < _SWITCH_OR_SHORT else _LONG_STEP) * normal
-    return _with_log_sd(free, setting, new, _log_normal_ratio(old, new, free.log_mean, free.log_spread))
+    return _with_log_sd(free, setting, new, _log_density_ratio(old, new, free.log_mean, free.log_spread))
 
 
 def _with_log_sd(free: FreeSd, setting: Setting, log_sd: float, log_ratio: float) -> tuple[Setting, float]:
@@ -98,14 +102,15 @@ def _with_log_sd(free: FreeSd, setting: Setting, log_sd: float, log_ratio: float
 def _change_shape(free: FreeShape, setting: Setting, uniform: float, normal: float) -> tuple[Setting, float]:
     old = free.value(setting)
     new = old + _SHAPE_STEP * free.prior.sd * normal
-    return free.set(setting, new), _log_normal_ratio(old, new, free.prior.mean, free.prior.sd)
+    return free.set(setting, new), _log_density_ratio(old, new, free.prior.mean, free.prior.sd)
 
 
 def _shift_change(name: str, batches: int, setting: Setting, uniform: float, normal: float) -> tuple[Setting, float]:
+    """Once a change has been found, it may lie at any batch but the first, and beside or on another."""
     batch = setting.batch[name] + round(_BATCH_STEP * normal)
     return setting.with_batch(name, batch), 0.0 if 0 < batch < batches else -math.inf
 
 
-def _log_normal_ratio(old: float, new: float, mean: float, sd: float) -> float:
+def _log_density_ratio(old: float, new: float, mean: float, sd: float) -> float:
     """The log of a normal density at `new` over that at `old`."""
     return ((old - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)

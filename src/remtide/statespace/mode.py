@@ -18,6 +18,7 @@ _LEAST_SD = 1e-8
 _WIDER_BELOW = 4.0
 _FARTHEST_SHAPE = 12.0  # from its prior's mean; a share must not round to exactly 1
 _ENOUGH = 0.02  # a gain in the log posterior that is too small to go on for
+_SETBACK = 100.0  # how much worse than the last point one counts at which the filter fails
 _DIFFERENCE = 1e-3  # in a shape, for its derivative
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
@@ -85,12 +86,19 @@ def _maximise(
 ) -> Array:
     """By L-BFGS-B, until two iterations in a row have each gained too little.
 
-    SciPy's own tolerance is relative to the objective, and a log-likelihood's size says nothing of its precision.
+    SciPy's own tolerance is relative to the objective, and a log-likelihood's size says nothing of its precision. Its
+    line search gives up at an infinite value, so it is shown a finite setback there, from which it steps back.
     """
     from scipy.optimize import OptimizeResult, minimize
 
+    last_finite = -math.inf
+
     def negated(vector: Array) -> tuple[float, Array]:
+        nonlocal last_finite
         value, gradient = objective(vector)
+        if not math.isfinite(value):
+            return _SETBACK - last_finite, np.zeros(len(vector))
+        last_finite = value
         return -value, -gradient
 
     losses: list[float] = []

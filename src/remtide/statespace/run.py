@@ -36,9 +36,9 @@ from remtide.support.errors import RemtideError
 Dynamics: TypeAlias = Discount | Discounted | Drift | Learned
 
 # A batch's arrays in the filter, in numbers for each coefficient and each pair of them. Two threads have such arrays.
-_NUMBERS_A_COEFFICIENT = 200
-_NUMBERS_A_PAIR = 12
-_BYTES_A_NUMBER = 2 * 8
+_NUMBERS_PER_COEFFICIENT = 200
+_NUMBERS_PER_PAIR = 12
+_BYTES_PER_NUMBER = 2 * 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,11 +211,11 @@ def _batches_of(model: Model, schedule: Schedule, executor: Executor | None, err
         show = schedule.clock.show
         raise RemtideError(f"There are no events to model from {show(period.start)} to {show(period.end)}.")
     size = model.specification.size
-    numbers = size * (size * _NUMBERS_A_PAIR + _NUMBERS_A_COEFFICIENT)
+    numbers = size * (size * _NUMBERS_PER_PAIR + _NUMBERS_PER_COEFFICIENT)
     if errors != "model":
         numbers += 2 * sum(map(math.prod, tally_shapes(model.specification, model.events.network)))
     limits.require_memory(
-        len(table) * numbers * _BYTES_A_NUMBER,
+        len(table) * numbers * _BYTES_PER_NUMBER,
         f"Filtering {len(table):,} batches of {size} terms",
         "Choose longer batches.",
     )

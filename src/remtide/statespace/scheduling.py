@@ -25,10 +25,10 @@ _CALENDAR_LENGTHS = ("1s", "10s", "1m", "5m", "15m", "1h", "1d", "1w", "1mo", "3
 _FINEST_CUT = 1e4  # on a numeric clock without ticks, the shortest length tried is about the period over this
 _MOST_AUTO_BATCHES = 800
 _FEWEST_AUTO_BATCHES = 10
-_EVENTS_A_COEFFICIENT = 10
+_EVENTS_PER_COEFFICIENT = 10
 _FEWEST_EVENTS = 30
 _MOST_SEASONS = 8
-_DAYS_A_YEAR = 365.25
+_DAYS_PER_YEAR = 365.25
 
 
 def suggest_batch(events: Events, start: float, end: float, coefficients: int) -> tuple[Length, str]:
@@ -43,7 +43,7 @@ def suggest_batch(events: Events, start: float, end: float, coefficients: int) -
     batches = [max(count_batches(clock, events.observation, start, end, length), 1) for length in lengths]
 
     count = events.before(end) - events.before(start)
-    wanted = max(_EVENTS_A_COEFFICIENT * coefficients, _FEWEST_EVENTS)
+    wanted = max(_EVENTS_PER_COEFFICIENT * coefficients, _FEWEST_EVENTS)
     suited = (at for at, many in enumerate(batches) if many <= _MOST_AUTO_BATCHES and count / many >= wanted)
     at = next(suited, len(lengths) - 1)
     why = (
@@ -126,7 +126,7 @@ def natural_periods(schedule: Schedule, batches: int) -> tuple[float, ...]:
         periods = [12 / length.months]
     elif per_day := schedule.per_day:
         per_week = schedule.observation.days_a_week * per_day
-        periods = [per_day, per_week, _DAYS_A_YEAR * per_week / 7]
+        periods = [per_day, per_week, _DAYS_PER_YEAR * per_week / 7]
     elif schedule.clock.calendar and not schedule.edges and length.size % WEEK == 0:
-        periods = [_DAYS_A_YEAR * DAY / length.size]
+        periods = [_DAYS_PER_YEAR * DAY / length.size]
     return tuple(float(period) for period in dict.fromkeys(periods) if 2 <= period <= (batches - 1) / 2)

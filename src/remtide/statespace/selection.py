@@ -1,4 +1,10 @@
-"""Choosing the seasons and the sudden changes of the state, by marginal likelihood. Only evidence is needed here."""
+"""Choosing the seasons and the sudden changes of the state. Only evidence is needed here.
+
+Candidates are compared at their modes, by the log marginal likelihood less the prior's penalty. The prior is not
+normalised, so a component must also pay a price: 3 for a season, and log T + 0.4 p for a change among T batches that
+may move p coefficients. The log T is the prior of its date. The 3 and the 0.4 are not derived; the tests of constant
+effects and of known steps hold them to their purpose.
+"""
 
 import math
 from collections.abc import Mapping
@@ -24,9 +30,8 @@ _ITERATIONS_WITHOUT_A_SEASON = 15
 _ITERATIONS_REDATED = 10
 _ITERATIONS_ON_NEW_EVIDENCE = 8
 
-# What a season, and a change, must add to the log posterior. A change's price is that plus the log of the batches.
 _PRICE_OF_A_SEASON = 3.0
-_PRICE_OF_A_CHANGE_A_COEFFICIENT = 0.4
+_PRICE_OF_A_CHANGE_PER_COEFFICIENT = 0.4
 
 _FEWEST_BATCHES = 6  # in which changes are looked for
 _MOST_CHANGES = 10
@@ -76,7 +81,7 @@ class Learner:
         movable = self.requests[Change.kind].may_move
         if len(self.phase) < _FEWEST_BATCHES or not movable.any():
             return best
-        price = math.log(len(self.phase)) + _PRICE_OF_A_CHANGE_A_COEFFICIENT * len(movable)
+        price = math.log(len(self.phase)) + _PRICE_OF_A_CHANGE_PER_COEFFICIENT * movable.sum()
         is_costly = best.series.cost >= _COSTLY
         while len(best.setting.batch) < (_MOST_COSTLY_CHANGES if is_costly else _MOST_CHANGES):
             found = _likeliest_change(best.series, best.setting, movable, list(best.setting.batch.values()))

@@ -21,7 +21,7 @@ class Checkpoint:
     """All that it takes to filter on after some batches."""
 
     belief: Belief
-    mean_statistics: Array  # [(of the last batch, of the next), coefficient]
+    running_means: Array  # [(of the last batch, of the next), coefficient]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Standardised:
     structure: Structure
     observations: Observations
     loadings: Array  # [batch, state]
-    mean_statistics: Array  # [the batch before the first, each batch, the one after the last; coefficient]
+    running_means: Array  # [the batch before the first, each batch, the one after the last; coefficient]
     basis: Array  # [batch, coefficient, coefficient]
     carry: Array  # as `System` has it
     earlier: Belief | None  # after the batches before these, if there are any
@@ -49,7 +49,7 @@ class Standardised:
         """For the batches that follow the checkpoint, or for all from the first."""
         previous = first = structure.first_mean_statistics
         if checkpoint:
-            previous, first = checkpoint.mean_statistics
+            previous, first = checkpoint.running_means
         means = np.vstack([previous, structure.running_means(observations.information, first)])
         basis = structure.basis(means[1:-1])
         # As the means move, the same coefficients give another activity: it gains their change times the effects.
@@ -82,7 +82,7 @@ class Standardised:
         return self.structure.centre + (self.basis @ mean[..., None])[..., 0], self.basis @ cov @ self.basis.mT
 
     def checkpoint(self, after: Belief) -> Checkpoint:
-        return Checkpoint(after, self.mean_statistics[-2:])
+        return Checkpoint(after, self.running_means[-2:])
 
     def system(self, setting: Setting) -> tuple[System, Belief]:
         """The system, and the belief from which to filter."""
@@ -115,7 +115,7 @@ class Standardised:
         sds = layout.sds(setting)
         system, trace, _ = self.filtered(setting)
         smoothed = smooth_batches(system, trace)
-        by_first_cov = (np.outer(smoothed.score, smoothed.score) - smoothed.information) / 2
+        by_first_cov = (np.outer(smoothed.state_score, smoothed.state_score) - smoothed.state_information) / 2
 
         # Through the states' independent variances.
         by_log_first_variances = np.diag(by_first_cov) * motion.first_variances * layout.squared_sds(sds)

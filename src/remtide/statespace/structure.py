@@ -1,7 +1,11 @@
 """What a learned state is made of, and the standard units in which it holds the coefficients.
 
 The baseline is replaced by the activity: the log rate at recent events' mean statistics, which is almost uncorrelated
-with the effects. Each effect is divided by its standard error from a single event. So one prior suits every formula.
+with the effects. Each effect is divided by its unit: its standard error from a single event, or for a rare effect the
+smaller amount that moves a log rate by 4. So one prior suits every formula. With m_t the running means times the units,
+
+    effect_t   = centre + unit z_t
+    baseline_t = centre + activity_t - m_t' z_t
 """
 
 from collections.abc import Mapping
@@ -38,8 +42,8 @@ class Structure:
     change_count: int = 0
     standing: tuple[Component, ...] = field(default_factory=standing_components)
     dispersion: Dispersion | None = None  # by which the evidence is tempered
-    # Each statistic's third moment over its second, which is how fast the log of its information changes with it.
-    skewness: Array | None = None
+    # How fast the log of each effect's information changes with it: the statistic's third moment over its second.
+    information_slope: Array | None = None
 
     @property
     def size(self) -> int:

@@ -12,18 +12,18 @@ from remtide.support.compiling import helper, inline
 
 @helper
 def book_step(
-    view: View, sums: Sums, stage: int, chooser: int, which: int, shift: float, multiplier: float, totals: Array
+    view: View, sums: Sums, stage: int, chooser: int, which: int, log_scale: float, multiplier: float, totals: Array
 ) -> None:
     """Let one layer of one step accrue.
 
-    The matrix `which` of the sums holds its moments, with weights relative to exp(`shift`), and `multiplier` turns
+    The matrix `which` of the sums holds its moments, with weights relative to exp(`log_scale`), and `multiplier` turns
     those weights into expected events. `totals[:, 0]` is the sum of (1, statistics) over all candidates, by weight.
     Where the events are only a choice among the candidates, statistics are centred on the mean that this gives.
     """
     setup = view.setup[0]
     ledger = sums.ledger
     entry = ledger.entry
-    centred = setup.ordinal or stage == Stage.RECEIVER
+    centred = setup.ordinal or stage == Stage.OF_RECEIVER
     entry[OF_WEIGHT, 0] = multiplier
     for p in range(len(view.terms)):
         constant = 0.0
@@ -34,20 +34,20 @@ def book_step(
         entry[OF_WEIGHT, p + 1] = multiplier * constant
         entry[OF_PARTS, p + 1] = multiplier * gain
     if which == ENUMERATED:
-        _book_one_by_one(view, sums, stage, chooser, shift)
-    elif stage == Stage.TIE:
+        _book_one_by_one(view, sums, stage, chooser, log_scale)
+    elif stage == Stage.OF_DYAD:
         _accrue(entry, 1.0, ledger.accrued[DYAD])
         for side in range(2):
-            _accrue(entry, setup.background * sums.moments[1 - side, 0, 0], ledger.accrued[side])
+            _accrue(entry, setup.unlisted_at_risk * sums.moments[1 - side, 0, 0], ledger.accrued[side])
             _add_partners_parts(view, sums, 1 - side, ledger.accrued[side, OF_WEIGHT])
-    elif stage == Stage.SENDER:
+    elif stage == Stage.OF_SENDER:
         _accrue(entry, 1.0, ledger.accrued[SENDER])
     else:
         # Only one sender chooses, so its account and those of its listed dyads are posted at once.
-        _accrue(entry, setup.background, ledger.accrued[RECEIVER])
+        _accrue(entry, setup.unlisted_at_risk, ledger.accrued[RECEIVER])
         account = ledger.actors[CHOOSER, :, chooser]
         for column in range(len(account)):
-            account[column] += setup.background * sums.moments[RECEIVER, 0, 0] * entry[OF_WEIGHT, column]
+            account[column] += setup.unlisted_at_risk * sums.moments[RECEIVER, 0, 0] * entry[OF_WEIGHT, column]
         _add_partners_parts(view, sums, RECEIVER, account)
         row_moments(view, sums, SENDER, chooser, True)
 
@@ -65,21 +65,23 @@ def _add_partners_parts(view: View, sums: Sums, side: int, out: Array) -> None:
     for p in range(len(view.terms)):
         part = view.terms[p].parts[side]
         if part:
-            out[p + 1] += view.setup[0].background * sums.ledger.entry[OF_PARTS, p + 1] * sums.moments[side, part, 0]
+            out[p + 1] += (
+                view.setup[0].unlisted_at_risk * sums.ledger.entry[OF_PARTS, p + 1] * sums.moments[side, part, 0]
+            )
 
 
 @inline
-def _book_one_by_one(view: View, sums: Sums, stage: int, chooser: int, shift: float) -> None:
+def _book_one_by_one(view: View, sums: Sums, stage: int, chooser: int, log_scale: float) -> None:
     """Where the factored sums cannot be trusted, each dyad is posted whole: to its slot, or else to its actors."""
     actors = view.setup[0].actors
     ledger = sums.ledger
-    is_tie = stage == Stage.TIE
+    is_tie = stage == Stage.OF_DYAD
     first, last = senders_among(view, ALL_SENDERS if is_tie else chooser)
     for sender in range(first, last):
         own = actor_log_weight(view, view.coef, SENDER, sender) if is_tie else 0.0
         for begin in range(0, actors, BLOCK):
             for i in range(load_row(view, sender, begin)):
-                weight = exp(own + view.work[LOG_RATE, i] - shift)
+                weight = exp(own + view.work[LOG_RATE, i] - log_scale)
                 slot = view.block[DYAD, i]
                 for column in range(len(view.terms) + 1):
                     amount = weight * ledger.entry[OF_WEIGHT, column]

@@ -29,7 +29,7 @@ from remtide.support.compiling import by_reference, helper, inline, kernel
 
 ROUNDING = 2.3e-16  # times this close, relative to their size, are the same time
 NEVER = np.inf
-_CHANGES_A_CALL = 1_000_000  # so that Ctrl-C is heard
+_CHANGES_PER_CALL = 1_000_000  # so that Ctrl-C is heard
 
 # The most slots that one event lists, and changes that it logs; for paths and ranks, this many for each actor.
 _REACH_OF_AN_EVENT = 4
@@ -260,7 +260,7 @@ def replay(arrays: History, segments: Array, until: float, steps: Array) -> int:
     """
     history = by_reference(arrays)
     status = history.status[0]
-    pause_at = status.logged + _CHANGES_A_CALL
+    pause_at = status.logged + _CHANGES_PER_CALL
     while status.now < until:
         now = status.now
         # On a coarse clock, what is due at the start of a tick holds for that tick's events.

@@ -6,7 +6,10 @@ total rate, and M[1:, 0] its gradient. A step adds
     where the rate is modelled:       exposure M[0, 0]        exposure M[1:, 0]     exposure M[1:, 1:]
     where only the choice is:         events log M[0, 0]      events m              events (M[1:, 1:] / M[0, 0] - m m')
 
-to the value, the gradient and the Hessian, with m = M[1:, 0] / M[0, 0] the mean of the terms.
+to the value, the gradient and the Hessian, with m = M[1:, 0] / M[0, 0] the mean of the terms. Events at one time point
+share one M, which is Breslow's treatment of ties.
+
+Rates are constant within a step, because decay and recency are read at the last time point before it and held there.
 """
 
 from typing import NamedTuple
@@ -63,16 +66,16 @@ def moments_of_choice(
     must_rescan |= set_coef(view, coef)
     bring_up_to_date(view, sums, must_rescan)
     shared = shared_log_rate(view, coef, stage, chooser)
-    if stage == Stage.SENDER:
-        return SENDER, shared + sums.shift[SENDER]
-    if stage == Stage.TIE:
+    if stage == Stage.OF_SENDER:
+        return SENDER, shared + sums.log_scales[SENDER]
+    if stage == Stage.OF_DYAD:
         if trusted(sums.moments[TOTAL, 0, 0], sums.absolute_sums[TOTAL]):
-            return TOTAL, shared + sums.shift[SENDER] + sums.shift[RECEIVER]
+            return TOTAL, shared + sums.log_scales[SENDER] + sums.log_scales[RECEIVER]
     else:
         row_size = row_moments(view, sums, SENDER, chooser, False)
         if trusted(sums.moments[ROW, 0, 0], ROUNDINGS_IN_A_SCAN * row_size + sums.absolute_sums[RECEIVER]):
-            return ROW, shared + sums.shift[RECEIVER]
-    return ENUMERATED, shared + enumerate_dyads(view, sums, ALL_SENDERS if stage == Stage.TIE else chooser)
+            return ROW, shared + sums.log_scales[RECEIVER]
+    return ENUMERATED, shared + enumerate_dyads(view, sums, ALL_SENDERS if stage == Stage.OF_DYAD else chooser)
 
 
 @helper
@@ -170,12 +173,12 @@ def integrate(
     for k in range(len(steps)):
         chooser = go_to(view, timeline, steps[k])
         for stage in range(setup.first_stage, setup.last_stage + 1):
-            weight = float(timeline.steps[steps[k]].count) if stage == Stage.RECEIVER else weights[k]
+            weight = float(timeline.steps[steps[k]].count) if stage == Stage.OF_RECEIVER else weights[k]
             if weight == 0:
                 continue
 
             # The layers are added up relative to the largest scale so far.
-            layers = 1 if stage == Stage.SENDER else setup.layers
+            layers = 1 if stage == Stage.OF_SENDER else setup.layers
             largest = LOWEST
             for layer in range(layers):
                 which, log_scale = moments_of_choice(view, sums, coef, stage, layer, chooser, must_rescan)
@@ -184,7 +187,7 @@ def integrate(
                     rescale(of_step, exp(largest - log_scale) if layer else 0.0)
                     largest = log_scale
                 add_as_terms(view, sums.moments[which], stage, chooser, exp(log_scale - largest), second, scratch)
-            conditional = setup.ordinal or stage == Stage.RECEIVER
+            conditional = setup.ordinal or stage == Stage.OF_RECEIVER
             own_share = by_step[min(k, len(by_step) - 1), stage - setup.first_stage]
             scale = _add_step(of_step, largest, weight, conditional, second, out, own_share)
 

@@ -124,7 +124,7 @@ SETUP = record_type(
     ("actors", "i8"),
     ("layers", "i8"),  # how many types compete for each dyad
     ("part_start", "4i8"),  # the first part of SENDER, RECEIVER and DYAD, and then the number of parts
-    ("background", "f8"),  # 1 if dyads that are not listed are at risk, else 0
+    ("unlisted_at_risk", "f8"),  # 1 if dyads that are not listed are at risk, else 0
     ("first_stage", "i8"),
     ("last_stage", "i8"),
     ("directed", "?"),
@@ -156,7 +156,7 @@ STATUS = record_type(
 )
 
 # An entry of the log. `index` is an actor, a slot or 0, according to the register's scope.
-CHANGE = record_type(("register", "i4"), ("index", "i4"), ("old", "f8"), ("new", "f8"))
+LOG_ENTRY = record_type(("register", "i4"), ("index", "i4"), ("old", "f8"), ("new", "f8"))
 
 # A change that comes from outside. For an actor's value, the actor is the `sender`.
 SCHEDULED = record_type(("time", "f8"), ("value", "f8"), ("register", "i4"), ("sender", "i4"), ("receiver", "i4"))
@@ -201,7 +201,7 @@ class History(NamedTuple):
     events: Array  # in time order, past and future
     schedule: Array  # of SCHEDULED: the changes of attributes and of the risk set
     ticks: Array  # their starts, where they are not evenly spaced; otherwise it is empty
-    log: Array  # of CHANGE
+    log: Array  # of LOG_ENTRY
     partners: Array  # [actor, 2]: scratch for `rules.mark_time_point`
 
 

@@ -16,7 +16,7 @@ from remtide.engine.kernels.parts import (
     set_coef,
     shared_log_rate,
 )
-from remtide.engine.kernels.sums import CHANGE, ROW, Sums, add_actor, add_pairing, bring_up_to_date, row_moments
+from remtide.engine.kernels.sums import DIFFERENCE, ROW, Sums, add_actor, add_pairing, bring_up_to_date, row_moments
 from remtide.engine.kernels.values import set_layer
 from remtide.engine.kernels.walk import Timeline, go_to
 from remtide.support.arrays import Array
@@ -42,7 +42,7 @@ def _add_receivers(view: View, chooser: int, log_scale: float, step: int, margin
             expected[0] += count
             for p in range(len(view.terms)):
                 term = view.terms[p]
-                if term.stage != Stage.RECEIVER:
+                if term.stage != Stage.OF_RECEIVER:
                     continue
                 own = 0.0
                 for kind in range(RECEIVER, DYAD + 1):
@@ -57,13 +57,15 @@ def _add_actors(
 ) -> None:
     """Each actor expects `scale` times its own moments, which where dyads compete are paired with its partners'."""
     setup = view.setup[0]
-    dyads_compete = stage == Stage.TIE
-    own = sums.moments[CHANGE]
+    dyads_compete = stage == Stage.OF_DYAD
+    own = sums.moments[DIFFERENCE]
     expected = scratch.of_step
     for side in range(2 if dyads_compete else 1):
         for actor in range(setup.actors):
             weight = sums.weights[side, actor]
-            margins.factors[step, layer, side, actor] = weight * scale * setup.background if side == SENDER else weight
+            margins.factors[step, layer, side, actor] = (
+                weight * scale * setup.unlisted_at_risk if side == SENDER else weight
+            )
             rescale(own, 0.0)
             add_actor(view, sums, side, actor, weight, own)
             if dyads_compete:
@@ -81,7 +83,7 @@ def _add_actors(
         for slot in range(1, setup.slots):
             if_unlisted = sums.weights[SENDER, ends[SENDER, slot]] * sums.weights[RECEIVER, ends[RECEIVER, slot]]
             dyad_weight = exp(dyad_log_weight(view, view.coef, slot))
-            margins.excess[slot] += scale * if_unlisted * (dyad_weight - setup.background)
+            margins.excess[slot] += scale * if_unlisted * (dyad_weight - setup.unlisted_at_risk)
 
 
 @kernel
@@ -114,16 +116,16 @@ def add_margins(
         chooser = go_to(view, timeline, steps[step])
         must_rescan |= refresh_stale(view)
         for stage in range(setup.first_stage, setup.last_stage + 1):
-            for layer in range(1 if stage == Stage.SENDER else setup.layers):
+            for layer in range(1 if stage == Stage.OF_SENDER else setup.layers):
                 set_layer(view, layer)
                 must_rescan |= set_coef(view, coef)
                 bring_up_to_date(view, sums, must_rescan)
                 must_rescan = False
                 log_scale = log_weights[step, stage - setup.first_stage] + shared_log_rate(view, coef, stage, chooser)
-                if stage == Stage.RECEIVER:
+                if stage == Stage.OF_RECEIVER:
                     _add_receivers(view, chooser, log_scale, step, margins)
                     continue
-                log_scale += sums.shift[SENDER]
-                if stage == Stage.TIE:
-                    log_scale += sums.shift[RECEIVER]
+                log_scale += sums.log_scales[SENDER]
+                if stage == Stage.OF_DYAD:
+                    log_scale += sums.log_scales[RECEIVER]
                 _add_actors(view, sums, stage, np.exp(log_scale), step, layer, scratch, margins)

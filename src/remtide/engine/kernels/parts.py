@@ -66,7 +66,7 @@ def seek(view: View, log: Array, position: int, slots: int, write: bool) -> None
     """
     setup = view.setup[0]
     for slot in range(setup.slots, slots):
-        view.dyad_parts[IS_ALLOWED, slot] = setup.background
+        view.dyad_parts[IS_ALLOWED, slot] = setup.unlisted_at_risk
         for row in range(1, len(view.dyad_parts)):
             view.dyad_parts[row, slot] = 0.0
     setup.slots = slots
@@ -187,7 +187,7 @@ def _part_coef(view: View, coef: Array, part: int) -> float:
     """The part's term's coefficient times its gain."""
     term = view.terms[view.part_term[part]]
     # What only the sender contributes drops out of the choice of a receiver.
-    if term.stage == Stage.RECEIVER and part == term.parts[SENDER]:
+    if term.stage == Stage.OF_RECEIVER and part == term.parts[SENDER]:
         return 0.0
     return coef[view.part_term[part]] * term.gain
 
@@ -218,7 +218,7 @@ def set_coef(view: View, coef: Array) -> bool:
 def constant_of(view: View, term: Record, chooser: int) -> float:
     """What a term is for every candidate alike. In the choice of a receiver, that takes in the `chooser`'s own part."""
     shared = term.blank
-    if term.stage == Stage.RECEIVER and term.parts[SENDER]:
+    if term.stage == Stage.OF_RECEIVER and term.parts[SENDER]:
         shared += view.actor_parts[term.parts[SENDER], chooser]
     return term.gain * shared + term.shift
 

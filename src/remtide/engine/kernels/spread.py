@@ -90,7 +90,7 @@ def _listed_excess(view: View, factor: Record, slots: Array, centre: float) -> P
             as_listed[i] = present * allowed[some[i]]
             as_blank[i] = -present
         sums = _plus(sums, _over_block(view, factor, senders, receivers, some, as_listed, centre, n))
-        if view.setup[0].background:
+        if view.setup[0].unlisted_at_risk:
             sums = _plus(sums, _over_block(view, factor, senders, receivers, view.block[NO_SLOT], as_blank, centre, n))
     return sums
 
@@ -115,27 +115,27 @@ def _over_candidates(view: View, factor: Record, chooser: int, slots: int, centr
     """The shortcuts may leave all three sums scaled alike, which changes no mean or variance."""
     setup = view.setup[0]
     is_of_one_actor = factor.dyad < 0 and (factor.sender < 0 or factor.receiver < 0)
-    if factor.stage == Stage.SENDER or (factor.stage == Stage.TIE and is_of_one_actor and setup.full_risk_set):
+    if factor.stage == Stage.OF_SENDER or (factor.stage == Stage.OF_DYAD and is_of_one_actor and setup.full_risk_set):
         # Every actor has equally many partners, so the actors can stand for the dyads.
         return _over_actors(view, factor, RECEIVER if factor.sender < 0 else SENDER, setup.actors, centre)
 
     is_raw_dyad_value = factor.combine == Combine.SUM and factor.level < 0 and max(factor.sender, factor.receiver) < 0
-    if factor.stage == Stage.TIE and is_raw_dyad_value and setup.all_present:
+    if factor.stage == Stage.OF_DYAD and is_raw_dyad_value and setup.all_present:
         # The register is summed as it stands, and all other dyads are 0.
         allowed = register_of(view, ALLOWED)[1:]
         listed, total, squares = power_sums(allowed, register_of(view, factor.dyad)[1:], centre, slots - 1)
         count = register_of(view, DYADS_AT_RISK)[0] * (1.0 if setup.directed else 2.0)
         return count, total - (count - listed) * centre, squares + (count - listed) * centre * centre
 
-    if factor.stage == Stage.RECEIVER:
+    if factor.stage == Stage.OF_RECEIVER:
         start, stop = row_of(view.graph, SENDER, chooser, slots)
         listed_slots = view.graph.pool[SLOT][start:stop]
     else:
         listed_slots = view.counting[1:slots]
     sums = _listed_excess(view, factor, listed_slots, centre)
-    if not setup.background:
+    if not setup.unlisted_at_risk:
         return sums
-    if factor.stage == Stage.RECEIVER:
+    if factor.stage == Stage.OF_RECEIVER:
         return _plus(sums, _over_actors(view, factor, RECEIVER, chooser, centre))
     return _plus(sums, _over_all_pairs(view, factor, centre))
 
@@ -163,9 +163,9 @@ def measure_spread(view: View, slots: int, chooser: int, out: Array) -> None:
             variance = squares / count - (total / count) ** 2
             if variance >= _CANCELLED * mean * mean:
                 break
-        if factor.stage == Stage.TIE:
+        if factor.stage == Stage.OF_DYAD:
             count = register_of(view, DYADS_AT_RISK)[0]
-        if factor.stage != Stage.SENDER:
+        if factor.stage != Stage.OF_SENDER:
             count *= view.setup[0].layers
         varies = count > 1 and variance > _ONLY_ROUNDING * mean * mean + _LEAST_VARIANCE
         out[measured, 0] = mean

@@ -1,7 +1,8 @@
 """The total rate and its first two moments, without visiting every dyad.
 
 A dyad's weight is its rate without the factor that all dyads share. It is A_s B_r D_sr, the exponentials of the
-sender's, the receiver's and the dyad's parts times their coefficients. D_sr is 1 unless the dyad is listed, so
+sender's, the receiver's and the dyad's parts times their coefficients. D_sr is 1 unless the dyad is listed. A dyad that
+is not at risk, such as an actor with itself, is listed with D_sr = 0. So
 
     total = (sum A)(sum B) + sum over listed dyads of A_s B_r (D_sr - 1).
 
@@ -62,7 +63,7 @@ from remtide.support.compiling import helper, inline
 
 # The matrices in Sums.moments. Those of all senders and of all receivers come first, as SENDER and RECEIVER.
 TOTAL = 2  # of all dyads
-CHANGE = 3  # in one actor's contribution
+DIFFERENCE = 3  # that a change makes to one actor's contribution
 ROW = 4  # of one actor's dyads, without that actor's own weight and parts
 ENUMERATED = 5  # what `enumerate_dyads` found
 
@@ -70,6 +71,8 @@ ENUMERATED = 5  # what `enumerate_dyads` found
 BOTH = 2  # dyads with both of their actors
 ONLY_SENDERS = 3
 ONLY_RECEIVERS = 4
+
+NEITHER = BOTH  # as the side that a sum leaves out
 
 ADJUSTING, RESCANNING, ENUMERATING = range(3)
 ALL_SENDERS = -1
@@ -88,8 +91,8 @@ _COST_OF_A_CALL = 60
 
 class Sums(NamedTuple):
     moments: Array  # [SENDER to ENUMERATED, part, part]
-    weights: Array  # [side, actor]: A and B, each divided by exp(shift)
-    shift: Array  # [side]: the largest log weight at the last rescan
+    weights: Array  # [side, actor]: A and B, each divided by exp(log_scale)
+    log_scales: Array  # [side]: the largest log weight at the last rescan
     absolute_sums: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
     members: Array  # [SENDER to ONLY_RECEIVERS, position]: the parts that vary in such a sum, the dyads' last
     member_counts: Array  # [SENDER to ONLY_RECEIVERS, (how many there are, how many before the dyads')]
@@ -122,7 +125,8 @@ def load_listed(
 ) -> float:
     """Load the parts of n listed dyads, with FULL = sign A B D and EXCESS = FULL - sign A B.
 
-    The weight and the parts of the side `without` are left out, unless that is BOTH.
+    Without a background, EXCESS is FULL. The weight and the parts of the side `without` are left out, unless that is
+    NEITHER.
 
     Returns:
         The size of the sum of FULL; or infinity, which no trust survives, if some D is out of range.
@@ -151,12 +155,12 @@ def load_listed(
             for part in range(setup.part_start[side], setup.part_start[side + 1]):
                 gather(view.actor_parts[part], actors, n, view.loaded[part])
     gather(view.dyad_parts[IS_ALLOWED], slots, n, full)
-    background = setup.background
+    unlisted_at_risk = setup.unlisted_at_risk
     out_of_range = 0
     for i in range(n):
         out_of_range += log_weight[i] > _LARGEST_LOG_WEIGHT
         full[i] *= excess[i] * exp(log_weight[i])
-        excess[i] = full[i] - background * excess[i]
+        excess[i] = full[i] - unlisted_at_risk * excess[i]
     return np.inf if out_of_range else abs(dot(full, view.loaded[CONSTANT], n))
 
 
@@ -166,8 +170,8 @@ def add_listed(
 ) -> float:
     """out [part, part] += sign times the moments of the listed dyads' excess. Returns the size of their weight.
 
-    With a side left out, the slots are one actor's row and `partners` their other ends; with BOTH those are not read.
-    With `posting`, the ledger's entry goes to each dyad's account as well.
+    With a side left out, the slots are one actor's row and `partners` their other ends; with NEITHER those are not
+    read. With `posting`, the ledger's entry goes to each dyad's account as well.
     """
     ends = view.graph.ends
     size = 0.0
@@ -176,12 +180,12 @@ def add_listed(
         some = slots[begin:]
         senders = partners[begin:]
         receivers = partners[begin:]
-        if without == BOTH and len(slots) == view.setup[0].slots:
+        if without == NEITHER and len(slots) == view.setup[0].slots:
             # These are all slots, so their ends need no gathering.
             some = view.counting[begin:]
             senders = ends[SENDER][begin:]
             receivers = ends[RECEIVER][begin:]
-        elif without == BOTH:
+        elif without == NEITHER:
             senders = view.block[SENDER]
             receivers = view.block[RECEIVER]
             gather(ends[SENDER], some, n, senders)
@@ -230,12 +234,12 @@ def _scan_actors(view: View, sums: Sums, side: int) -> None:
         values = view.actor_parts[part]
         for actor in range(actors):
             weights[actor] += coef * values[actor]
-    shift = LOWEST
+    log_scale = LOWEST
     for actor in range(actors):
-        shift = max(shift, weights[actor])
+        log_scale = max(log_scale, weights[actor])
     for actor in range(actors):
-        weights[actor] = exp(weights[actor] - shift)
-    sums.shift[side] = shift
+        weights[actor] = exp(weights[actor] - log_scale)
+    sums.log_scales[side] = log_scale
 
     rescale(sums.moments[side], 0.0)
     for begin in range(0, actors, BLOCK):
@@ -256,11 +260,11 @@ def rescan(view: View, sums: Sums) -> None:
         _scan_actors(view, sums, side)
     rescale(total, 0.0)
     sums.absolute_sums[TOTAL] = 0.0
-    if setup.first_stage == Stage.TIE:
-        add_pairing(sums.moments[SENDER], sums.moments[RECEIVER], setup.background, total)
+    if setup.first_stage == Stage.OF_DYAD:
+        add_pairing(sums.moments[SENDER], sums.moments[RECEIVER], setup.unlisted_at_risk, total)
         background = total[0, 0]
         slots = view.counting[: setup.slots]
-        listed = add_listed(view, sums, slots, slots, BOTH, 1.0, False, total)
+        listed = add_listed(view, sums, slots, slots, NEITHER, 1.0, False, total)
         sums.absolute_sums[TOTAL] = ROUNDINGS_IN_A_SCAN * (background + listed)
 
 
@@ -271,7 +275,7 @@ def row_moments(view: View, sums: Sums, side: int, actor: int, posting: bool) ->
     row = sums.moments[ROW]
     for i in range(len(row)):
         for j in range(i + 1):
-            row[i, j] = setup.background * sums.moments[1 - side, i, j]
+            row[i, j] = setup.unlisted_at_risk * sums.moments[1 - side, i, j]
     background = row[0, 0]
     start, stop = row_of(view.graph, side, actor, setup.slots)
     slots = view.graph.pool[SLOT][start:stop]
@@ -315,7 +319,7 @@ def close_books(view: View, sums: Sums) -> None:
             for begin in range(0, slots, BLOCK):
                 n = min(BLOCK, slots - begin)
                 load_listed(
-                    view, sums, view.counting[begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], BOTH, 1.0, n
+                    view, sums, view.counting[begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], NEITHER, 1.0, n
                 )
                 post_run(view, ledger, begin, n)
         else:
@@ -326,11 +330,11 @@ def close_books(view: View, sums: Sums) -> None:
 
 @inline
 def _add_dirty_dyads(view: View, sums: Sums, sign: float) -> None:
-    if view.setup[0].first_stage == Stage.TIE:
+    if view.setup[0].first_stage == Stage.OF_DYAD:
         total = sums.moments[TOTAL]
         before = total[0, 0]
         slots = dirty_list(view, DYAD)
-        size = add_listed(view, sums, slots, slots, BOTH, sign, is_kept(sums.ledger), total)
+        size = add_listed(view, sums, slots, slots, NEITHER, sign, is_kept(sums.ledger), total)
         sums.absolute_sums[TOTAL] += before + size
 
 
@@ -338,12 +342,12 @@ def _add_dirty_dyads(view: View, sums: Sums, sign: float) -> None:
 def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
     """TOTAL += the change in the actor's own moments, paired with the moments over its partners."""
     actor = int(one_actor[0])
-    change = sums.moments[CHANGE]
+    change = sums.moments[DIFFERENCE]
     old_weight = sums.weights[side, actor]
     rescale(change, 0.0)
     add_actor(view, sums, side, actor, -old_weight, change)
     refresh(view, side, one_actor, False)
-    new_weight = exp(actor_log_weight(view, view.coef, side, actor) - sums.shift[side])
+    new_weight = exp(actor_log_weight(view, view.coef, side, actor) - sums.log_scales[side])
     sums.weights[side, actor] = new_weight
     add_actor(view, sums, side, actor, new_weight, change)
 
@@ -354,7 +358,7 @@ def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
     posting = is_kept(sums.ledger)
     if posting:
         _post_change(view, sums.ledger, side, actor, change)
-    if view.setup[0].first_stage == Stage.TIE:
+    if view.setup[0].first_stage == Stage.OF_DYAD:
         total = sums.moments[TOTAL]
         row_size = row_moments(view, sums, side, actor, posting)
         sums.absolute_sums[TOTAL] += total[0, 0] + (old_weight + new_weight) * row_size
@@ -386,7 +390,7 @@ def trusted(value: float, absolute_sum: float) -> bool:
 @inline
 def _is_cheaper_to_rescan(view: View) -> bool:
     setup = view.setup[0]
-    dyads_compete = setup.first_stage == Stage.TIE
+    dyads_compete = setup.first_stage == Stage.OF_DYAD
     of_adjusting = _COST_OF_A_DIRTY_DYAD * setup.dirty[DYAD]
     for side in range(2):
         for actor in dirty_list(view, side):
@@ -407,7 +411,7 @@ def bring_up_to_date(view: View, sums: Sums, must_rescan: bool) -> None:
         refresh_dirty(view)
     else:
         adjust(view, sums)
-        last_in_use = TOTAL if view.setup[0].first_stage == Stage.TIE else RECEIVER
+        last_in_use = TOTAL if view.setup[0].first_stage == Stage.OF_DYAD else RECEIVER
         for which in range(last_in_use + 1):
             rescanning |= not trusted(sums.moments[which, 0, 0], sums.absolute_sums[which])
     clear_dirty(view)
@@ -436,20 +440,20 @@ def enumerate_dyads(view: View, sums: Sums, chooser: int) -> float:
     log_rate = view.work[LOG_RATE]
     sums.branches[ENUMERATING] += 1
     rescale(out, 0.0)
-    shift = LOWEST
+    log_scale = LOWEST
     first, last = senders_among(view, chooser)
     for sender in range(first, last):
         of_sender = actor_log_weight(view, view.coef, SENDER, sender) if chooser == ALL_SENDERS else 0.0
         for begin in range(0, view.setup[0].actors, BLOCK):
             n = load_row(view, sender, begin)
-            largest = shift
+            largest = log_scale
             for i in range(n):
                 largest = max(largest, of_sender + log_rate[i])
-            if largest > shift:
-                rescale(out, exp(shift - largest))
-                shift = largest
+            if largest > log_scale:
+                rescale(out, exp(log_scale - largest))
+                log_scale = largest
             for i in range(n):
-                view.work[FULL, i] = exp(of_sender + log_rate[i] - shift)
+                view.work[FULL, i] = exp(of_sender + log_rate[i] - log_scale)
                 view.work[EXCESS, i] = view.work[FULL, i]
             _add_loaded(view, sums, BOTH if chooser == ALL_SENDERS else SENDER, n, out)
-    return shift
+    return log_scale

@@ -26,7 +26,7 @@ class Timeline(NamedTuple):
     """What `history.replay` recorded."""
 
     steps: Array  # of STEP
-    log: Array  # of CHANGE
+    log: Array  # of LOG_ENTRY
     events: Array
     spreads: Array  # [step, standardised factor, (mean, 1 / standard deviation)]
 

@@ -41,7 +41,7 @@ class Bound:
         ]
         values, at_risk = statistics_of(replay, *np.array(found).T)
         candidates = np.vstack([values.T[at_risk], likelihood.observed.sample_of(batch)])
-        raises_a_rate = [bool(term.varying) and term.stage != Stage.RECEIVER for term in specification.terms]
+        raises_a_rate = [bool(term.varying) and term.stage != Stage.OF_RECEIVER for term in specification.terms]
         effects = parameters.actor_effects
         return Bound(
             np.unique(candidates * raises_a_rate, axis=0), 0.0 if effects is None else effects.max(axis=1).sum()

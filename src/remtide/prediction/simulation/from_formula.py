@@ -41,7 +41,7 @@ OverTime: TypeAlias = ArrayLike | Callable[..., ArrayLike]
 Coefficients: TypeAlias = OverTime | Mapping[str, OverTime]
 
 _CURVE_STEPS = 1000
-_BYTES_AN_EVENT = 100
+_BYTES_PER_EVENT = 100
 _EVENTS_EXPECTED = 1000  # where their number is not given; it only sizes arrays
 
 
@@ -139,6 +139,11 @@ def simulate_network(
         raise RemtideError(
             f"The simulation passed max_events, {max_events:,}. Lower the baseline or end, or raise max_events."
         )
+    if times is not None and count < len(times):
+        raise RemtideError(
+            "Ordinal timing spreads the events evenly over the period, and no dyad could have one at "
+            f"{len(times) - count:,} of their times. Simulate a period in which some dyad is always at risk."
+        )
     if n_events and count < n_events and options["end"] is None:
         raise RemtideError(f"The rates fell to zero after {count:,} events. Check the coefficients.")
     stopped_early = count == n_events and times is None
@@ -155,10 +160,12 @@ def _model(network: Events, formula: str, n_events: int | None, options: ModelOp
     if timing == "ordinal" and n_events is None:
         raise RemtideError(f"Ordinal timing does not model the number of events. Give it with {option('n_events')}.")
     if isinstance(options["risk_set"], str) and options["risk_set"] == "active":
-        raise RemtideError('There are no active dyads before simulating. Give risk_set="full" or a list of dyads.')
+        raise RemtideError(
+            f"There are no active dyads before simulating. Give {option('risk_set', 'full')} or a list of dyads."
+        )
     if n_events is not None:
         check_count("n_events", n_events, 1, limits.EVENTS)
-        limits.require_memory(_BYTES_AN_EVENT * n_events, f"{n_events:,} events", "Simulate fewer.")
+        limits.require_memory(_BYTES_PER_EVENT * n_events, f"{n_events:,} events", "Simulate fewer.")
 
     clock = network.clock
     start = moment(clock, options["start"], "start")

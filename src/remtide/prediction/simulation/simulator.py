@@ -26,9 +26,9 @@ _PROPOSAL_BYTES = 32  # for each listed dyad
 _ACTOR_BYTES = 300
 
 # Room that arrays get at first. They grow if it is not enough.
-_SLOTS_AN_EVENT = 4
+_SLOTS_PER_EVENT = 4
 _MOST_SLOTS_AHEAD = 50_000
-_CHANGES_AN_ACTOR = 8
+_CHANGES_PER_ACTOR = 8
 _SPARE_CHANGES = 4096
 _SPARE_EVENTS = 64
 
@@ -75,10 +75,10 @@ class Simulator:
         """The history at the start, with the attributes of that moment taken in once for all draws."""
         start = self.segments["begin"][0]
         end = self.segments["end"][-1]
-        spare_slots = min(_SLOTS_AN_EVENT * self.expected, _MOST_SLOTS_AHEAD)
+        spare_slots = min(_SLOTS_PER_EVENT * self.expected, _MOST_SLOTS_AHEAD)
         history = self.state.opened(np.empty(0, EVENT), start, end if np.isfinite(end) else start, spare_slots)
         history = history._replace(
-            log=np.empty(_CHANGES_AN_ACTOR * len(history.partners) + _SPARE_CHANGES, layout.CHANGE)
+            log=np.empty(_CHANGES_PER_ACTOR * len(history.partners) + _SPARE_CHANGES, layout.LOG_ENTRY)
         )
         just_after = np.nextafter(start, np.inf)
         while replay(history, self.segments[:0], just_after, np.empty(2, layout.STEP)) != layout.DONE:
@@ -161,7 +161,7 @@ class Simulator:
             reference=np.zeros(len(view.coef)),
             largest=np.zeros(len(view.coef)),
             bounds=np.zeros((2, actors)),
-            shift=np.zeros(2),
+            log_scales=np.zeros(2),
             actor_trees=np.zeros((2, _tree_nodes(actors))),
             slot_tree=np.zeros(_tree_nodes(slots)),
             inflation=np.zeros(layers),

@@ -1,8 +1,11 @@
 """What a component of the state has to say about itself.
 
 A component has two kinds of hyperparameter. Its `sd`, one for each coefficient, says how much it moves that
-coefficient. Its `shape` is any further numbers, each on an unbounded scale. The filter, the learning, forecasts, the
-summary and the saved file know no component by name.
+coefficient. Its `shape` is any further numbers, such as a persistence, each on an unbounded scale.
+
+Three components are known by name elsewhere: `Level` comes first in every state, and the learning chooses how many of
+`Season` and `Change` there are. The filter, the learning, forecasts, the summary and the saved file take any other as
+it comes.
 """
 
 import math
@@ -83,7 +86,10 @@ class Component:
         return "auto"
 
     def least_visible_sd(self, batches: int) -> float:
-        """The sd at which its whole movement equals the static fit's standard error, in units of that error."""
+        """About the least sd that the data could show, in units of the static fit's standard error.
+
+        It is the lower end of a prior that spans several powers of ten, so only its order of magnitude matters.
+        """
         return 1.0
 
     def shape_priors(self, drift: Drift, size: int, moves: bool) -> list[ShapePrior]:

@@ -8,7 +8,7 @@ from remtide.statespace.drift import Drift, MovementByTerm, finds_changes, known
 
 @dataclass(frozen=True, eq=False)
 class Change(Component):
-    number: int  # from 1, in the order in which they were named or found
+    number: int  # from 1: first those that the user named, by date, and then the others as they were found
 
     kind = "change"
     shock = Shock.LEVELS_ONCE
@@ -23,4 +23,5 @@ class Change(Component):
         return "auto" if finds_changes(drift) else bool(known_changes(drift))
 
     def least_visible_sd(self, batches: int) -> float:
+        # The difference between two halves has twice the static error, and must reach twice that to show.
         return 4.0

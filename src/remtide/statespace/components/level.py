@@ -19,6 +19,7 @@ class Level(Component):
         return False if is_autoregressive(drift) else "auto"
 
     def least_visible_sd(self, batches: int) -> float:
+        # Over T batches, a random walk spreads about its own mean by about half of sd sqrt(T).
         return 2 / batches**0.5
 
     def equations(self, shape: Array) -> Equations:

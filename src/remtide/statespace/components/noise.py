@@ -15,4 +15,5 @@ class Noise(Component):
         return drift.noise
 
     def least_visible_sd(self, batches: int) -> float:
+        # One batch's estimate has the variance T, and T batches measure that to within about sqrt(T).
         return batches**0.25

@@ -46,6 +46,7 @@ class Season(Component):
         return drift.season
 
     def least_visible_sd(self, batches: int) -> float:
+        # All batches bear on an amplitude, which must reach about two standard errors to show.
         return 2.0
 
     def shape_priors(self, drift: Drift, size: int, moves: bool) -> list[ShapePrior]:

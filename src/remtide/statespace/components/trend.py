@@ -25,6 +25,7 @@ class Trend(Component):
         return False if is_autoregressive(drift) else "auto"
 
     def least_visible_sd(self, batches: int) -> float:
+        # A damped slope passes each shock on to the level several times over, so a smaller sd shows.
         return 0.4 / batches**0.5
 
     def shape_priors(self, drift: Drift, size: int, moves: bool) -> list[ShapePrior]:

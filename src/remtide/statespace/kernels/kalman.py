@@ -2,7 +2,7 @@
 
     state         a_t = T_t a_(t-1) + N(0, W_t)
     coefficients  b_t = Z_t a_t + N(0, V)
-    evidence      log L_t(b) = loglik + g' (b - point) - (b - point)' H (b - point) / 2
+    evidence      l_t(b) = loglik + g' (b - point) - (b - point)' H (b - point) / 2
 
 The state begins with one level for each coefficient, and each of its elements loads on one coefficient. T_t does three
 things in turn. It carries the levels over by a matrix, adds some elements to earlier ones, and lets each decay.
@@ -62,8 +62,8 @@ class Trace(NamedTuple):
     filtered_cov: Array
     cross: Array  # [batch, coefficient, state]: K
     inverse: Array  # [batch, coefficient, coefficient]: X
-    score: Array  # [batch, coefficient]: u
-    information: Array  # [batch, coefficient, coefficient]: G
+    innovation_score: Array  # [batch, coefficient]: u
+    innovation_information: Array  # [batch, coefficient, coefficient]: G
     # L a, L P L' and L P. They have no room for any batch if the lasting path is not wanted.
     lasting_mean: Array
     lasting_cov: Array
@@ -77,8 +77,8 @@ class Smoothed(NamedTuple):
     cov: Array  # [batch, coefficient, coefficient]
     lasting_mean: Array  # with as much room as the trace's
     lasting_cov: Array
-    score: Array  # [state]: r, the derivative by the first state's mean
-    information: Array  # [state, state]: N, minus the second derivative
+    state_score: Array  # [state]: r, the derivative by the first state's mean
+    state_information: Array  # [state, state]: N, minus the second derivative
     level_scores: Array  # [batch, coefficient]: r for the levels at each batch, which is the score of a jump there
     level_information: Array  # [batch, coefficient, coefficient]: likewise N
     by_shock: Array  # the derivative by System.shocks
@@ -169,28 +169,28 @@ def _invert(matrix: Array, out: Array) -> float:
 
 
 @helper
-def _carry_levels(change: Array, transposed: bool, vector: Array, matrix: Array, scratch: Scratch) -> None:
-    """vector = C vector and matrix = C matrix C', or the same with C transposed. C is I, plus `change` on the levels.
+def _carry_levels(carry: Array, transposed: bool, vector: Array, matrix: Array, scratch: Scratch) -> None:
+    """vector = C vector and matrix = C matrix C', or the same with C transposed. C is I, plus `carry` on the levels.
 
-    `change` is mostly zeros, which are skipped.
+    `carry` is mostly zeros, which are skipped.
     """
-    size = len(change)
+    size = len(carry)
     added_to_vector = scratch.vectors[0]
-    added = scratch.wide[0]  # change times the levels' rows
-    corner = scratch.squares[0]  # the levels' own columns of that, times change'
+    added = scratch.wide[0]  # carry times the levels' rows
+    corner = scratch.squares[0]  # the levels' own columns of that, times carry'
     _clear(added)
     _clear(corner)
     for i in range(size):
         added_to_vector[i] = 0.0
         for k in range(size):
-            weight = change[k, i] if transposed else change[i, k]
+            weight = carry[k, i] if transposed else carry[i, k]
             if weight:
                 added_to_vector[i] += weight * vector[k]
                 for j in range(len(vector)):
                     added[i, j] += weight * matrix[k, j]
     for i in range(size):
         for k in range(size):
-            weight = change[k, i] if transposed else change[i, k]
+            weight = carry[k, i] if transposed else carry[i, k]
             if weight:
                 for j in range(size):
                     corner[j, i] += weight * added[j, k]
@@ -317,7 +317,7 @@ def condition(
     predicted_cov = trace.predicted_cov[row]
     cross = trace.cross[row]
     inverse = trace.inverse[row]
-    score = trace.score[row]
+    score = trace.innovation_score[row]
     point = observations.point[t]
     gradient = observations.gradient[t]
     information = observations.information[t]
@@ -355,8 +355,8 @@ def condition(
         trace.filtered_mean[row, p] = point[p] + from_point[p]
     trace.logliks[t] = loglik
     _set_product(predicted_cov, inverse, trace.filtered_cov[row])
-    _set_product(inverse, information, trace.information[row])
-    _symmetrise(trace.information[row])
+    _set_product(inverse, information, trace.innovation_information[row])
+    _symmetrise(trace.innovation_information[row])
 
     for p in range(size):
         for i in range(len(mean)):
@@ -366,7 +366,7 @@ def condition(
         _copy(trace.filtered_cov[row], cov)
         _symmetrise(cov)
     else:
-        _set_product(trace.information[row], cross, scratch.wide[0])
+        _set_product(trace.innovation_information[row], cross, scratch.wide[0])
         _add_product(cross, True, scratch.wide[0], -1.0, cov)
 
 
@@ -405,11 +405,11 @@ def _smooth_batch(system: System, t: int, trace: Trace, smoothed: Smoothed, scra
     e and D are the score and the information of the batch's own noise.
     """
     size = system.carry.shape[1]
-    r = smoothed.score
-    n = smoothed.information
+    r = smoothed.state_score
+    n = smoothed.state_information
     cross = trace.cross[t]
     inverse = trace.inverse[t]
-    information = trace.information[t]
+    information = trace.innovation_information[t]
     loadings = system.loadings[t]
 
     later_score = scratch.vectors[0]  # K r
@@ -423,7 +423,7 @@ def _smooth_batch(system: System, t: int, trace: Trace, smoothed: Smoothed, scra
 
     noise_score = scratch.vectors[1]
     for p in range(size):
-        noise_score[p] = trace.score[t, p] - _dot(information[p], later_score)
+        noise_score[p] = trace.innovation_score[t, p] - _dot(information[p], later_score)
         smoothed.mean[t, p] = trace.filtered_mean[t, p]
         for q in range(size):
             smoothed.mean[t, p] += inverse[q, p] * later_score[q]
@@ -470,9 +470,9 @@ def _smooth_lasting(t: int, trace: Trace, smoothed: Smoothed, scratch: Scratch) 
     """mean = L a + L P r,  cov = L P L' - L P N P L'"""
     cross = trace.lasting_cross[t]
     weighted = scratch.wide[0]
-    _set_product(cross, smoothed.information, weighted)
+    _set_product(cross, smoothed.state_information, weighted)
     for p in range(len(cross)):
-        smoothed.lasting_mean[t, p] = trace.lasting_mean[t, p] + _dot(cross[p], smoothed.score)
+        smoothed.lasting_mean[t, p] = trace.lasting_mean[t, p] + _dot(cross[p], smoothed.state_score)
         for q in range(len(cross)):
             smoothed.lasting_cov[t, p, q] = trace.lasting_cov[t, p, q] - _dot(weighted[p], cross[q])
 
@@ -484,8 +484,8 @@ def run_smoother(system: System, trace: Trace, smoothed: Smoothed, scratch: Scra
     r is the derivative of the log-likelihood of batch t and all later ones by the state's predicted mean at t, and N
     is minus its second derivative. From one batch back to the one before, r = T' r and N = T' N T.
     """
-    r = smoothed.score
-    n = smoothed.information
+    r = smoothed.state_score
+    n = smoothed.state_information
     for t in range(len(trace.logliks) - 1, -1, -1):
         _smooth_batch(system, t, trace, smoothed, scratch)
         if len(trace.lasting_cross):

@@ -15,7 +15,7 @@ from remtide.statespace.robust.tallies import EXPECTED, GROUPS, OBSERVED, SQUARE
 from remtide.support.arrays import Array
 
 _LEAST_EVENTS = 25  # in a block
-_EVENTS_A_COEFFICIENT = 10
+_EVENTS_PER_COEFFICIENT = 10
 _MOST_BLOCKS = 400
 _VARYING = 1e-9  # a scatter, as a share of the sum of squares
 _ONLY_ROUNDING = 1e-7  # what is left of a scatter without one group
@@ -89,7 +89,7 @@ def assess_batches(
 
 
 def _blocks(observations: Observations, counts: Array) -> Blocks:
-    least = max(_LEAST_EVENTS, _EVENTS_A_COEFFICIENT * observations.point.shape[1])
+    least = max(_LEAST_EVENTS, _EVENTS_PER_COEFFICIENT * observations.point.shape[1])
     starts = block_starts(counts, least, _MOST_BLOCKS)
     return Blocks(starts, np.add.reduceat(observations.information, starts), len(counts))
 

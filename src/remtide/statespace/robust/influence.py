@@ -103,14 +103,14 @@ def path_moves(series: Standardised, system: System, trace: Trace, moves: Array)
         state = transition_into(t) @ state
         predicted[t] = loads * system.loadings[t] @ state
         lasting[t] = loads * system.lasting @ state
-        scores[t] = trace.inverse[t] @ gradients[t] - trace.information[t] @ predicted[t]
+        scores[t] = trace.inverse[t] @ gradients[t] - trace.innovation_information[t] @ predicted[t]
         filtered[t] = predicted[t] + trace.predicted_cov[t] @ scores[t]
         state += trace.cross[t].T @ scores[t]
     r = np.zeros_like(state)
     for t in reversed(range(count)):
         later_score = trace.cross[t] @ r
         smoothed[t] = filtered[t] + trace.inverse[t].T @ later_score
-        r += (loads * system.loadings[t]).T @ (scores[t] - trace.information[t] @ later_score)
+        r += (loads * system.loadings[t]).T @ (scores[t] - trace.innovation_information[t] @ later_score)
         lasting[t] += trace.lasting_cross[t] @ r
         r = transition_into(t).T @ r
     return series.basis @ found

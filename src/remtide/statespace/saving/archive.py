@@ -133,7 +133,7 @@ def load_run(path: FilePath) -> tuple[Run, tuple[str, ...]]:
     """The run, and the notes of its summary."""
     try:
         contents = _read(path)
-        with about(f"{path}, which is damaged"):
+        with about(f"{path}, which cannot be restored"):
             return _restore_run(contents), tuple(map(str, contents.description["notes"]))
     except OSError as error:
         raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -168,11 +168,13 @@ def _read(path: FilePath) -> _Contents:
         description = json.loads(archive.read("model.json"))
         if description["format"] != FORMAT:
             raise ValueError("it is of another format")
-        if description["version"] not in (1, VERSION):
+        if description["version"] > VERSION:
             raise RemtideError(
                 f"{path} has format version {description['version']}, and this remtide reads up to {VERSION}. "
                 "Upgrade remtide."
             )
+        if description["version"] not in range(1, VERSION + 1):
+            raise ValueError("its version cannot be right")
         members = archive.namelist()
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)

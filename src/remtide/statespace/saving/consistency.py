@@ -157,8 +157,8 @@ def _of_learned(learned: Learned, size: int) -> Checks:
     vectors = [structure.centre, structure.unit, structure.prior_variance]
     vectors += [structure.mean_statistics, structure.first_mean_statistics]
     matrices = [structure.correlation]
-    if structure.skewness is not None:
-        vectors.append(structure.skewness)
+    if structure.information_slope is not None:
+        vectors.append(structure.information_slope)
     if structure.dispersion:
         matrices += [structure.dispersion.white, structure.dispersion.ratio]
     yield {each.shape for each in vectors} == {(size,)} and {each.shape for each in matrices} == {(size, size)}, part
@@ -166,6 +166,7 @@ def _of_learned(learned: Learned, size: int) -> Checks:
     yield min(*structure.unit, *structure.periods, math.inf) > 0, part
     yield min(*structure.prior_variance, structure.batch_events) >= 0, part
     yield _are_semidefinite(structure.correlation) and learned.draws and learned.cautious, part
+    yield not structure.dispersion or np.linalg.eigvalsh(structure.dispersion.ratio).min() > 0, part
     yield isinstance(structure.standing[0], Level), part
 
     components = structure.layout.components
@@ -180,7 +181,7 @@ def _of_learned(learned: Learned, size: int) -> Checks:
     yield all(set(each.batch) == changes and min(each.batch.values(), default=0) >= 0 for each in settings), part
     sds = np.array([list(each.sd.values()) for each in settings])
     yield _finite(sds) and (sds >= 0).all(), part
-    yield not np.isnan(np.concatenate([shape for each in settings for shape in each.shape.values()])).any(), part
+    yield _finite(np.concatenate([shape for each in settings for shape in each.shape.values()])), part
 
 
 def _shapes_of(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:

@@ -24,7 +24,7 @@ def describe_dynamics(dynamics: Dynamics) -> dict[str, Any]:
     structure = dynamics.structure
     return described | {
         "structure": {
-            **{name: getattr(structure, name) for name in (*_ARRAYS, "batch_events", "periods", "skewness")},
+            **{name: getattr(structure, name) for name in (*_ARRAYS, "batch_events", "periods", "information_slope")},
             "components": [component.name for component in structure.standing],
             "dispersion": structure.dispersion and asdict(structure.dispersion),
         },
@@ -45,8 +45,10 @@ def restore_dynamics(described: dict[str, Any]) -> Dynamics:
             return Discounted(transitions=np.array(values.pop("transitions"), float), **values)
         case "Drift":
             return Drift(**values)
-        case _:
+        case "Discount":
             return Discount(**values)
+        case other:
+            raise ValueError(f"its dynamics are of the unknown kind {other!r}")
 
 
 def _learned(described: dict[str, Any]) -> Learned:
@@ -73,7 +75,9 @@ def _structure(described: dict[str, Any], change_count: int) -> Structure:
         change_count=change_count,
         standing=tuple(component_named(name) for name in described["components"]),
         dispersion=dispersion,
-        skewness=None if described["skewness"] is None else np.array(described["skewness"], float),
+        information_slope=None
+        if described["information_slope"] is None
+        else np.array(described["information_slope"], float),
     )
 
 

@@ -36,8 +36,12 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
     specification = specify(network, described["formula"], described["timing"], family, (start, end), half_life)
 
     saved = described["terms"]
-    if [term["name"] for term in saved if not term.get("offset")] != specification.names:
-        raise ValueError("its formula and terms cannot be right")
+    names = [term["name"] for term in saved if not term.get("offset")]
+    if names != specification.names:
+        raise RemtideError(
+            f"Its formula now gives the terms {', '.join(specification.names)}, "
+            f"and it was fitted with {', '.join(names)}."
+        )
     for saved_term, term in zip(saved, specification.terms, strict=False):
         # Version 1 kept only the names.
         if "label" in saved_term and saved_term != _described(term):

@@ -48,7 +48,7 @@ def _dynamics(old: dict[str, Any]) -> dict[str, Any]:
     settings = {name: [_setting(each, seasons) for each in listed] for name, listed in old["settings"].items()}
     renamed = {"mean_statistics": structure["lean"], "first_mean_statistics": structure["first_lean"]}
     return old | {
-        "structure": structure | renamed | {"components": _COMPONENTS, "dispersion": None, "skewness": None},
+        "structure": structure | renamed | {"components": _COMPONENTS, "dispersion": None, "information_slope": None},
         "mode": settings["mode"][0],
         "draws": settings["draws"],
         "cautious": settings["cautious"],

@@ -3,7 +3,7 @@
 A dyad's log rate is the sum of three things:
 
     exogenous   from the terms that no dyad affects, such as the baseline and the calendar
-    level       what the other terms give a dyad without any history
+    blank       what the other terms give a dyad without any history
     log A_s + log B_r + log D_sr, the weights of `engine.kernels.sums`
 
 The last two together are held under a cap, if feedback is bounded.
@@ -11,7 +11,7 @@ The last two together are held under a cap, if feedback is bounded.
 The bounds are the weights under reference coefficients, with a little slack for each actor. They are mended only where
 an event has outgrown them, and rebuilt when standardising or decay has moved the coefficients too far. Unlisted dyads
 are proposed from the product of the actors' bounds, and listed ones each from its own. A proposal is accepted with the
-probability that its rate bears to its bound, which leaves exactly the model's process.
+probability that its rate bears to its bound, which leaves exactly the process with the capped rates.
 """
 
 from typing import NamedTuple
@@ -49,7 +49,7 @@ from remtide.support.compiling import helper, inline
 
 # In log rates.
 _SLACK = 0.06
-_MOST_DRIFT = 0.3
+_WIDEST_GAP = 0.3
 CAP_ROUNDING = 1e-9
 
 _WIDEST_RANGE = 1e30  # of the trees' totals about 1, beyond which they get a new scale
@@ -59,13 +59,14 @@ _COST_OF_REBUILDING = 64  # beside that of the dyads
 PROGRESS = record_type(
     ("now", "f8"),
     ("cap", "f8"),  # on a log rate without its exogenous part, in the present batch
-    ("level", "f8"),  # when the bounds were built
+    ("blank", "f8"),  # when the bounds were built
     ("log_scale", "f8"),  # that the listed dyads' bounds are relative to
     ("background", "f8"),  # the sum of all dyads' bounds as if none were listed, on the same scale
     ("log_total", "f8"),  # of the rate at which candidates are proposed
     ("segment", "i8"),
     ("batch", "i8"),
     ("made", "i8"),  # events in all
+    ("passed", "i8"),  # with ordinal timing, the times at which no dyad could have an event
     ("in_batch", "i8"),
     ("most", "i8"),  # at so many events the draw is done
     ("most_in_batch", "i8"),  # at so many it has exploded
@@ -87,10 +88,10 @@ class Proposals(NamedTuple):
     reference: Array  # [part]: the coefficients when the bounds were built
     largest: Array  # [part]: its greatest size since
     bounds: Array  # [side, actor]: log weights, with slack
-    shift: Array  # [side]: the largest of those when they were built
-    actor_trees: Array  # [side, node]: trees of sums of exp(bound - shift)
+    log_scales: Array  # [side]: the largest of those when they were built
+    actor_trees: Array  # [side, node]: trees of sums of exp(bound - largest_bound)
     slot_tree: Array  # a tree of sums of the listed dyads' bounds
-    inflation: Array  # [layer]: the log factor that keeps the bounds above the rates, as the coefficients drift
+    inflation: Array  # [layer]: the log factor that keeps the bounds above the rates, as the coefficients move
     layer_logs: Array  # [layer]: that plus the exogenous part
     sender_logs: Array  # [layer * actor]: exact log rates, when events are drawn directly
     receiver_logs: Array  # likewise, for one sender
@@ -99,11 +100,11 @@ class Proposals(NamedTuple):
 
 @helper
 def enter_layer(view: View, coef: Array, stage: int, layer: int, chooser: int) -> tuple[float, float]:
-    """Set the view's coefficients for one layer, and return the exogenous part of its log rates and their level."""
+    """Set the view's coefficients for one layer, and return the exogenous part of its log rates and the blank part."""
     set_layer(view, layer)
     set_coef(view, coef)
     exogenous = log_of_listing(view)
-    level = 0.0
+    blank = 0.0
     for p in range(len(view.terms)):
         term = view.terms[p]
         if term.stage != stage:
@@ -111,8 +112,8 @@ def enter_layer(view: View, coef: Array, stage: int, layer: int, chooser: int) -
         if term.scalar:
             exogenous += coef[p] * constant_of(view, term, chooser)
         else:
-            level += coef[p] * constant_of(view, term, chooser)
-    return exogenous, level
+            blank += coef[p] * constant_of(view, term, chooser)
+    return exogenous, blank
 
 
 @inline
@@ -123,7 +124,7 @@ def _slot_bound(view: View, proposals: Proposals, slot: int) -> float:
     ends = view.graph.ends
     progress = proposals.progress[0]
     of_actors = proposals.bounds[SENDER, ends[SENDER, slot]] + proposals.bounds[RECEIVER, ends[RECEIVER, slot]]
-    return min(progress.level + of_actors + dyad_log_weight(view, proposals.reference, slot), progress.cap)
+    return min(progress.blank + of_actors + dyad_log_weight(view, proposals.reference, slot), progress.cap)
 
 
 @helper
@@ -140,7 +141,7 @@ def _reference_weight(view: View, proposals: Proposals, side: int, actor: int) -
 
 
 @inline
-def _rebuild(view: View, proposals: Proposals, level: float) -> None:
+def _rebuild(view: View, proposals: Proposals, blank: float) -> None:
     """Take the present coefficients for the reference, and bound every actor and listed dyad afresh."""
     progress = proposals.progress[0]
     setup = view.setup[0]
@@ -149,20 +150,20 @@ def _rebuild(view: View, proposals: Proposals, level: float) -> None:
         proposals.largest[part] = 0.0
     for side in range(2):
         bounds = proposals.bounds[side]
-        shift = LOWEST
+        largest_bound = LOWEST
         for actor in range(setup.actors):
             bounds[actor] = _reference_weight(view, proposals, side, actor) + _SLACK
-            shift = max(shift, bounds[actor])
+            largest_bound = max(largest_bound, bounds[actor])
         weights = leaves_of(proposals.actor_trees[side])
         for actor in range(setup.actors):
-            weights[actor] = exp(bounds[actor] - shift)
-        proposals.shift[side] = shift
+            weights[actor] = exp(bounds[actor] - largest_bound)
+        proposals.log_scales[side] = largest_bound
         add_up(proposals.actor_trees[side], setup.actors)
 
-    progress.level = level
+    progress.blank = blank
     log_scale = LOWEST
-    if setup.background:
-        log_scale = min(level + proposals.shift[SENDER] + proposals.shift[RECEIVER], progress.cap)
+    if setup.unlisted_at_risk:
+        log_scale = min(blank + proposals.log_scales[SENDER] + proposals.log_scales[RECEIVER], progress.cap)
     weights = leaves_of(proposals.slot_tree)
     for slot in range(1, setup.slots):
         weights[slot] = _slot_bound(view, proposals, slot)
@@ -183,7 +184,7 @@ def _mend(view: View, proposals: Proposals) -> None:
             bound = proposals.bounds[side, actor]
             if not bound - 2 * _SLACK <= weight <= bound:
                 proposals.bounds[side, actor] = weight + _SLACK
-                set_weight(proposals.actor_trees[side], actor, exp(weight + _SLACK - proposals.shift[side]))
+                set_weight(proposals.actor_trees[side], actor, exp(weight + _SLACK - proposals.log_scales[side]))
                 start, stop = row_of(view.graph, side, actor, slots)
                 for entry in range(start, stop):
                     _mend_slot(view, proposals, view.graph.pool[SLOT, entry])
@@ -194,7 +195,7 @@ def _mend(view: View, proposals: Proposals) -> None:
 
 
 @helper
-def _drift(view: View, proposals: Proposals) -> float:
+def _coef_gap(view: View, proposals: Proposals) -> float:
     """The most by which any dyad's log rate can have moved through the coefficients."""
     total = 0.0
     for part in range(1, len(view.coef)):
@@ -213,25 +214,27 @@ def update_bounds(view: View, proposals: Proposals, coef: Array) -> None:
     """Bring the bounds and their total up to date with parts that have just been refreshed."""
     progress = proposals.progress[0]
     setup = view.setup[0]
-    _, level = enter_layer(view, coef, Stage.TIE, 0, setup.actors)
-    is_near = _drift(view, proposals) + abs(level - progress.level) <= _MOST_DRIFT
+    _, blank = enter_layer(view, coef, Stage.OF_DYAD, 0, setup.actors)
+    is_near = _coef_gap(view, proposals) + abs(blank - progress.blank) <= _WIDEST_GAP
     is_cheaper = _COST_OF_MENDING * setup.dirty[DYAD] < setup.slots + _COST_OF_REBUILDING
     mending = is_near and is_cheaper and not progress.rebuild
     if mending:
         _mend(view, proposals)
     if not (mending and _is_in_range(proposals)):
-        _rebuild(view, proposals, level)
+        _rebuild(view, proposals, blank)
     clear_dirty(view)
     progress.rebuild = False
     progress.slots = setup.slots
 
     progress.background = 0.0
-    if setup.background:
-        scale = np.exp(progress.level + proposals.shift[SENDER] + proposals.shift[RECEIVER] - progress.log_scale)
+    if setup.unlisted_at_risk:
+        scale = np.exp(
+            progress.blank + proposals.log_scales[SENDER] + proposals.log_scales[RECEIVER] - progress.log_scale
+        )
         progress.background = scale * proposals.actor_trees[SENDER, ROOT] * proposals.actor_trees[RECEIVER, ROOT]
     for layer in range(setup.layers):
-        exogenous, level = enter_layer(view, coef, Stage.TIE, layer, setup.actors)
-        proposals.inflation[layer] = max(level - progress.level + _drift(view, proposals), 0.0)
+        exogenous, blank = enter_layer(view, coef, Stage.OF_DYAD, layer, setup.actors)
+        proposals.inflation[layer] = max(blank - progress.blank + _coef_gap(view, proposals), 0.0)
         proposals.layer_logs[layer] = exogenous + proposals.inflation[layer]
     total = progress.background + proposals.slot_tree[ROOT]
     progress.log_total = log_sum(proposals.layer_logs, setup.layers) + progress.log_scale + np.log(total)
@@ -259,13 +262,13 @@ def propose(view: View, proposals: Proposals, coef: Array) -> bool:
         progress.receiver = descend(proposals.actor_trees[RECEIVER], uniform(random))
         if listed_slot(view, progress.sender, progress.receiver):
             return False  # it is proposed from its own bound
-        bound = progress.level + proposals.bounds[SENDER, progress.sender]
+        bound = progress.blank + proposals.bounds[SENDER, progress.sender]
         bound += proposals.bounds[RECEIVER, progress.receiver]
 
-    _, level = enter_layer(view, coef, Stage.TIE, progress.layer, setup.actors)
+    _, blank = enter_layer(view, coef, Stage.OF_DYAD, progress.layer, setup.actors)
     of_sender = actor_log_weight(view, view.coef, SENDER, progress.sender)
     of_receiver = actor_log_weight(view, view.coef, RECEIVER, progress.receiver)
-    log_rate = level + dyad_log_weight(view, view.coef, slot) + (of_sender + of_receiver)
+    log_rate = blank + dyad_log_weight(view, view.coef, slot) + (of_sender + of_receiver)
     accepted = uniform(random) < exp(min(log_rate, progress.cap) - bound - proposals.inflation[progress.layer])
     if accepted and log_rate > progress.cap + CAP_ROUNDING:
         progress.bounded += 1

@@ -1,7 +1,8 @@
 """Simulating events one after another.
 
-Between changes of raw state every rate is constant, so the wait for the next candidate is exponential. A wait that
-would pass the next change is cut there and drawn again, which its lack of memory allows.
+Between changes of raw state every rate is constant, since decay and recency are held as they were at the last time
+point. So the wait for the next candidate is exponential. A wait that would pass the next change is cut there and drawn
+again, which its lack of memory allows.
 """
 
 import numpy as np
@@ -30,12 +31,12 @@ from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
 # Work is counted in dyads visited, and only so that the kernel returns in time for Ctrl-C to be heard.
-_WORK_A_CALL = 30_000_000
-_WORK_A_PROPOSAL = 50
+_WORK_PER_CALL = 30_000_000
+_WORK_PER_PROPOSAL = 50
 
 # Thinning gives way to direct draws after so many rejections in a row, and one more for every few dyads.
 _MOST_REJECTIONS = 200
-_DYADS_A_REJECTION = 10
+_DYADS_PER_REJECTION = 10
 
 # An explosion shows long before the limit on events: in waits too short for the clock, or for the time that is left.
 _RACING_EVENTS = 500
@@ -68,7 +69,7 @@ def _follow_history(history: History, view: View, proposals: Proposals, coef: Ar
     progress.rebuild |= _refresh(view, proposals, setup.actors)
     if progress.rebuild or len(proposals.spread):
         work += setup.slots + setup.actors
-    if setup.first_stage == Stage.TIE:
+    if setup.first_stage == Stage.OF_DYAD:
         update_bounds(view, proposals, coef)
     else:
         clear_dirty(view)
@@ -78,11 +79,11 @@ def _follow_history(history: History, view: View, proposals: Proposals, coef: Ar
 
 
 @helper
-def _row_log_rates(view: View, sender: int, level: float, cap: float, exogenous: float, out: Array) -> None:
-    """out [receiver] = exogenous + min(level + log B + log D, cap)"""
+def _row_log_rates(view: View, sender: int, blank: float, cap: float, exogenous: float, out: Array) -> None:
+    """out [receiver] = exogenous + min(blank + log B + log D, cap)"""
     for begin in range(0, view.setup[0].actors, BLOCK):
         for i in range(load_row(view, sender, begin)):
-            out[begin + i] = exogenous + min(level + view.work[LOG_RATE, i], cap)
+            out[begin + i] = exogenous + min(blank + view.work[LOG_RATE, i], cap)
 
 
 @inline
@@ -91,12 +92,12 @@ def _total_directly(view: View, proposals: Proposals, coef: Array) -> None:
     progress = proposals.progress[0]
     setup = view.setup[0]
     actors = setup.actors
-    dyads_compete = setup.first_stage == Stage.TIE
+    dyads_compete = setup.first_stage == Stage.OF_DYAD
     layers = setup.layers if dyads_compete else 1
     for layer in range(layers):
-        exogenous, level = enter_layer(view, coef, setup.first_stage, layer, actors)
+        exogenous, blank = enter_layer(view, coef, setup.first_stage, layer, actors)
         for sender in range(actors):
-            with_sender = level + actor_log_weight(view, view.coef, SENDER, sender)
+            with_sender = blank + actor_log_weight(view, view.coef, SENDER, sender)
             if dyads_compete:
                 _row_log_rates(view, sender, with_sender, progress.cap, exogenous, proposals.receiver_logs)
                 proposals.sender_logs[layer * actors + sender] = log_sum(proposals.receiver_logs, actors)
@@ -115,13 +116,13 @@ def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
     progress = proposals.progress[0]
     setup = view.setup[0]
     actors = setup.actors
-    dyads_compete = setup.first_stage == Stage.TIE
+    dyads_compete = setup.first_stage == Stage.OF_DYAD
     candidates = actors * setup.layers if dyads_compete else actors
     chosen = max(pick(proposals.sender_logs, candidates, uniform(proposals.random)), 0)
     progress.layer = chosen // actors
     progress.sender = chosen % actors
-    _, level = enter_layer(view, coef, setup.first_stage, progress.layer, actors)
-    with_sender = level + actor_log_weight(view, view.coef, SENDER, progress.sender)
+    _, blank = enter_layer(view, coef, setup.first_stage, progress.layer, actors)
+    with_sender = blank + actor_log_weight(view, view.coef, SENDER, progress.sender)
 
     log_rates = proposals.receiver_logs
     if dyads_compete:
@@ -130,16 +131,20 @@ def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
     else:
         _refresh(view, proposals, progress.sender)
         for layer in range(setup.layers):
-            exogenous, level = enter_layer(view, coef, Stage.RECEIVER, layer, progress.sender)
-            _row_log_rates(view, progress.sender, level, np.inf, exogenous, log_rates[layer * actors :])
+            exogenous, blank = enter_layer(view, coef, Stage.OF_RECEIVER, layer, progress.sender)
+            _row_log_rates(view, progress.sender, blank, np.inf, exogenous, log_rates[layer * actors :])
         candidates = actors * setup.layers
     chosen = pick(log_rates, candidates, uniform(proposals.random))
     if chosen < 0:
         return False
     progress.layer += chosen // actors
     progress.receiver = chosen % actors
-    was_capped = log_rates[chosen] == progress.cap if dyads_compete else with_sender > progress.cap + CAP_ROUNDING
-    if was_capped:
+    uncapped = with_sender
+    if dyads_compete:
+        in_block = progress.receiver % BLOCK
+        load_row(view, progress.sender, progress.receiver - in_block)
+        uncapped += view.work[LOG_RATE, in_block]
+    if uncapped > progress.cap + CAP_ROUNDING:
         progress.bounded += 1
     return True
 
@@ -190,7 +195,8 @@ def run_events(
         segments: [segment] of `data.period.SEGMENT`: the observed time.
         coefs: [batch, term]
         caps: [batch]: the bound on feedback, or infinity.
-        times: [event]: with ordinal timing, events happen at these and nowhere else.
+        times: [event]: with ordinal timing, events happen at these and nowhere else. A time at which no dyad is at risk
+            is passed over.
         marks: Events that lend their weights and types.
 
     Returns:
@@ -203,9 +209,9 @@ def run_events(
     progress = proposals.progress[0]
     dyads = setup.actors * setup.actors * setup.layers
     work = 0
-    while progress.segment < len(segments) and progress.made < progress.most:
+    while progress.segment < len(segments) and progress.made + progress.passed < progress.most:
         segment = segments[progress.segment]
-        progress.now = times[progress.made] if setup.ordinal else max(progress.now, segment.begin)
+        progress.now = times[progress.made + progress.passed] if setup.ordinal else max(progress.now, segment.begin)
         if progress.now >= segment.end:
             progress.segment += 1
             continue
@@ -218,13 +224,13 @@ def run_events(
             return EXPLODED
         if history.status[0].events == len(history.events):
             return NEEDS_ROOM
-        if work > _WORK_A_CALL:
+        if work > _WORK_PER_CALL:
             return PAUSED
 
         # Bring the rates up to date.
         coef = coefs[progress.batch]
         constant_until = next_change(history)
-        needs_exact_total = not progress.direct and progress.rejected > _MOST_REJECTIONS + dyads // _DYADS_A_REJECTION
+        needs_exact_total = not progress.direct and progress.rejected > _MOST_REJECTIONS + dyads // _DYADS_PER_REJECTION
         if progress.rebuild or constant_until <= progress.now:
             if not catch_up(history, progress.now, True):
                 return NEEDS_ROOM
@@ -233,8 +239,8 @@ def run_events(
             needs_exact_total = progress.direct
         if needs_exact_total:
             _total_directly(view, proposals, coef)
-            work += dyads if setup.first_stage == Stage.TIE else setup.actors
-        work += _WORK_A_PROPOSAL + (setup.actors if progress.direct else 0)
+            work += dyads if setup.first_stage == Stage.OF_DYAD else setup.actors
+        work += _WORK_PER_PROPOSAL + (setup.actors if progress.direct else 0)
 
         # Wait for the next candidate.
         if not setup.ordinal:
@@ -245,7 +251,8 @@ def run_events(
                 continue
             progress.now += wait
         elif not progress.log_total > -np.inf:
-            return DONE
+            progress.passed += 1
+            continue
 
         accepted = _draw_directly(view, proposals, coef) if progress.direct else propose(view, proposals, coef)
         if accepted:
