@@ -160,7 +160,7 @@ def saved_array(values):
         ("batches/start.npy", lambda data: saved_array(np.load(io.BytesIO(data))[::-1]), "its batches"),
         ("actor_spells/owner.npy", lambda data: saved_array(np.load(io.BytesIO(data)) + 1), "its actors"),
         ("tallies/by_cell.npy", lambda data: saved_array(np.load(io.BytesIO(data)) + np.inf), "its tallies"),
-        ("model.json", lambda text: text.replace(b'"interval"', b'"often"'), "damaged: timing cannot be"),
+        ("model.json", lambda text: text.replace(b'"interval"', b'"often"'), "cannot be restored: timing cannot be"),
         ("model.json", lambda text: text.replace(b'"unit": [', b'"unit": [-'), "its learned dynamics"),
         ("model.json", lambda text: text.replace(b'"swing": [', b'"swing": [1, '), "its learned dynamics"),
         ("model.json", lambda text: text.replace(b'"noise"]', b'"hum"]'), "component of the state cannot be 'hum'"),
