@@ -1,11 +1,12 @@
-"""Against values from remstats, remstimate and survival::clogit."""
+"""Against values from remstats, remstimate, goldfish and survival::clogit, and from Perry and Wolfe."""
 
 import json
+import runpy
 
 import numpy as np
 import polars as pl
 import pytest
-from conftest import DATA, reference_events, study_file
+from conftest import DATA, ROOT, reference_events, study_file
 
 import remtide as rt
 
@@ -80,3 +81,29 @@ def test_every_enron_month():
     dyn = rt.fit_dynamic(events, formula, [expected["start"][0], *expected["end"]], dynamics=rt.Discount())
     found = dyn.states("batch")["estimate"].to_numpy().reshape(24, 7)
     np.testing.assert_allclose(found, expected[:, 3:].to_numpy(), atol=2e-4, rtol=0)
+
+
+def test_the_ten_models_of_goldfishs_first_tutorial():
+    events = rt.read_events(
+        study_file("social_evolution_calls.csv"),
+        actors=study_file("social_evolution_actors.csv"),
+        dyads=study_file("social_evolution_friends.csv"),
+        missing="fill",
+    )
+    printed = json.loads(study_file("../reference/social_evolution_fits.json").read_text())
+    assert len(printed) == 10
+    for each in printed:
+        fit = rt.fit(
+            events, each["formula"], each["timing"], 1220733470, 1224374400, model=each["model"], errors="model"
+        )
+        np.testing.assert_allclose(fit.coef, each["coef"], atol=5e-5, rtol=0)
+        np.testing.assert_allclose(fit.table()["std_error"], each["std_error"], atol=5e-5, rtol=0)
+        assert fit.loglik == pytest.approx(each["loglik"], abs=0.05)
+
+
+@pytest.mark.slow
+def test_perry_and_wolfes_fit():
+    stored = json.loads(study_file("../reference/enron_perry_wolfe.json").read_text())["with_history"]
+    fit = runpy.run_path(str(ROOT / "examples" / "perry_wolfe.py"))["fit"](study_file("enron.csv.gz").parent)
+    np.testing.assert_allclose(fit.coef, list(stored["coef"].values()), atol=1e-6, rtol=0)
+    assert fit.deviance == pytest.approx(stored["deviance"], abs=1e-6)

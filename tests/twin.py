@@ -31,7 +31,9 @@ class Twin:
     def latest(self, time):
         return max((event[0] for event in self.past(time)), default=-math.inf)
 
-    def weights(self, time, window=None, half_life=None, type=None):
+    def weights(self, time, window=None, half_life=None, type=None, network=None):
+        if network:
+            return self.attributes[network](time)
         young, old = window if isinstance(window, tuple) else (0, window or math.inf)
         matrix, latest = np.zeros((self.actors, self.actors)), self.latest(time)
         for when, i, j, weight, _ in self.past(time, type):
@@ -70,7 +72,10 @@ class Twin:
             return 1.0 * functools.reduce(np.logical_or, (self.shift(name, i, j, *pair) for pair in last), ones < 0)
         if name.startswith(("recency", "rrank")):
             return self.recency(name, self.last_times(time, memory.get("type")), self.latest(time), unit) * ones
+        if any(isinstance(memory.get(option), tuple) for option in ("type", "network")):
+            return self.mixed_paths(name, time, unique, memory)
         w = self.weights(time, **memory)
+        w = (w > 0) * 1.0 if unique or name == "spUnique" else w
         sent, received = w.sum(axis=1), w.sum(axis=0)
         total, whole = (sent + received, w.sum()) if self.directed else (sent, w.sum() / 2)
         if name in ("inertia", "reciprocity"):
@@ -95,8 +100,27 @@ class Twin:
             return (
                 value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
             )
-        w = (w > 0) * 1.0 if unique or name == "spUnique" else w
         return self.closure(name, w)
+
+    def mixed_paths(self, name, time, unique, memory):
+        def leg(k):
+            own = {
+                key: value[k] if key != "window" and isinstance(value, tuple) else value
+                for key, value in memory.items()
+            }
+            w = self.weights(time, **own) * (1 - np.eye(self.actors))
+            return (w > 0) * 1.0 if unique else w
+
+        a, b = leg(0), leg(1)
+        strength = {
+            "otp": lambda i, h, j: min(a[i, h], b[h, j]),
+            "itp": lambda i, h, j: min(a[j, h], b[h, i]),
+            "osp": lambda i, h, j: min(a[i, h], b[j, h]),
+            "isp": lambda i, h, j: min(a[h, i], b[h, j]),
+            "sp": lambda i, h, j: min(a[i, h], b[j, h]) + min(b[i, h], a[j, h]),
+        }[name]
+        actors = range(self.actors)
+        return np.array([[sum(strength(i, h, j) for h in actors) * (i != j) for j in actors] for i in actors])
 
     def shift(self, name, i, j, a, b):
         """Whether each candidate (i, j) follows the event (a, b) in this way."""
@@ -152,7 +176,7 @@ class Twin:
             values = np.tile(x[among], layers)
             spread = values.std(ddof=1) if len(values) > 1 else 0
             return (x - values.mean()) / spread if spread > 1e-9 * abs(values.mean()) + 1e-140 else 0 * x
-        return np.log1p(x) if options.get("scaling") == "log" else x
+        return {"log": np.log1p, "sqrt": np.sqrt}.get(options.get("scaling"), np.asarray)(x)
 
     def columns(self, terms, time, layer=0, layers=1, among=None):
         """[sender, receiver, term]"""

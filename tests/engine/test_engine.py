@@ -16,7 +16,7 @@ from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_model
 
 MEMORIES = {
-    "counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"'],
+    "counts": ["", "window=2", "window=(1, 3.25)", "half_life=1.5", "half_life=0.02", 'type="call"', 'network="near"'],
     "order": ["", 'type="mail"'],
     "": [""],
 }
@@ -47,7 +47,12 @@ def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="f
         assert_same(likelihood.evaluate(coef), expected)
 
 
-CASES = [(name, network) for name, effect in CATALOGUE.items() if name != "FEtype" for network in effect.networks]
+CASES = [
+    (name, network)
+    for name, effect in CATALOGUE.items()
+    if name not in ("FEtype", "mix")
+    for network in effect.networks
+]
 
 
 @pytest.mark.parametrize(("name", "network"), CASES)

@@ -59,6 +59,8 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
         found |= {"method": fit.method, "divergences": fit.divergences}
     elif fit._loglik is not None:
         found |= {"loglik": fit.loglik, "deviance": fit.deviance, "aic": fit.aic, "bic": fit.bic}
+        if fit._has_steps:
+            found["step_logliks"] = fit.step_logliks
     return found | {"random_sd": fit.random_sd, "half_life": fit._specification.half_life}
 
 

@@ -4,17 +4,19 @@ The candidate dyad is (i, j). W_ij sums the weights of earlier events from i to 
 holds, and A->B is any event at the latest earlier time point.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from remtide.data.covariates import has_attribute
 from remtide.effects.columns import Combine, Factor, Rule, Tracker
-from remtide.effects.declaration import CATALOGUE, Factors, Use, effect
+from remtide.effects.declaration import CATALOGUE, SCALINGS, Factors, Use, effect, without_reference
+from remtide.effects.mixing import pairs_of_categories
 from remtide.support.aliases import Duration
 from remtide.support.errors import RemtideError, option
 
 __all__ = ["CATALOGUE"]
 
-WITH_PROP = ("none", "log", "std", "prop")
+WITH_PROP = (*SCALINGS, "prop")
+Level: TypeAlias = str | int | None  # of a category, as a formula names it
 BOTH = ("sender", "receiver")
 
 
@@ -124,7 +126,8 @@ def outgoing_two_paths(use: Use, unique: bool = False) -> Factors:
 @effect("itp", "closure", "d", "counts")
 def incoming_two_paths(use: Use, unique: bool = False) -> Factors:
     """Incoming two-paths: the sum over h of min(W_jh, W_hi)."""
-    return _paths(use, unique, first=True, second=True)
+    # A user counts the legs along the path, from j. A tracker counts them from i.
+    return _paths(use.with_legs_swapped(), unique, first=True, second=True)
 
 
 @effect("osp", "closure", "d", "counts")
@@ -274,21 +277,28 @@ def rank_receive(use: Use) -> Factors:
 
 
 @effect("send", "attribute", "d2")
-def send(use: Use, variable: str, categorical: bool = False) -> Factors:
+def send(use: Use, variable: str, categorical: bool = False, *, reference: Level = None) -> Factors:
     """An attribute of i. A category becomes indicators, the first left out."""
-    return use.attribute("actors", variable, ("sender",), categorical)
+    return use.attribute("actors", variable, ("sender",), categorical, reference)
 
 
 @effect("receive", "attribute", "d2")
-def receive(use: Use, variable: str, categorical: bool = False) -> Factors:
+def receive(use: Use, variable: str, categorical: bool = False, *, reference: Level = None) -> Factors:
     """An attribute of j. A category becomes indicators, the first left out."""
-    return use.attribute("actors", variable, ("receiver",), categorical)
+    return use.attribute("actors", variable, ("receiver",), categorical, reference)
 
 
 @effect("same", "attribute", "du2")
 def same(use: Use, variable: str) -> Factors:
     """1 if i and j have the same value of an attribute."""
     return use.attribute("actors", variable, BOTH, True, combine=Combine.EQUAL)
+
+
+@effect("mix", "attribute", "du2", scalings=("none",))
+def mix(use: Use, variable: str, *, reference: tuple[Level, Level] | Level = None) -> Factors:
+    """Indicators of the pair of categories that i and j are in, the first pair left out. In the choice of a receiver,
+    each category of senders leaves out one of its pairs."""
+    return pairs_of_categories(use, variable, reference)
 
 
 @effect("difference", "attribute", "du2")
@@ -302,9 +312,10 @@ def difference(use: Use, variable: str, absolute: bool = True) -> Factors:
 
 
 @effect("average", "attribute", "du2")
-def average(use: Use, variable: str) -> Factors:
-    """The mean of an attribute over i and j."""
-    return use.attribute("actors", variable, BOTH, gain=0.5)
+def average(use: Use, variable: str, *, categorical: bool = False, reference: Level = None) -> Factors:
+    """The mean of an attribute over i and j. A category becomes the share of the two who are in it, the first left
+    out."""
+    return use.attribute("actors", variable, BOTH, categorical, reference, gain=0.5)
 
 
 @effect("minimum", "attribute", "du2")
@@ -320,16 +331,16 @@ def maximum(use: Use, variable: str) -> Factors:
 
 
 @effect("tie", "attribute", "du2")
-def tie(use: Use, variable: str, categorical: bool = False) -> Factors:
+def tie(use: Use, variable: str, categorical: bool = False, *, reference: Level = None) -> Factors:
     """An attribute of the dyad. Unlisted dyads have 0, or are the category that is left out."""
-    return use.attribute("dyads", variable, ("dyad",), categorical)
+    return use.attribute("dyads", variable, ("dyad",), categorical, reference)
 
 
 @effect("context", "attribute", "du2", scalings=("none",))
-def context(use: Use, variable: str, categorical: bool = False) -> Factors:
+def context(use: Use, variable: str, categorical: bool = False, *, reference: Level = None) -> Factors:
     """A series over time, the same for all dyads. "hour", "weekday" and "month" are built in as
     categories, and "weekend" as 0 or 1."""
-    return use.attribute("context", variable, ("network",), categorical)
+    return use.attribute("context", variable, ("network",), categorical, reference)
 
 
 @effect("userStat", "attribute", "du2")
@@ -341,11 +352,12 @@ def user_statistic(use: Use, variable: str) -> Factors:
 
 
 @effect("FEtype", "type", "du2", scalings=("none",))
-def type_effects(use: Use) -> Factors:
+def type_effects(use: Use, *, reference: Level = None) -> Factors:
     """Indicators of the candidate's type, the first left out. Using it makes the type part of what is
     chosen."""
     if len(use.network.types) < 2:
         raise RemtideError(
             f"the events need at least two types. Name their column with {option('type')} when reading them."
         )
-    return {name: Factor(combine=Combine.TYPE, level=code) for code, name in enumerate(use.network.types) if code}
+    codes = without_reference({name: code for code, name in enumerate(use.network.types)}, reference)
+    return {name: Factor(combine=Combine.TYPE, level=code) for name, code in codes.items()}

@@ -8,6 +8,9 @@ import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+CURVES = ("log", "sqrt")  # the scalings that bend a value, rather than stretch it
+CATEGORIES = 1 << 15  # more than any attribute may have whose pairs are terms
+
 
 class Rule(IntEnum):
     """What an event A->B does."""
@@ -35,6 +38,9 @@ class Combine(IntEnum):
     DISTANCE = 5
     EQUAL = 6
     TYPE = 7  # the candidate's type
+    CONSTANT = 8  # the factor's gain
+    PAIR = 9  # a * CATEGORIES + b
+    UNORDERED_PAIR = 10  # the same, with the smaller first
 
 
 class Stage(IntEnum):
@@ -47,12 +53,16 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Memory:
-    """Which past events count: those of `type` (-1: all) whose age is in (enter, leave]."""
+    """Which past events count: those of `type` (-1: all) whose age is in (enter, leave].
+
+    With `network`, no events count. That attribute of dyads stands in for their summed weights.
+    """
 
     half_life: float = 0.0
     enter: float = 0.0
     leave: float = math.inf
     type: int = -1
+    network: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,16 @@ class Tracker:
     at_receiver: bool = False  # and for B
     flip: bool = False  # a dyad's value is written for (B, A); for paths, the first leg runs backwards
     flip_second: bool = False  # for paths, the second leg runs backwards
-    unique: bool = False  # for paths, a dyad counts 1 however many events it had
+    unique: bool = False  # for counts and paths, a dyad counts 1 however many events it had
+    second: Memory | None = None  # for two-paths, that of the second leg where it has another type or network
+
+    @property
+    def legs(self) -> tuple[Memory, Memory]:
+        return self.memory, self.second or self.memory
+
+    @property
+    def reads_a_network(self) -> bool:
+        return any(leg.network for leg in self.legs)
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,7 @@ class Attribute:
     kind: str  # "actors", "dyads" or "context"
     name: str
     categorical: bool = False
+    level: int = -1  # if set, the attribute is 1 for this category and 0 for the others
 
 
 Source = Tracker | Attribute
@@ -106,7 +126,7 @@ class Factor:
         """For such dyads, a function of the sender plus one of the receiver."""
         if not (self.sender and self.receiver):
             return True
-        return self.combine == Combine.SUM and self.scaling != "log"
+        return self.combine == Combine.SUM and self.scaling not in CURVES
 
     @property
     def moves(self) -> bool:
@@ -118,7 +138,8 @@ class Factor:
         """Whether it reads counts of past events that never fade."""
         sources = (self.sender, self.receiver, self.dyad)
         counting = (Rule.COUNT, Rule.PATHS, Rule.CYCLES)
-        memories = [source.memory for source in sources if isinstance(source, Tracker) and source.rule in counting]
+        trackers = [source for source in sources if isinstance(source, Tracker) and source.rule in counting]
+        memories = [tracker.memory for tracker in trackers if not tracker.reads_a_network]
         return any(memory.leave == math.inf and not memory.half_life for memory in memories)
 
     @property
@@ -129,9 +150,9 @@ class Factor:
         return shift or self.level >= 0 or self.combine == Combine.EQUAL
 
     def scaled(self, scaling: str) -> "Factor":
-        # The logarithm only rescales a mark, and taking it of the mark's parts would be wrong.
-        if scaling == "log" and self.is_mark:
-            return replace(self, gain=math.log(2))
+        # A curve only rescales a mark, and taking it of the mark's parts would be wrong.
+        if scaling in CURVES and self.is_mark:
+            return replace(self, gain=math.log(2)) if scaling == "log" else self
         return replace(self, scaling=scaling)
 
 

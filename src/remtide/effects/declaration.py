@@ -1,23 +1,25 @@
 """How an effect is declared, and the options that effects share."""
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from remtide.data.clock import DAY
-from remtide.data.covariates import CALENDAR_LEVELS, calendar_levels, changes, has_attribute, require_known
+from remtide.data.covariates import CALENDAR_LEVELS, Changes, calendar_levels, changes, has_attribute, require_known
 from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.columns import Attribute, Combine, Factor, Memory, Rule, Tracker
-from remtide.support.errors import RemtideError
+from remtide.effects.columns import CURVES, Attribute, Combine, Factor, Memory, Rule, Tracker
+from remtide.support.errors import RemtideError, check_choice
 
 # An effect gives one factor, or one for each level of a category.
 Factors = Factor | dict[str, Factor]
-_HALF_A_MONTH = 15 * DAY
-_ROUNDING = 1e-7  # in ticks
-SHARED_OPTIONS = {"counts": ("window", "half_life", "type", "consider_type"), "order": ("type", "consider_type")}
+SHARED_OPTIONS = {
+    "counts": ("window", "half_life", "type", "consider_type", "network"),
+    "order": ("type", "consider_type"),
+}
+_FAMILIES_WITH_A_BINARY_FORM = ("dyad", "degree")
+_UNLISTED = "(unlisted)"  # the category of dyads that have no row
+SCALINGS = ("none", "log", "sqrt", "std")
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,22 @@ class Use:
     end: float
     memory: Memory
     scaling: str
+    unique: bool = False
+    second: Memory | None = None  # of a two-path's second leg, where it differs from the first's
+    dyads_compete: bool = True  # otherwise receivers are compared only within one sender's choice
 
     def track(self, rule: Rule, **how: bool) -> Tracker:
+        if self.second and rule != Rule.PATHS:
+            raise RemtideError("only a two-path has two legs. Name one type or network.")
+        tracker = Tracker(rule, self.memory, second=self.second, **({"unique": self.unique} | how))
+        if not tracker.unique:
+            return tracker
         # Whether a dyad ever had an event does not fade.
-        memory = replace(self.memory, half_life=0.0) if how.get("unique") else self.memory
-        return Tracker(rule, memory, **how)
+        second = self.second and replace(self.second, half_life=0.0)
+        return replace(tracker, memory=replace(self.memory, half_life=0.0), second=second)
+
+    def with_legs_swapped(self) -> "Use":
+        return replace(self, memory=self.second, second=self.memory) if self.second else self
 
     def counts(self, factor: Factor, whole: float = 1.0) -> Factor:
         """Finish a factor made of counts. Under "prop" it is a share of `whole` times all events."""
@@ -45,33 +58,62 @@ class Use:
         return factor
 
     def attribute(
-        self, kind: str, name: object, slots: tuple[str, ...], categorical: bool | None = None, **how: Any
+        self,
+        kind: str,
+        name: object,
+        slots: tuple[str, ...],
+        categorical: bool | None = None,
+        reference: object = None,
+        **how: Any,
     ) -> Factors:
         """Read an attribute into these slots of a factor. With `categorical` None it has to be a number."""
+        source, found = self.known(kind, name, slots, bool(categorical))
+        sources: dict[str, Any] = dict.fromkeys(slots, source)
+        factor = Factor(**sources, **how)
+        if not found.levels or factor.combine == Combine.EQUAL:
+            if reference is not None:
+                raise RemtideError(f"{name!r} holds numbers, so it has no reference level. Add categorical=True.")
+            negative = found.value.min(initial=0) < 0 and factor.combine != Combine.DISTANCE
+            if self.scaling in CURVES and (negative or factor.sign < 0):
+                raise RemtideError(
+                    f'scaling="{self.scaling}" needs values of at least 0, and {name!r} gives negative ones.'
+                )
+            return factor
+        if categorical is None:
+            others = "send or receive" if self.network.directed else "average"
+            raise RemtideError(f"{name!r} holds text, and this effect needs numbers. Use same, mix, {others}.")
+
+        codes = list(range(len(found.levels)))
+        if kind == "context" and name in CALENDAR_LEVELS and not has_attribute(self.network, kind, source.name):
+            codes = calendar_levels(self.network, source.name, self.start, self.end).tolist()
+        if len(codes) < 2:
+            raise RemtideError(f"{name!r} takes one value only, so it can have no effect. Leave it out.")
+        levels = without_reference({found.levels[code] or _UNLISTED: code for code in codes}, reference)
+        if len(slots) == 1:
+            return {level: replace(factor, level=code) for level, code in levels.items()}
+        # Each actor's indicator is taken first, and the two are then combined.
+        indicators = {level: replace(source, level=code) for level, code in levels.items()}
+        return {level: replace(factor, sender=each, receiver=each) for level, each in indicators.items()}
+
+    def known(self, kind: str, name: object, slots: tuple[str, ...], categorical: bool) -> tuple[Attribute, Changes]:
+        """An attribute and its values, which every actor who can fill these slots must have."""
         if not isinstance(name, str):
             raise RemtideError(f'the attribute must be named in quotes, such as "age", not {name!r}.')
         network = self.network
-        found = changes(network, kind, name, bool(categorical), self.start, self.end)
+        found = changes(network, kind, name, categorical, self.start, self.end)
         roles = [role for role, slot in ((SENDER, "sender"), (RECEIVER, "receiver")) if slot in slots]
         require_known(network, kind, name, found, network.roster.roles[roles].sum(axis=0) > 0, self.start)
-        source: dict[str, Any] = dict.fromkeys(slots, Attribute(kind, name, bool(categorical)))
-        factor = Factor(**source, **how)
-        if not found.levels or factor.combine == Combine.EQUAL:
-            negative = found.value.min(initial=0) < 0 and factor.combine != Combine.DISTANCE
-            if self.scaling == "log" and (negative or factor.sign < 0):
-                raise RemtideError(f'scaling="log" needs values of at least 0, and {name!r} gives negative ones.')
-            return factor
-        if categorical is None:
-            raise RemtideError(f"{name!r} holds text, and this effect needs numbers. Use same, send or receive.")
-        codes = list(range(len(found.levels)))
-        if kind == "context" and name in CALENDAR_LEVELS and not has_attribute(network, kind, name):
-            codes = calendar_levels(network, name, self.start, self.end).tolist()
-        if len(codes) < 2:
-            raise RemtideError(f"{name!r} takes one value only, so it can have no effect. Leave it out.")
-        return {found.levels[code]: replace(factor, level=code) for code in codes[1:]}
+        return Attribute(kind, name, categorical), found
 
     def length(self, value: object, name: str) -> float:
         return self.network.clock.length(value, name).size
+
+
+def without_reference(codes: dict[str, int], reference: object) -> dict[str, int]:
+    """The levels that become terms: all but the one that the user named, or else the first."""
+    left_out = next(iter(codes)) if reference is None else str(reference)
+    check_choice("reference", left_out, codes)
+    return {level: code for level, code in codes.items() if level != left_out}
 
 
 @dataclass(frozen=True)
@@ -94,14 +136,20 @@ class Effect:
 
     @property
     def options(self) -> tuple[str, ...]:
-        return (*self.own_options, "scaling", *SHARED_OPTIONS.get(self.past, ()))
+        """In the order in which a call may give them by position, which is R's as far as the scaling."""
+        parameters = inspect.signature(self.build).parameters
+        leading = [name for name in self.own_options if parameters[name].kind != inspect.Parameter.KEYWORD_ONLY]
+        binary = ("unique",) if self.family in _FAMILIES_WITH_A_BINARY_FORM and self.past == "counts" else ()
+        return tuple(
+            dict.fromkeys((*leading, "scaling", *self.own_options, *binary, *SHARED_OPTIONS.get(self.past, ())))
+        )
 
 
 CATALOGUE: dict[str, Effect] = {}
 
 
 def effect(
-    name: str, family: str, networks: str, past: str = "", scalings: tuple[str, ...] = ("none", "log", "std")
+    name: str, family: str, networks: str, past: str = "", scalings: tuple[str, ...] = SCALINGS
 ) -> Callable[[Callable[..., Factors]], Callable[..., Factors]]:
     """Enter a function in the catalogue. Its docstring is the effect's reference, its arguments the options."""
 
@@ -110,26 +158,3 @@ def effect(
         return build
 
     return enter
-
-
-def memory_from(network: Network, window: object, half_life: object, type_code: int) -> Memory:
-    clock = network.clock
-    if window is not None and half_life is not None:
-        raise RemtideError("give window or half_life, not both.")
-    if half_life is not None:
-        return Memory(half_life=clock.length(half_life, "half_life").size, type=type_code)
-    if window is None:
-        return Memory(type=type_code)
-    bounds = window if isinstance(window, tuple) else (0, window)
-    if len(bounds) != 2:
-        raise RemtideError(f"window must be one length or two, not {window!r}.")
-    enter = clock.length(bounds[0], "window", zero=True)
-    leave = clock.length(bounds[1], "window")
-    if enter.size >= leave.size:
-        raise RemtideError(f"window={window!r} is empty: the shorter length comes first.")
-    # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
-    slack = _HALF_A_MONTH if clock.resolution and clock.resolution.months else 0.0
-    ages = [length.size + slack * bool(length.months) for length in (enter, leave)]
-    if clock.resolution and math.floor(ages[1] / clock.resolution.size + _ROUNDING) < 1:
-        raise RemtideError(f"window={window!r} is shorter than a tick of the clock, so it never holds an event.")
-    return Memory(enter=ages[0], leave=ages[1], type=type_code)

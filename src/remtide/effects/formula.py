@@ -3,6 +3,7 @@
 import ast
 import itertools
 import json
+import math
 import re
 import warnings
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Call:
 class Product:
     calls: tuple[Call, ...]
     offset: bool = False
+    times: float = 1  # an offset's fixed coefficient
 
 
 def _written(value: object) -> str:
@@ -106,6 +108,8 @@ def _expand(node: ast.expr) -> list[Product]:
 
 def _expand_product(node: ast.expr) -> list[Product]:
     match node:
+        case ast.BinOp(left, ast.Mult(), _) if _is_number(left) and _literal(left) != 1:
+            raise RemtideError("A number can only multiply an offset, as in offset(0.3 * inertia()).")
         case ast.BinOp(left, ast.Mult() | ast.Pow() as operator, right):
             first = _expand(left)
             second = _expand(right)
@@ -117,7 +121,7 @@ def _expand_product(node: ast.expr) -> list[Product]:
         case ast.Constant(1) | ast.Name("baseline") | ast.Call(ast.Name("baseline"), [], []):
             return [Product(())]
         case ast.Call(ast.Name("offset"), [inner], []):
-            return [Product(product.calls, offset=True) for product in _expand(inner)]
+            return _offsets(inner, 1)
         case ast.Name(name):
             return [Product((Call(name),))]
         case ast.Call(ast.Name(name), arguments, keywords):
@@ -129,6 +133,30 @@ def _expand_product(node: ast.expr) -> list[Product]:
         f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r} in a formula. Effects are joined by +, : and *, "
         f"and the baseline is implied, as in {_EXAMPLE}."
     )
+
+
+def _offsets(node: ast.expr, times: float) -> list[Product]:
+    """What stands inside offset(), where a number may multiply any part of a sum."""
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            return _offsets(left, times) + _offsets(right, times)
+        case ast.BinOp(left, ast.Sub(), right):
+            return _offsets(left, times) + _offsets(right, -times)
+        case ast.UnaryOp(ast.USub(), operand):
+            return _offsets(operand, -times)
+        case ast.BinOp(left, ast.Mult(), right) if _is_number(left):
+            return _offsets(right, times * _literal(left))
+        case ast.BinOp(left, ast.Mult(), right) if _is_number(right):
+            return _offsets(left, times * _literal(right))
+    if not math.isfinite(times):
+        raise RemtideError("An offset's coefficient must be a finite number.")
+    return [Product(product.calls, True, times * product.times) for product in _expand(node)]
+
+
+def _is_number(node: ast.expr) -> bool:
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        node = node.operand
+    return isinstance(node, ast.Constant) and type(node.value) in (int, float)
 
 
 def _check_size(terms: int) -> None:

@@ -7,19 +7,17 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-import polars as pl
-
 from remtide.data.clock import Length
 from remtide.data.network import Network
 from remtide.effects.catalogue import CATALOGUE
-from remtide.effects.columns import Combine, Factor, Term
-from remtide.effects.declaration import Effect, Use, memory_from
+from remtide.effects.columns import Combine, Factor, Stage, Term
+from remtide.effects.declaration import Effect, Use
 from remtide.effects.family import Family, Timing
 from remtide.effects.formula import ESTIMATE, Call, Product, parse_formula
+from remtide.effects.memories import pasts_of
 from remtide.effects.specification import Specification
-from remtide.io.names import as_names, respelled
 from remtide.support import limits
-from remtide.support.errors import RemtideError, about, check_choice, option, suggestion
+from remtide.support.errors import RemtideError, about, check_choice, suggestion
 
 _NETWORKS = {"d": "directed one-mode", "u": "undirected", "2": "two-mode"}
 
@@ -48,7 +46,7 @@ def specify(
         terms.append(Term("baseline", "baseline", stage=first_choice.stage))
     reached = set()
     for product in parse_formula(formula):
-        pieces_by_call = [_pieces(network, call, described, half_life) for call in product.calls]
+        pieces_by_call = [_pieces(network, family, call, described, half_life) for call in product.calls]
         if len(terms) + math.prod(map(len, pieces_by_call)) > limits.TERMS:
             raise RemtideError(
                 f"With {':'.join(map(str, product.calls))} the formula makes more than {limits.TERMS} terms, "
@@ -56,7 +54,7 @@ def specify(
             )
         for pieces in itertools.product(*pieces_by_call):
             # As in R, a term that the formula reaches twice counts once.
-            key = (product.offset, *sorted(piece.label for piece in pieces))
+            key = (product.offset, product.times, *sorted(piece.label for piece in pieces))
             if key not in reached:
                 reached.add(key)
                 terms.append(_term(family, product, pieces))
@@ -80,17 +78,23 @@ def resolved_again(old: Specification, network: Network) -> Specification:
 def _term(family: Family, product: Product, pieces: tuple[_Piece, ...]) -> Term:
     name = ":".join(piece.name for piece in pieces)
     label = ":".join(piece.label for piece in pieces)
+    factors = tuple(piece.factor for piece in pieces)
+    if product.times != 1:
+        name = f"{product.times} * {name}"
+        label = f"{product.times} * {label}"
+        factors = (*factors, Factor(combine=Combine.CONSTANT, gain=product.times))
     if product.offset:
         name = f"offset({name})"
         label = f"offset({label})"
-    factors = tuple(piece.factor for piece in pieces)
     return Term(name, label, factors, family.choice_of(label, factors).stage, product.offset)
 
 
-def _pieces(network: Network, call: Call, described: tuple[float, float], half_life: float | None) -> list[_Piece]:
+def _pieces(
+    network: Network, family: Family, call: Call, described: tuple[float, float], half_life: float | None
+) -> list[_Piece]:
     if call.name not in CATALOGUE:
         raise RemtideError(
-            f"The formula has an unknown effect {call.name!r}. {suggestion(call.name, CATALOGUE)} "
+            f"The formula has an unknown effect {call.name!r}. {suggestion(call.name, _suited_effects(network))} "
             "`remtide effects` lists them all."
         )
     effect = CATALOGUE[call.name]
@@ -99,23 +103,25 @@ def _pieces(network: Network, call: Call, described: tuple[float, float], half_l
         options = _options(call, effect)
         scaling = options.get("scaling", "none")
         check_choice("scaling", scaling, effect.scalings)
-        own_half_life = options.get("half_life")
-        if own_half_life == ESTIMATE:
+        if options.get("half_life") == ESTIMATE:
             if half_life is None:
                 raise RemtideError("a half-life is estimated by fitting. Give a length here, such as a fit's estimate.")
-            own_half_life = Length(half_life)
+            options["half_life"] = Length(half_life)
         own = {name: options[name] for name in effect.own_options if name in options}
         name = f"{effect.name}_{own['variable']}" if "variable" in own else effect.name
 
+        unique = options.get("unique", False)
+        dyads_compete = family.choices[0].stage == Stage.OF_DYAD
+
         pieces = []
-        for type_name, code, is_one_of_several in _type_choices(network, options):
-            memory = memory_from(network, options.get("window"), own_half_life, code)
-            built = effect.build(Use(network, *described, memory, scaling), **own)
+        for past in pasts_of(network, options):
+            use = Use(network, *described, past.memory, scaling, unique, past.second, dyads_compete)
+            built = effect.build(use, **own)
             by_level = built if isinstance(built, dict) else {"": built}
             for level, factor in by_level.items():
                 # The call itself shows a single type that it names.
-                label = str(call) + _in_brackets(level, type_name if is_one_of_several else "")
-                pieces.append(_Piece(name + _in_brackets(level, type_name), label, factor.scaled(scaling)))
+                label = str(call) + _in_brackets(level, past.name if past.is_one_of_several else "")
+                pieces.append(_Piece(name + _in_brackets(level, past.name), label, factor.scaled(scaling)))
         return pieces
 
 
@@ -123,10 +129,18 @@ def _in_brackets(*words: str) -> str:
     return "".join(f"[{word}]" for word in words if word)
 
 
-def _require_suited(effect: Effect, network: Network) -> None:
-    kind = "d" if network.directed else "u"
+def _kind_of(network: Network) -> str:
     if network.roster.two_mode:
-        kind = "2"
+        return "2"
+    return "d" if network.directed else "u"
+
+
+def _suited_effects(network: Network) -> list[str]:
+    return [name for name, effect in CATALOGUE.items() if _kind_of(network) in effect.networks]
+
+
+def _require_suited(effect: Effect, network: Network) -> None:
+    kind = _kind_of(network)
     if kind not in effect.networks:
         suited = " or ".join(_NETWORKS[letter] for letter in effect.networks)
         raise RemtideError(f"this effect is for {suited} events, and these are {_NETWORKS[kind]}.")
@@ -134,10 +148,12 @@ def _require_suited(effect: Effect, network: Network) -> None:
 
 def _options(call: Call, effect: Effect) -> dict[str, Any]:
     # By position, R has the effect's own options first and then its scaling.
-    if len(call.arguments) > len(effect.own_options) + 1:
+    if len(call.arguments) > effect.options.index("scaling") + 1:
         raise RemtideError(f"there are too many arguments. Name them: {', '.join(effect.options)}.")
     options = dict(zip(effect.options, call.arguments, strict=False))
     for name, value in call.options:
+        if name == "network" and effect.past == "order":
+            raise RemtideError("this effect reads the order of events, and a network's ties have no order.")
         if name not in effect.options:
             raise RemtideError(f"{effect.name} has no option {name!r}. {suggestion(name, effect.options)}")
         if name in options:
@@ -146,27 +162,8 @@ def _options(call: Call, effect: Effect) -> dict[str, Any]:
     for name, default in effect.own_options.items():
         if default is inspect.Parameter.empty and name not in options:
             raise RemtideError(f'name the attribute, as in {effect.name}("age").')
-        if isinstance(default, bool) and not isinstance(options.get(name, default), bool):
+    switches = ["unique", *(name for name, default in effect.own_options.items() if isinstance(default, bool))]
+    for name in switches:
+        if not isinstance(options.get(name, False), bool):
             raise RemtideError(f"{name} must be True or False, not {options[name]!r}.")
     return options
-
-
-def _type_choices(network: Network, options: dict[str, Any]) -> list[tuple[str, int, bool]]:
-    """The type of past events that each resulting term counts: name, code, and whether it is one of several."""
-    split = options.get("consider_type", "ignore")
-    split = {True: "separate", False: "ignore"}[split] if isinstance(split, bool) else split
-    if split == "interact":
-        raise RemtideError('for consider_type="interact", write consider_type="separate" and add :FEtype().')
-    check_choice("consider_type", split, ("ignore", "separate"))
-    chosen = options.get("type")
-    if chosen is None and split == "ignore":
-        return [("", -1, False)]
-    if not network.types:
-        raise RemtideError(f"the events have no types. Name their column with {option('type')} when reading them.")
-    if chosen is None:
-        return [(name, code, True) for code, name in enumerate(network.types)]
-    if split != "ignore":
-        raise RemtideError("give type or consider_type, not both.")
-    name = respelled(as_names(pl.Series([str(chosen)])), pl.Series(network.types))[0]
-    check_choice("type", name, network.types)
-    return [(name, network.types.index(name), False)]

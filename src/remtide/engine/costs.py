@@ -24,8 +24,10 @@ def require_room_for_paths(program: Program, records: Array) -> None:
         return
     for term in program.specification.terms:
         for factor in term.factors:
-            if isinstance(factor.dyad, Tracker) and factor.dyad.rule == Rule.PATHS:
-                _require_room_for(program, term.label, factor.dyad, records)
+            paths = factor.dyad
+            # The events alone do not tell how many mixed paths there are. Those are refused as they are listed.
+            if isinstance(paths, Tracker) and paths.rule == Rule.PATHS and not (paths.second or paths.reads_a_network):
+                _require_room_for(program, term.label, paths, records)
 
 
 def _require_room_for(program: Program, label: str, paths: Tracker, records: Array) -> None:

@@ -21,7 +21,13 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
     pieces.append(_scheduled(layout.OTHERS, times, others))
     for attribute, register in program.attributes.items():
         found = changes(network, attribute.kind, attribute.name, attribute.categorical, start, end)
-        pieces.append(_scheduled(register, found.time, found.value, found.sender, found.receiver))
+        values = found.value if attribute.level < 0 else found.value == attribute.level
+        pieces.append(_scheduled(register, found.time, values, found.sender, found.receiver))
+    for support, name in program.networks.items():
+        found = changes(network, "dyads", name, False, start, end)
+        ties = _scheduled(support, found.time, found.value, found.sender, found.receiver)
+        # A matrix's diagonal is no part of a degree, unless actors can have events with themselves.
+        pieces.append(ties if network.self_loops else ties[found.sender != found.receiver])
     schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
     schedule = schedule[np.argsort(schedule["time"], kind="stable")]
     schedule["time"] = network.clock.next_tick(schedule["time"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from remtide.data.network import Network
 from remtide.data.risk import RiskSet
-from remtide.effects.columns import Attribute, Combine, Factor, Rule, Source, Stage, Term, Tracker
+from remtide.effects.columns import CURVES, Attribute, Combine, Factor, Memory, Rule, Source, Stage, Term, Tracker
 from remtide.effects.specification import Specification
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
@@ -47,6 +47,7 @@ class Program:
     terms: Array
     part_term: Array  # [part]: the term that it belongs to, and -1 for the constant
     attributes: dict[Attribute, int]  # each one's register
+    networks: dict[int, str]  # the attribute of dyads that fills each support which holds a network
     lists_all: bool  # every dyad at risk has a slot from the start
 
     @property
@@ -82,7 +83,7 @@ class Program:
     @property
     def feeds_back(self) -> bool:
         """Whether events change any statistic. One of the trackers only keeps the time."""
-        return len(self.trackers) > 1
+        return int(follows_events(self.trackers).sum()) > 1
 
     @property
     def ordinal(self) -> bool:
@@ -93,6 +94,11 @@ class Program:
         setup = self.setup.copy()
         setup["ordinal"] = True
         return replace(self, setup=setup)
+
+
+def follows_events(trackers: Array) -> Array:
+    """[tracker]: False for those that only read networks, whose windows no event ever enters."""
+    return np.isfinite(trackers["enter"])
 
 
 def compile_program(specification: Specification, network: Network, risk: RiskSet, sampled: bool = False) -> Program:
@@ -107,7 +113,7 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     lists_all = bool(dense) or risk.pairs is not None
 
     numbers = _register_numbers(terms)
-    trackers, registers = _trackers_and_registers(numbers, lists_all)
+    trackers, registers, networks = _trackers_and_registers(numbers, lists_all)
     factor_table, term_table = _factors_and_terms(terms, numbers)
     _note_what_registers_feed(terms, numbers, registers)
     part_term, part_start = _number_parts(terms, term_table)
@@ -135,6 +141,7 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
         term_table,
         part_term,
         attributes,
+        networks,
         lists_all,
     )
     if dense:
@@ -166,7 +173,8 @@ def _register_numbers(terms: tuple[Term, ...]) -> RegisterNumbers:
     return numbers
 
 
-def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[Array, Array]:
+def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[Array, Array, dict[int, str]]:
+    """The two tables, and `Program.networks`."""
     # Each register is its scope, the value of a blank, and whether any factor reads it.
     registers = [(scope, 0.0, True) for scope in _BUILT_IN_SCOPES]
     registers[layout.ALLOWED] = (DYAD, float(not lists_all), True)
@@ -176,24 +184,30 @@ def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[
 
     sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
     trackers = np.zeros(len(sources), layout.TRACKER)
+    networks: dict[int, str] = {}
     for row, tracker in zip(trackers, sources, strict=True):
         for name in ("rule", "at_sender", "at_receiver", "flip", "flip_second", "unique"):
             row[name] = getattr(tracker, name)
-        for name in ("half_life", "enter", "leave", "type"):
-            row[name] = getattr(tracker.memory, name)
+        of_events = next((leg for leg in tracker.legs if not leg.network), Memory(enter=np.inf))
+        for name in ("half_life", "enter", "leave"):
+            row[name] = getattr(of_events, name)
+        row["type"], row["second_type"] = (layout.NO_EVENTS if leg.network else leg.type for leg in tracker.legs)
         for name, scope in (("actor", ACTOR), ("dyad", DYAD), ("network", NETWORK)):
             row[name] = numbers.get((tracker, scope), -1)
         row["epoch"] = -np.inf if tracker.memory.half_life else 0.0
-        row["support"] = -1
-        if tracker.rule in (Rule.RANK, Rule.PATHS, Rule.CYCLES):
-            row["support"] = len(registers)
-            registers.append((DYAD, -np.inf if tracker.rule == Rule.RANK else 0.0, False))
+        supports = dict.fromkeys(tracker.legs, -1)
+        if tracker.rule in (Rule.RANK, Rule.PATHS, Rule.CYCLES) or tracker.unique or tracker.reads_a_network:
+            for leg in supports:
+                supports[leg] = len(registers)
+                registers.append((DYAD, -np.inf if tracker.rule == Rule.RANK else 0.0, False))
+        row["support"], row["second_support"] = (supports[leg] for leg in tracker.legs)
+        networks |= {support: leg.network for leg, support in supports.items() if leg.network}
 
     table = np.zeros(len(registers), layout.REGISTER)
     table["scope"], table["fill"], table["read"] = zip(*registers, strict=True)
     table["parts"][layout.SENDS, SENDER] = True
     table["parts"][layout.RECEIVES, RECEIVER] = True
-    return trackers, table
+    return trackers, table, networks
 
 
 def _factors_and_terms(terms: tuple[Term, ...], numbers: RegisterNumbers) -> tuple[Array, Array]:
@@ -226,6 +240,7 @@ def _describe(row: np.void, factor: Factor, numbers: RegisterNumbers, stage: Sta
     for field, scope in _SCOPE_OF.items():
         row[field] = numbers.get((getattr(factor, field), scope), -1)
     row["log"] = factor.scaling == "log"
+    row["sqrt"] = factor.scaling == "sqrt"
     row["scalar"] = factor.is_scalar
     row["stage"] = stage
     row["spread"] = spread
@@ -245,7 +260,7 @@ def _note_what_registers_feed(terms: tuple[Term, ...], numbers: RegisterNumbers,
     for term in terms:
         for factor in term.factors:
             # In a plain sum, what listing a dyad adds does not depend on the actors' values.
-            is_plain_sum = len(term.varying) == 1 and factor.combine == Combine.SUM and factor.scaling != "log"
+            is_plain_sum = len(term.varying) == 1 and factor.combine == Combine.SUM and factor.scaling not in CURVES
             for side, field in _SIDES.items():
                 if source := getattr(factor, field):
                     register = numbers[source, ACTOR]

@@ -14,7 +14,7 @@ from remtide.engine.kernels.history import replay
 from remtide.engine.kernels.layout import ACTOR, DYAD, POOL_ENTRIES, SLOTS, Graph, History
 from remtide.engine.kernels.walk import Timeline
 from remtide.engine.outside_changes import outside_changes
-from remtide.engine.program import Program
+from remtide.engine.program import Program, follows_events
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.parallel import stop_flag, thread_count
@@ -118,9 +118,9 @@ class State:
 
         # Events that a window or the latest time point still holds stay in front of the new ones.
         lets_events_go = np.isfinite(trackers["leave"]) | (trackers["rule"] >= Rule.REPEAT)
-        spent = int(np.where(lets_events_go, trackers["left"], trackers["entered"]).min())
+        spent = int(np.where(lets_events_go, trackers["left"], trackers["entered"])[follows_events(trackers)].min())
         held = self.history.events[spent : status["events"][0]]
-        trackers["entered"] -= spent
+        trackers["entered"] = np.maximum(trackers["entered"] - spent, 0)
         trackers["left"] = np.maximum(trackers["left"] - spent, 0)
         status["happened"] = len(held)
         status["events"] = len(held) + len(records)

@@ -87,6 +87,15 @@ class Likelihood:
         traces = thread_map(lambda piece: integral_by_step(self.replay, piece, parameters), pieces)
         return np.concatenate([piece.steps for piece in pieces]), np.concatenate(traces)[:, :, : 1 + self.size]
 
+    def loglik_by_choice(self, coef: Array) -> Array:
+        """[choice]: the parts of the log-likelihood, which share no coefficient."""
+        specification = self.specification
+        observed = self.statistic_sums(None) * specification.with_offsets(coef)
+        stages = np.array([term.stage for term in specification.terms])
+        _, integrals = self.by_step(Parameters(coef))
+        by_choice = [observed[stages == choice.stage].sum() for choice in specification.choices]
+        return by_choice - integrals[:, :, 0].sum(axis=0)
+
     def accounts(self, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
         return accounts_of(self.replay, parameters, batch)
 

@@ -99,7 +99,7 @@ class Drawing:
         bound = Bound.of(origin.recent, 0, Parameters(coef_at_origin), feedback)
         seeds = new_seeds(rng, len(paths))
         excess = overshoot(origin.events, origin.recent, coef_at_origin, bound, rng)
-        if state.program.attributes and bound.candidates is not None:
+        if (state.program.attributes or state.program.networks) and bound.candidates is not None:
             # Only feedback is to be bounded: what future attributes do to the rates is let through.
             as_one_batch = origin.segments.copy()
             as_one_batch["batch"] = 0

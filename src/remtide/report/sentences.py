@@ -112,6 +112,8 @@ def _contrast(term: Term) -> tuple[str, float]:
         return f"One standard deviation more {term.name}", 1.0
     if factor.scaling == "log":
         return f"Doubling {term.name} (plus one)", math.log(2)
+    if factor.scaling == "sqrt":
+        return f"One more unit of the square root of {term.name}", 1.0
     if factor.scaling == "prop":
         return f"Ten points more of the share {term.name}", 0.1
     if factor.level >= 0:

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
+from remtide.effects.family import OF_RECEIVER, OF_SENDER
 from remtide.effects.model import Model
 from remtide.inference.clustering import clustered_cov
 from remtide.inference.half_life import HalfLife, Profile
@@ -79,6 +81,21 @@ class Fit(Constant):
             )
         return self._loglik
 
+    @cached_property
+    def step_logliks(self) -> dict[str, float]:
+        """The log-likelihoods of an actor-oriented fit's two steps, "sender" and "receiver". "
+        "They add up to `loglik`."""
+        if not self._has_steps:
+            raise RemtideError(
+                f"Only a fit with {option('model', 'actor')} and no random effects has steps to tell apart."
+            )
+        sender, receiver = whole_likelihood(self.model).loglik_by_choice(self.coef).tolist()
+        return {"sender": sender, "receiver": receiver}
+
+    @property
+    def _has_steps(self) -> bool:
+        return self._specification.choices == (OF_SENDER, OF_RECEIVER) and not self.random_sd
+
     @property
     def n_parameters(self) -> int:
         """The coefficients, the variances of random effects, and an estimated half-life."""
@@ -146,6 +163,11 @@ class Fit(Constant):
                 f"Log-likelihood {self.loglik:.3f}, deviance {self.deviance:.3f}, "
                 f"AIC {self.aic:.3f}, BIC {self.bic:.3f}."
             )
+            if self._has_steps:
+                steps = self.step_logliks
+                criteria.append(
+                    f"Of that log-likelihood, who sends has {steps['sender']:.3f}, and to whom {steps['receiver']:.3f}."
+                )
             if self.errors == "robust":
                 criteria.append(criteria_in_words(self.dispersion))
         return [self.table(), " ".join(errors).strip(), "\n".join(criteria)]

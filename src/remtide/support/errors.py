@@ -12,6 +12,8 @@ from types import SimpleNamespace
 _STEERING = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 _spelling = SimpleNamespace(as_flags=False)
 
+_SHORTEST_BEGINNING = 3  # letters
+
 
 class RemtideError(Exception):
     """A problem that the user can mend. The message names the cause and the way out."""
@@ -66,7 +68,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def suggestion(word: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else all of them."""
     by_folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    folded = str(word).casefold()
+    # A word that was cut short is nearer to what it begins than to a name of its own length.
+    begun = [name for name in by_folded if len(folded) >= _SHORTEST_BEGINNING and name.startswith(folded)]
+    close = begun or difflib.get_close_matches(folded, by_folded, n=1)
     if close:
         return f"Did you mean {by_folded[close[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), 12)}." if by_folded else "There are none."

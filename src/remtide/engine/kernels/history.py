@@ -23,7 +23,17 @@ from remtide.engine.kernels.layout import (
     History,
     Record,
 )
-from remtide.engine.kernels.rules import counts_for, mark_time_point, rank_first, start_epoch, strengthen, tally, write
+from remtide.engine.kernels.rules import (
+    add_to_support,
+    is_of_type,
+    mark_time_point,
+    rank_first,
+    start_epoch,
+    strengthen,
+    tally,
+    value_of,
+    write,
+)
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
@@ -92,6 +102,8 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
     slots = _REACH_OF_AN_EVENT
     if tracker.rule > Rule.STAMP:
         slots *= actors
+    if tracker.second_support != tracker.support:
+        slots *= 2
     changes = slots
     if tracker.rule == Rule.CYCLES:
         rows = history.graph.rows
@@ -106,7 +118,6 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
 @inline
 def _apply_event(history: History, tracker: Record, event: Record, sign: float) -> bool:
     """Let an event enter (`sign` 1) or leave (-1) one tracker. False, with nothing changed, if there is no room."""
-    status = history.status[0]
     amount = sign * event.weight
     epoch = np.floor(event.time / (EPOCH * tracker.half_life)) if tracker.half_life else 0.0
     if not _has_room_for_event(history, tracker, event, epoch != tracker.epoch):
@@ -115,10 +126,36 @@ def _apply_event(history: History, tracker: Record, event: Record, sign: float) 
         if epoch != tracker.epoch:
             start_epoch(history, tracker, epoch)
         amount *= 2.0 ** ((event.time - epoch * EPOCH * tracker.half_life) / tracker.half_life)
-    if not counts_for(tracker, event):
-        return True
-    if event.weight > 0:
-        status.least_weight = min(status.least_weight, event.weight)
+    if is_of_type(event, tracker.type):
+        _note_weight(history, event.weight)
+        _add_to_dyad(history, tracker, tracker.support, event, amount)
+    if tracker.second_support != tracker.support and is_of_type(event, tracker.second_type):
+        _note_weight(history, event.weight)
+        _add_to_paths(history, tracker, tracker.second_support, event, amount)
+    return True
+
+
+@inline
+def _note_weight(history: History, weight: float) -> None:
+    if weight > 0:
+        history.status[0].least_weight = min(history.status[0].least_weight, weight)
+
+
+@inline
+def _add_to_paths(history: History, tracker: Record, support: int, event: Record, amount: float) -> None:
+    strengthen(history, tracker, support, int(event.sender), int(event.receiver), amount)
+    if not history.status[0].directed:
+        strengthen(history, tracker, support, int(event.receiver), int(event.sender), amount)
+
+
+@inline
+def _add_to_dyad(history: History, tracker: Record, support: int, event: Record, amount: float) -> None:
+    """The dyad of an event, or of a change to a network, gains this much weight."""
+    if tracker.rule in (Rule.PATHS, Rule.CYCLES):
+        _add_to_paths(history, tracker, support, event, amount)
+        return
+    if tracker.rule == Rule.COUNT and support >= 0:
+        amount = add_to_support(history, tracker, int(event.sender), int(event.receiver), amount)
     if tracker.network >= 0:
         tally(history, tracker, tracker.network, 0, amount, event.time)
 
@@ -128,14 +165,23 @@ def _apply_event(history: History, tracker: Record, event: Record, sign: float) 
         partner = int(event.sender if side == RECEIVER else event.receiver)
         if tracker.actor >= 0 and (tracker.at_receiver if side == RECEIVER else tracker.at_sender):
             tally(history, tracker, tracker.actor, actor, amount, event.time)
-        if tracker.rule in (Rule.PATHS, Rule.CYCLES):
-            if side == SENDER or not status.directed:
-                strengthen(history, tracker, actor, partner, amount)
-        elif tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or not status.directed):
+        if tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or not history.status[0].directed):
             if tracker.rule == Rule.RANK:
                 rank_first(history, tracker, actor, partner, event.time)
             else:
                 tally(history, tracker, tracker.dyad, slot_for(history.graph, actor, partner), amount, event.time)
+
+
+@helper
+def _follow_network(history: History, change: Record) -> bool:
+    """Set a tie in the support of the tracker that reads its network. False, with nothing changed, without room."""
+    for tracker in history.trackers:
+        if change.register in (tracker.support, tracker.second_support):
+            if not _has_room_for_event(history, tracker, change, False):
+                return False
+            old = value_of(history, change.register, slot_for(history.graph, change.sender, change.receiver))
+            _note_weight(history, change.value)
+            _add_to_dyad(history, tracker, change.register, change, change.value - old)
     return True
 
 
@@ -169,13 +215,14 @@ def _apply_outside_changes(history: History, now: float) -> bool:
         if not _has_room(history, 1, 1):
             return False
         change = history.schedule[status.scheduled]
-        scope = history.registers[change.register].scope
-        index = 0
-        if scope == ACTOR:
-            index = int(change.sender)
-        elif scope == DYAD:
-            index = slot_for(history.graph, change.sender, change.receiver)
-        write(history, change.register, index, change.value)
+        register = history.registers[change.register]
+        if not register.read:
+            if not _follow_network(history, change):
+                return False
+        elif register.scope == DYAD:
+            write(history, change.register, slot_for(history.graph, change.sender, change.receiver), change.value)
+        else:
+            write(history, change.register, int(change.sender) if register.scope == ACTOR else 0, change.value)
         status.scheduled += 1
     return True
 

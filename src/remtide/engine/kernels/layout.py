@@ -55,6 +55,9 @@ REGISTER = record_type(
     ("read", "?"),  # some factor reads it, so its changes are logged
 )
 
+ANY_TYPE = -1
+NO_EVENTS = -2
+
 # The fields without a comment are those of `effects.columns.Tracker` and `Memory`.
 TRACKER = record_type(
     ("half_life", "f8"),
@@ -64,11 +67,13 @@ TRACKER = record_type(
     ("entered", "i8"),  # how many events have entered its window
     ("left", "i8"),  # and how many have left it again
     ("rule", "i4"),
-    ("type", "i4"),
+    ("type", "i4"),  # or ANY_TYPE, or NO_EVENTS where it reads a network
+    ("second_type", "i4"),  # likewise, of a two-path's second leg
     ("actor", "i4"),  # the registers that it writes, or -1
     ("dyad", "i4"),
     ("network", "i4"),
-    ("support", "i4"),  # one that no factor reads: each dyad's weight for paths, or its last time for ranks
+    ("support", "i4"),  # one that no factor reads, or -1: each dyad's summed weight, or its last time for ranks
+    ("second_support", "i4"),  # the weights of a two-path's second leg, which are the same unless the legs differ
     ("at_sender", "?"),
     ("at_receiver", "?"),
     ("flip", "?"),
@@ -92,9 +97,10 @@ FACTOR = record_type(
     ("spread", "i4"),  # its position among the standardised factors, or -1
     ("stage", "i4"),  # over whose candidates it is standardised
     ("log", "?"),
+    ("sqrt", "?"),
     ("scalar", "?"),  # it is the same for every dyad
     # The rest move with time.
-    ("inner_scale", "f8"),  # multiplies the value inside a logarithm
+    ("inner_scale", "f8"),  # multiplies the value inside a logarithm or a square root
     ("as_of", "f8"),  # for RECENCY, the time at which ages are taken
     ("even_share", "f8"),  # for SHARE, the value where the whole is 0
     ("network_value", "f8"),

@@ -4,7 +4,19 @@ import numpy as np
 
 from remtide.effects.columns import Rule
 from remtide.engine.kernels.graph import row_of, slot_for
-from remtide.engine.kernels.layout import ACTOR, DYAD, EPOCH, PARTNER, RECEIVER, SENDER, SLOT, SLOTS, History, Record
+from remtide.engine.kernels.layout import (
+    ACTOR,
+    ANY_TYPE,
+    DYAD,
+    EPOCH,
+    PARTNER,
+    RECEIVER,
+    SENDER,
+    SLOT,
+    SLOTS,
+    History,
+    Record,
+)
 from remtide.support.compiling import helper, inline
 
 _NEGLIGIBLE = 1e-290  # a faded count below this is 0, which keeps it from the slow subnormal numbers
@@ -59,16 +71,22 @@ def start_epoch(history: History, tracker: Record, epoch: float) -> None:
     fading = 2.0 ** (EPOCH * (tracker.epoch - epoch))
     tracker.epoch = epoch
     for register in (tracker.actor, tracker.dyad, tracker.network, tracker.support):
-        if register < 0:
-            continue
-        length = 1
-        if history.registers[register].scope == DYAD:
-            length = history.graph.used[SLOTS]
-        elif history.registers[register].scope == ACTOR:
-            length = len(history.partners)
-        for index in range(length):
-            faded = value_of(history, register, index) * fading
-            write(history, register, index, faded if faded > _NEGLIGIBLE else 0.0)
+        if register >= 0:
+            _fade(history, register, fading)
+    if tracker.second_support != tracker.support:
+        _fade(history, tracker.second_support, fading)
+
+
+@helper
+def _fade(history: History, register: int, fading: float) -> None:
+    length = 1
+    if history.registers[register].scope == DYAD:
+        length = history.graph.used[SLOTS]
+    elif history.registers[register].scope == ACTOR:
+        length = len(history.partners)
+    for index in range(length):
+        faded = value_of(history, register, index) * fading
+        write(history, register, index, faded if faded > _NEGLIGIBLE else 0.0)
 
 
 @inline
@@ -95,9 +113,9 @@ def rank_first(history: History, tracker: Record, actor: int, partner: int, time
 
 
 @inline
-def _strength(history: History, tracker: Record, slot: int) -> float:
-    """A dyad's weight as the leg of a path."""
-    weight = value_of(history, tracker.support, slot)
+def _strength(history: History, tracker: Record, support: int, slot: int) -> float:
+    """What a dyad counts for, as the leg of a path or in a degree."""
+    weight = value_of(history, support, slot)
     return np.float64(weight > 0) if tracker.unique else weight
 
 
@@ -107,29 +125,50 @@ def _add_to_pair(history: History, register: int, sender: int, receiver: int, am
 
 
 @helper
-def strengthen(history: History, tracker: Record, sender: int, receiver: int, amount: float) -> None:
-    """Change one dyad's weight, and with it the paths that run through it.
+def add_to_support(history: History, tracker: Record, sender: int, receiver: int, amount: float) -> float:
+    """Change one dyad's weight, and return by how much that changes what it counts for."""
+    slot = slot_for(history.graph, sender, receiver)
+    old = _strength(history, tracker, tracker.support, slot)
+    add(history, tracker.support, slot, amount)
+    if not history.status[0].directed:
+        _add_to_pair(history, tracker.support, receiver, sender, amount)
+    return _strength(history, tracker, tracker.support, slot) - old
+
+
+@helper
+def strengthen(history: History, tracker: Record, support: int, sender: int, receiver: int, amount: float) -> None:
+    """Change one dyad's weight in one of the tracker's supports, and with it the paths that run through it.
 
     A candidate (i, j) holds the sum over its paths of the weight of each one's weakest leg.
     """
     slot = slot_for(history.graph, sender, receiver)
-    old = _strength(history, tracker, slot)
-    add(history, tracker.support, slot, amount)
-    new = _strength(history, tracker, slot)
+    old = _strength(history, tracker, support, slot)
+    add(history, support, slot, amount)
+    new = _strength(history, tracker, support, slot)
     if new == old or sender == receiver:
         return
     if tracker.rule == Rule.CYCLES:
         _three_paths(history, tracker, sender, receiver, old, new)
     else:
-        _two_paths(history, tracker, sender, receiver, old, new)
+        _two_paths(history, tracker, support, sender, receiver, old, new)
 
 
 @inline
-def _two_paths(history: History, tracker: Record, sender: int, receiver: int, old: float, new: float) -> None:
-    """The paths i -> middle -> j, in which a flipped leg runs the other way. The dyad can be either leg."""
+def _two_paths(
+    history: History, tracker: Record, support: int, sender: int, receiver: int, old: float, new: float
+) -> None:
+    """The paths i -> middle -> j, in which a flipped leg runs the other way.
+
+    The dyad can be either leg, if that leg reads this support. An undirected pair whose legs differ counts its paths
+    from both ends, so that its two listings agree.
+    """
     pool = history.graph.pool
+    from_both_ends = tracker.support != tracker.second_support and not history.status[0].directed
     for leg in range(2):
         is_second = leg == 1
+        if support != (tracker.second_support if is_second else tracker.support):
+            continue
+        other_support = tracker.support if is_second else tracker.second_support
         flipped = tracker.flip_second if is_second else tracker.flip
         other_flipped = tracker.flip if is_second else tracker.flip_second
         # The dyad's end that is not in the middle is i if the dyad is the first leg, and j if it is the second.
@@ -140,10 +179,14 @@ def _two_paths(history: History, tracker: Record, sender: int, receiver: int, ol
         start, stop = _whole_row(history, side_of_middle, middle)
         for entry in range(start, stop):
             far = int(pool[PARTNER, entry])
-            other_leg = _strength(history, tracker, pool[SLOT, entry])
+            other_leg = _strength(history, tracker, other_support, pool[SLOT, entry])
             gain = min(new, other_leg) - min(old, other_leg)
             if gain != 0 and far != outer and far != middle:
-                _add_to_pair(history, tracker.dyad, far if is_second else outer, outer if is_second else far, gain)
+                i = far if is_second else outer
+                j = outer if is_second else far
+                _add_to_pair(history, tracker.dyad, i, j, gain)
+                if from_both_ends:
+                    _add_to_pair(history, tracker.dyad, j, i, gain)
 
 
 @inline
@@ -164,13 +207,13 @@ def _three_paths(history: History, tracker: Record, sender: int, receiver: int, 
         start, stop = _whole_row(history, side, pivot)
         for entry in range(start, stop):
             near = int(pool[PARTNER, entry])
-            near_leg = _strength(history, tracker, pool[SLOT, entry])
+            near_leg = _strength(history, tracker, tracker.support, pool[SLOT, entry])
             if min(new, near_leg) == min(old, near_leg) or near == other_end:
                 continue
             far_start, far_stop = _whole_row(history, 1 - side, sender if leg == _MIDDLE_LEG else near)
             for far_entry in range(far_start, far_stop):
                 far = int(pool[PARTNER, far_entry])
-                other_legs = min(near_leg, _strength(history, tracker, pool[SLOT, far_entry]))
+                other_legs = min(near_leg, _strength(history, tracker, tracker.support, pool[SLOT, far_entry]))
                 gain = min(new, other_legs) - min(old, other_legs)
                 if gain == 0 or far == pivot:
                     continue
@@ -181,8 +224,8 @@ def _three_paths(history: History, tracker: Record, sender: int, receiver: int, 
 
 
 @inline
-def counts_for(tracker: Record, event: Record) -> bool:
-    return tracker.type < 0 or tracker.type == event.type
+def is_of_type(event: Record, code: int) -> bool:
+    return code == ANY_TYPE or code == event.type
 
 
 @helper
@@ -225,7 +268,7 @@ def _mark_anchors(history: History, tracker: Record, first: int, last: int, on: 
     partners = history.partners
     anchors = 0
     for event in history.events[first:last]:
-        if not counts_for(tracker, event):
+        if not is_of_type(event, tracker.type):
             continue
         for side in range(2):
             if tracker.rule != Rule.OVERLAP and not (tracker.at_receiver if side == RECEIVER else tracker.at_sender):
@@ -248,7 +291,7 @@ def _mark_own_dyads(history: History, tracker: Record, first: int, last: int, on
     repeats = tracker.rule == Rule.REPEAT
     for event in history.events[first:last]:
         anchor = event.sender if tracker.at_sender else event.receiver
-        if counts_for(tracker, event) and (repeats or history.partners[anchor, _ITS_PARTNER] >= 0):
+        if is_of_type(event, tracker.type) and (repeats or history.partners[anchor, _ITS_PARTNER] >= 0):
             i = int(event.receiver if tracker.flip else event.sender)
             j = int(event.sender if tracker.flip else event.receiver)
             _mark_pair(history, tracker, i, j, on if repeats else -on, not history.status[0].directed)
@@ -259,7 +302,7 @@ def _first_missed(history: History, tracker: Record, first: int, last: int, i: i
     """The first of these events that touches neither actor, or -1."""
     for k in range(first, last):
         event = history.events[k]
-        if counts_for(tracker, event) and event.sender not in (i, j) and event.receiver not in (i, j):
+        if is_of_type(event, tracker.type) and event.sender not in (i, j) and event.receiver not in (i, j):
             return k
     return -1
 

@@ -5,7 +5,7 @@ A block is given by `senders`, `receivers` and `slots`, each [dyad], of which th
 
 import numpy as np
 
-from remtide.effects.columns import Combine
+from remtide.effects.columns import CATEGORIES, Combine
 from remtide.engine.kernels.arithmetic import fill, log1p
 from remtide.engine.kernels.layout import EPOCH, FACTOR_VALUE, LOWEST, OTHERS, Record, View
 from remtide.support.arrays import Array
@@ -59,6 +59,10 @@ def read_factor(view: View, factor: Record, senders: Array, receivers: Array, sl
         inner_scale = factor.inner_scale
         for i in range(n):
             out[i] = log1p(inner_scale * out[i])
+    elif factor.sqrt:
+        inner_scale = factor.inner_scale
+        for i in range(n):
+            out[i] = np.sqrt(inner_scale * out[i])
 
 
 @inline
@@ -69,6 +73,10 @@ def _compared(combine: int, of_sender: float, of_receiver: float) -> float:
         return max(of_sender, of_receiver)
     if combine == Combine.DISTANCE:
         return abs(of_sender - of_receiver)
+    if combine == Combine.PAIR:
+        return of_sender * CATEGORIES + of_receiver
+    if combine == Combine.UNORDERED_PAIR:
+        return min(of_sender, of_receiver) * CATEGORIES + max(of_sender, of_receiver)
     return np.float64(of_sender == of_receiver)
 
 
@@ -111,8 +119,9 @@ def set_clock(view: View, clock: float) -> None:
     for term in view.terms:
         for factor in view.factors[term.first : term.last]:
             gain = _gain_at(view, factor, clock)
-            inner_scale = gain if factor.log else 1.0
-            scale = 1.0 if factor.log else gain
+            is_curved = factor.log or factor.sqrt
+            inner_scale = gain if is_curved else 1.0
+            scale = 1.0 if is_curved else gain
             if factor.spread >= 0:
                 scale = factor.scale  # `set_spread` sets it, and standardising undoes any gain
             as_of = max(clock, LOWEST) if factor.combine == Combine.RECENCY else 0.0
@@ -154,7 +163,9 @@ def set_layer(view: View, layer: int) -> None:
     for term in view.terms:
         shared = 1.0
         for factor in view.factors[term.first : term.last]:
-            if factor.scalar:
+            if factor.combine == Combine.CONSTANT:
+                shared *= factor.gain
+            elif factor.scalar:
                 value = float(layer) if factor.combine == Combine.TYPE else factor.network_value
                 shared *= value if factor.level < 0 else np.float64(value == factor.level)
         if term.lone >= 0:

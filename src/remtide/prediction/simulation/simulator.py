@@ -86,8 +86,13 @@ class Simulator:
             history.status["logged"] = 0
         history.status["logged"] = 0
         self._require_room_for_draws(history)
-        # Without trackers, no event changes anything.
-        return history._replace(trackers=history.trackers[:0]) if self.hold else history
+        if not self.hold:
+            return history
+        # Where no event ever enters a window, none changes anything. Networks still change.
+        held = history.trackers.copy()
+        held["enter"] = np.inf
+        held["leave"] = np.inf
+        return history._replace(trackers=held)
 
     def _require_room_for_draws(self, template: History) -> None:
         """Each thread works on a copy of its own."""

@@ -1,6 +1,4 @@
-"""A new family of likelihoods takes one class and one registration, and then works everywhere."""
-
-from dataclasses import dataclass
+"""The family of who sends. It is one class and one registration, and works everywhere."""
 
 import numpy as np
 import pytest
@@ -8,29 +6,9 @@ from conftest import glm, office
 
 import remtide as rt
 from remtide.cli import main
-from remtide.effects.family import OF_SENDER, tells_receivers_apart
-from remtide.likelihoods import families
 
 SENDING = 'outdegreeSender(scaling="log", window=3) + send("x")'
 CHOOSING = 'inertia(scaling="log", window=3)'
-
-
-@dataclass(frozen=True)
-class Sender:
-    name = "sender"
-    title = "Sender-activity"
-    meaning = "who sends, alone"
-    choices = (OF_SENDER,)
-
-    def choice_of(self, label, factors):
-        if tells_receivers_apart(factors):
-            raise rt.RemtideError(f"{label} differs between receivers, so it cannot explain who sends.")
-        return OF_SENDER
-
-
-@pytest.fixture(autouse=True)
-def registered(monkeypatch):
-    monkeypatch.setattr(families, "FAMILIES", [*families.FAMILIES, Sender()])
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +22,8 @@ def test_it_is_the_first_step_of_the_actor_oriented_model(events, timing):
     choosing = rt.fit(events, CHOOSING, model="receiver")
     both = rt.fit(events, f"{SENDING} + {CHOOSING}", timing, model="actor")
     assert sending.loglik + choosing.loglik == pytest.approx(both.loglik)
+    assert both.step_logliks == pytest.approx({"sender": sending.loglik, "receiver": choosing.loglik})
+    assert f"to whom {choosing.loglik:.3f}" in both.summary()
     np.testing.assert_allclose(sending.coef, both.coef[:-1], rtol=1e-6)
     np.testing.assert_allclose(sending.model_cov, both.model_cov[:-1, :-1], rtol=1e-6)
     assert sending.errors == "robust" and "Sender-activity model" in sending.summary()
@@ -79,6 +59,7 @@ def test_what_has_no_meaning_for_it_is_refused(events):
     for attempt, message in [
         (lambda: rt.fit(events, CHOOSING, model="sender"), "cannot explain who sends"),
         (lambda: rt.fit(events, SENDING, model="sender", controls=5), "controls= is for"),
+        (lambda: rt.fit(events, SENDING, model="sender").step_logliks, "steps to tell apart"),
         (lambda: rt.fit(events, SENDING, model="sender").simulate(), "does not say who receives"),
     ]:
         with pytest.raises(rt.RemtideError, match=message):

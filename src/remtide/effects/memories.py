@@ -1,0 +1,114 @@
+"""What an effect of the past reads: which events, for how long, or another network in their place."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from remtide.data.clock import DAY
+from remtide.data.covariates import changes
+from remtide.data.network import Network
+from remtide.effects.columns import Memory
+from remtide.io.names import as_names, respelled
+from remtide.support.errors import RemtideError, check_choice, option
+
+_HALF_A_MONTH = 15 * DAY
+_ROUNDING = 1e-7  # in ticks
+
+
+@dataclass(frozen=True)
+class Past:
+    """What one term reads."""
+
+    name: str  # of its type or network, for the term's name
+    memory: Memory
+    second: Memory | None = None  # for a two-path whose second leg reads something else
+    is_one_of_several: bool = False  # that one call of an effect gives
+
+
+def pasts_of(network: Network, options: dict[str, Any]) -> list[Past]:
+    """One for each term that a call with these options gives. An estimated half-life must have been filled in."""
+    ages = _ages(network, options.get("window"), options.get("half_life"))
+    networks = _for_each_leg("network", options.get("network"))
+    types = _for_each_leg("type", options.get("type"))
+    is_split = _is_split_by_type(options)
+    if any(networks):
+        _require_meaning(options, all(networks), is_split)
+    if (is_split or types != (None, None)) and not network.types:
+        raise RemtideError(f"the events have no types. Name their column with {option('type')} when reading them.")
+    if is_split:
+        if types != (None, None):
+            raise RemtideError("give type or consider_type, not both.")
+        return [Past(name, replace(ages, type=code), None, True) for code, name in enumerate(network.types)]
+
+    first, second = (_leg(network, ages, *asked) for asked in zip(networks, types, strict=True))
+    if first == second:
+        return [first]
+    return [Past(f"{first.name or 'events'},{second.name or 'events'}", first.memory, second.memory)]
+
+
+def _for_each_leg(name: str, value: object) -> tuple[Any, Any]:
+    if not isinstance(value, tuple):
+        return value, value
+    if len(value) != 2:
+        raise RemtideError(f"{name} must be one name, or two for the legs of a two-path, not {value!r}.")
+    return value[0], value[1]
+
+
+def _is_split_by_type(options: dict[str, Any]) -> bool:
+    split = options.get("consider_type", "ignore")
+    if isinstance(split, bool):
+        return split
+    if split == "interact":
+        raise RemtideError('for consider_type="interact", write consider_type="separate" and add :FEtype().')
+    check_choice("consider_type", split, ("ignore", "separate"))
+    return split == "separate"
+
+
+def _require_meaning(options: dict[str, Any], has_no_events: bool, is_split: bool) -> None:
+    """For a call in which some leg reads a network."""
+    if is_split or (has_no_events and options.get("type") is not None):
+        raise RemtideError("a network has no types. Leave out type and consider_type.")
+    if has_no_events and (options.get("window") is not None or options.get("half_life") is not None):
+        raise RemtideError("a network is read as it stands, and has no past events to forget. Give it no memory.")
+    if options.get("half_life") is not None:
+        raise RemtideError("a path cannot set fading events against a network that does not fade. Use a window.")
+
+
+def _leg(network: Network, ages: Memory, attribute: object, type_name: object) -> Past:
+    if attribute is not None:
+        if not isinstance(attribute, str):
+            raise RemtideError(f'network must name an attribute of dyads, such as "friend", not {attribute!r}.')
+        found = changes(network, "dyads", attribute, False, -math.inf, math.inf)
+        if found.levels or found.value.min(initial=0) < 0:
+            raise RemtideError(f"a network's ties are numbers of at least 0, and those of {attribute!r} are not.")
+        return Past(attribute, Memory(network=attribute))
+    if type_name is None:
+        return Past("", ages)
+    name = respelled(as_names(pl.Series([str(type_name)])), pl.Series(network.types))[0]
+    check_choice("type", name, network.types)
+    return Past(name, replace(ages, type=network.types.index(name)))
+
+
+def _ages(network: Network, window: object, half_life: object) -> Memory:
+    clock = network.clock
+    if window is not None and half_life is not None:
+        raise RemtideError("give window or half_life, not both.")
+    if half_life is not None:
+        return Memory(half_life=clock.length(half_life, "half_life").size)
+    if window is None:
+        return Memory()
+    bounds = window if isinstance(window, tuple) else (0, window)
+    if len(bounds) != 2:
+        raise RemtideError(f"window must be one length or two, not {window!r}.")
+    enter = clock.length(bounds[0], "window", zero=True)
+    leave = clock.length(bounds[1], "window")
+    if enter.size >= leave.size:
+        raise RemtideError(f"window={window!r} is empty: the shorter length comes first.")
+    # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
+    slack = _HALF_A_MONTH if clock.resolution and clock.resolution.months else 0.0
+    ages = [length.size + slack * bool(length.months) for length in (enter, leave)]
+    if clock.resolution and math.floor(ages[1] / clock.resolution.size + _ROUNDING) < 1:
+        raise RemtideError(f"window={window!r} is shorter than a tick of the clock, so it never holds an event.")
+    return Memory(enter=ages[0], leave=ages[1])
