@@ -73,6 +73,7 @@ def test_the_tutorials_table_has_a_row_for_each_event_and_dyad():
     assert rt.poisson_table(events, "inertia()", start=0).height == 115 * 90
 
 
+@pytest.mark.slow
 def test_every_enron_month():
     expected = pl.read_csv(study_file("../reference/enron_monthly.csv"))
     events = rt.read_events(study_file("enron.csv.gz")).between("2000-01-01", "2002-01-01")

@@ -47,6 +47,7 @@ def test_the_example_recovers_its_truth(run, tmp_path):
     assert (tmp_path / "counts.png").read_bytes()[:4] == (tmp_path / "effects.png").read_bytes()[:4] == b"\x89PNG"
 
 
+@pytest.mark.slow
 def test_results_are_not_overwritten_unasked(run, tmp_path):
     (tmp_path / "forecast.csv").write_text("mine")
     (tmp_path / "notes.txt").write_text("mine")

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import ROOT, assert_same, glm, random_network
+from conftest import CASES, assert_same, glm, random_network
 
 import remtide as rt
 from remtide.likelihoods.building import whole_likelihood
@@ -143,5 +143,5 @@ def test_a_suggestion_completes_a_word_and_suits_the_network():
     ],
 )
 def test_values_that_were_worked_out_elsewhere(file, options, formula, expected):
-    events = rt.read_events(ROOT / "tests" / "files" / "cases" / file, **options)
+    events = rt.read_events(CASES / file, **options)
     assert rt.fit(events, formula).coef == pytest.approx(expected, abs=5e-5)

@@ -217,6 +217,8 @@ def test_the_incremental_walk_equals_the_rescan(extra, timing, size):
 )
 @pytest.mark.parametrize("kind", ["tie", "receiver"])
 @pytest.mark.parametrize(("actors", "count"), [(12, 100), (50, 400), (200, 3000)])
+@pytest.mark.slow
+@pytest.mark.bounds_checked
 def test_going_back_through_the_history_leaves_nothing_behind(formula, kind, actors, count):
     if kind == "receiver":
         formula = formula.replace(' + outdegreeSender(scaling="log")', "")

@@ -71,6 +71,7 @@ def test_the_jackknife_equals_one_on_the_dense_table():
         ({"resolution": 0.25}, ATTRIBUTES, {}),
     ],
 )
+@pytest.mark.slow
 def test_copies_of_a_message_are_not_more_evidence(reading, formula, options):
     once = rt.fit(office(3, actors=60, **reading), formula, **options)
     copied = rt.fit(office(3, actors=60, copies=6, **reading), formula, **options)
@@ -174,6 +175,7 @@ def test_the_half_lifes_interval_is_as_wide_as_without_copies():
 
 
 @pytest.mark.parametrize("options", [{}, {"exact": True}, {"random": True}])
+@pytest.mark.slow
 def test_a_posterior_is_as_wide_as_the_robust_interval(options):
     events = office(5, actors=12, messages=300, copies=6)
     found = rt.fit_bayes(events, ATTRIBUTES, "normal", 1, chains=2, tune=300, draws=500, **options)

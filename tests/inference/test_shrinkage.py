@@ -71,6 +71,7 @@ def test_the_posterior_equals_numerical_integration(family, exact):
     assert found.method.startswith("NUTS on the exact likelihood" if exact else "normal approximation, co")
 
 
+@pytest.mark.slow
 def test_separation_gives_a_proper_posterior():
     events = rt.read_events({"time": np.arange(60.0), "sender": ["hub"] * 60, "receiver": list("abcde") * 12})
     found = rt.fit_bayes(events, "psABBA()", "normal", **QUICK)
@@ -110,6 +111,7 @@ def test_shrinkage_ignores_units_and_spares_the_exempt(plain):
     assert fits[0].to_arviz().posterior["coef"].shape == (2, 1000, 3)
 
 
+@pytest.mark.slow
 def test_on_large_data_the_exact_likelihood_confirms_the_approximation(monkeypatch):
     monkeypatch.setattr(posterior, "_CHECK_WORK", 1)
     events = rt.simulate('inertia(scaling="std")', [-5, 0.05], 20, seed=1, n_events=4000)

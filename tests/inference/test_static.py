@@ -104,6 +104,7 @@ def test_an_event_outside_the_risk_set_is_named(plain):
         rt.fit(plain, "inertia()", risk_set=[("a04", "a07")])
 
 
+@pytest.mark.slow
 def test_a_dense_term_on_a_huge_network_is_refused_by_name():
     count = 300_000
     events = rt.read_events({"time": np.arange(count), "sender": np.arange(count), "receiver": np.arange(count) + 1})
@@ -231,6 +232,7 @@ def test_clustered_errors_equal_statsmodels(cluster):
 
 @pytest.mark.parametrize("timing", ["interval", "ordinal"])
 @pytest.mark.parametrize("dates", [False, True])
+@pytest.mark.slow
 def test_copies_of_a_message_are_not_more_evidence(timing, dates):
     once = noise(1, 1500).table().with_row_index("message")
     options = {"actors": {"actor": range(8), "x": np.arange(8.0)}, "resolution": 1 if dates else None}

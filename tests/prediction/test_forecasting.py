@@ -57,6 +57,7 @@ def test_the_tables_agree_with_the_histories(learned):
     assert forecast.actors("either", by_batch=False)["mean"].sum() == pytest.approx(2 * forecast.counts()["mean"].sum())
 
 
+@pytest.mark.slow
 def test_the_transition_compounds(drifting):
     dyn = rt.fit_dynamic(drifting[0], LOG_PAIR, 30, dynamics=rt.Discount(0.5, np.diag([1, 0.8, 1])))
     found = dyn.forecast(3, 3000, 1, feedback="held").coefficients().filter(term="inertia")
@@ -67,6 +68,7 @@ def test_the_transition_compounds(drifting):
     )
 
 
+@pytest.mark.slow
 def test_drawn_paths_have_the_filters_predictive_distribution(drifting):
     events, drift = drifting[0], rt.Drift(0.03, 0.01, 0.02, 0.04, 0.1, changes=False)
     dyn = rt.fit_dynamic(events, LOG_PAIR, 10, 4, drift, "ordinal")

@@ -150,6 +150,8 @@ def test_simulating_from_a_fit(drifting, learned):
     assert rt.fit_dynamic(again, LOG_PAIR, 10).table().filter(term="inertia")["p_constant"][0] < 0.01
 
 
+@pytest.mark.slow
+@pytest.mark.bounds_checked
 def test_goodness_of_fit_tells_a_right_model_from_a_wrong_one(drifting, learned):
     right = learned.goodness_of_fit(60, 1)
     assert right.agreement()["inside"].min() > 0.8

@@ -31,6 +31,7 @@ def test_constant_effects_rarely_change(dispersion):
     assert (naive["p_constant"] <= 0.05).mean() > 0.8
 
 
+@pytest.mark.slow
 def test_a_change_that_the_actors_share_is_found():
     fits = [
         rt.fit_dynamic(office(seed, messages=2500, copies=3, spread=0.6, step=0.5), ATTRIBUTES, 1, dynamics=WALK)
@@ -77,6 +78,7 @@ def test_learned_bands_hold_zero_and_the_paths_stay_flat():
         ({"actors": 100}, ATTRIBUTES, {}),
     ],
 )
+@pytest.mark.slow
 def test_copies_of_a_message_are_not_more_evidence(reading, formula, options):
     once, copied = (rt.fit_dynamic(office(3, copies=copies, **reading), formula, 2, **options) for copies in (1, 6))
     assert (once.errors, copied.errors) == ("model", "robust")

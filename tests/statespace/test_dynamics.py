@@ -76,6 +76,7 @@ def test_the_path_jumps_at_a_change(changes):
     assert found["step"][0] == pytest.approx(0.7, abs=0.2)
 
 
+@pytest.mark.slow
 def test_thin_and_empty_batches_need_no_care():
     events = rt.simulate("psABBA()", [-4.5, 1.0], 10, 150.0, 1)
     dyn = rt.fit_dynamic(events, "psABBA() + inertia()", 1)
@@ -166,6 +167,7 @@ def test_seasons_are_kept_only_if_the_data_support_them():
     assert rt.fit_dynamic(daily_cycle(16, strength=0), "1", "1h").periods == ()
 
 
+@pytest.mark.slow
 def test_the_phase_follows_the_calendar():
     dyn = rt.fit_dynamic(daily_cycle(10, "Europe/Paris"), "1", "1h", 24)
     assert (dyn._run.table["phase"] % 24).tolist() == dyn.batches()["start"].dt.hour().to_list()
@@ -174,6 +176,7 @@ def test_the_phase_follows_the_calendar():
     assert (office._run.table["phase"] % 10 + 9).tolist() == office.batches()["start"].dt.hour().to_list()
 
 
+@pytest.mark.slow
 def test_calendar_batches_begin_on_monday_or_the_first():
     events = rt.example_events().between("2024-01-17 13:00", None)
     starts = {batch: rt.fit_dynamic(events, "1", batch).batches()["start"][0] for batch in ("1d", "1w", "1mo", "3mo")}
@@ -219,6 +222,7 @@ def test_enrons_next_month_is_predicted():
     assert ((predicted["estimate"] - own["estimate"]).abs() < reach).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_a_scanned_file_gives_the_same_fit(drifting, tmp_path, monkeypatch):
     from remtide.statespace import batches
 

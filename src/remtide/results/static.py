@@ -83,8 +83,7 @@ class Fit(Constant):
 
     @cached_property
     def step_logliks(self) -> dict[str, float]:
-        """The log-likelihoods of an actor-oriented fit's two steps, "sender" and "receiver". "
-        "They add up to `loglik`."""
+        """The parts of `loglik` that belong to the "sender" and the "receiver" step of an actor-oriented fit."""
         if not self._has_steps:
             raise RemtideError(
                 f"Only a fit with {option('model', 'actor')} and no random effects has steps to tell apart."
