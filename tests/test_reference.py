@@ -97,6 +97,7 @@ def test_the_ten_models_of_goldfishs_first_tutorial():
         fit = rt.fit(
             events, each["formula"], each["timing"], 1220733470, 1224374400, model=each["model"], errors="model"
         )
+        # goldfish stops a little short of the maximum, which shows in the fifth decimal of one estimate.
         np.testing.assert_allclose(fit.coef, each["coef"], atol=5e-5, rtol=0)
         np.testing.assert_allclose(fit.table()["std_error"], each["std_error"], atol=5e-5, rtol=0)
         assert fit.loglik == pytest.approx(each["loglik"], abs=0.05)

@@ -48,12 +48,14 @@ def test_mixed_paths_are_the_twins(name):
         ('otp(type=("call", "mail", "call"))', "one name, or two"),
         ("inertia(unique=2)", "True or False"),
         ('difference("age", absolute=False, scaling="sqrt")', "at least 0"),
+        ("offset(2 * 1)", "needs an effect"),
+        ('inertia(unique=True, half_life="estimate")', "do not fade"),
         ("0.3 * inertia()", "only multiply an offset"),
     ],
 )
 def test_what_has_no_meaning_is_refused(term, message):
     with pytest.raises(rt.RemtideError, match=message):
-        rt.statistics(random_network(0)[0], term)
+        rt.fit(random_network(0)[0], term)
 
 
 def test_terms_are_named_after_what_they_read():
@@ -110,7 +112,14 @@ def test_a_saved_dynamic_fit_forecasts_the_networks_change(followed, feedback, t
 
 @pytest.mark.parametrize(
     "written",
-    ["offset(-0.5 * X)", "offset(X * -0.5)", "offset(-(0.5 * X))", "offset(0.5 * X - X)", "offset(2 * (-0.25 * X))"],
+    [
+        "offset(-0.5 * X)",
+        "offset(X * -0.5)",
+        "offset(-(0.5 * X))",
+        "offset(0.5 * X - X)",
+        "offset(-0.25 * X - 0.25 * X)",
+        "offset(2 * (-0.25 * X))",
+    ],
 )
 def test_an_offset_holds_its_coefficient_at_the_number(followed, written):
     term = 'inertia(scaling="sqrt", window=2)'

@@ -150,7 +150,10 @@ def _offsets(node: ast.expr, times: float) -> list[Product]:
             return _offsets(left, times * _literal(right))
     if not math.isfinite(times):
         raise RemtideError("An offset's coefficient must be a finite number.")
-    return [Product(product.calls, True, times * product.times) for product in _expand(node)]
+    products = _expand(node)
+    if times != 1 and not all(product.calls for product in products):
+        raise RemtideError("An offset needs an effect, as in offset(0.3 * inertia()). The baseline cannot be fixed.")
+    return [Product(product.calls, True, times * product.times) for product in products]
 
 
 def _is_number(node: ast.expr) -> bool:

@@ -53,9 +53,9 @@ def specify(
                 "the limit. Merge some categories or types."
             )
         for pieces in itertools.product(*pieces_by_call):
-            # As in R, a term that the formula reaches twice counts once.
+            # As in R, a term that the formula reaches twice counts once. Offsets with numbers add up, as sums do.
             key = (product.offset, product.times, *sorted(piece.label for piece in pieces))
-            if key not in reached:
+            if key not in reached or product.times != 1:
                 reached.add(key)
                 terms.append(_term(family, product, pieces))
     if all(term.offset for term in terms):

@@ -45,6 +45,10 @@ class Profile:
     def __init__(self, model: Model) -> None:
         from scipy.optimize import minimize_scalar
 
+        if model.with_half_life(1.0).specification.terms == model.with_half_life(2.0).specification.terms:
+            raise RemtideError(
+                "No half-life can be estimated, because terms with unique=True do not fade. Use a window."
+            )
         self._unsettled = model
         self._fits: dict[float, Evidence] = {}
         self._failures: dict[float, NoEstimate] = {}
