@@ -48,6 +48,7 @@ def test_mixed_paths_are_the_twins(name):
         ('otp(type=("call", "mail", "call"))', "one name, or two"),
         ("inertia(unique=2)", "True or False"),
         ('difference("age", absolute=False, scaling="sqrt")', "at least 0"),
+        ('otp(network=("near", None), type=("call", "mail"))', "has no types"),
         ("offset(2 * 1)", "needs an effect"),
         ('inertia(unique=True, half_life="estimate")', "do not fade"),
         ("0.3 * inertia()", "only multiply an offset"),
@@ -68,6 +69,13 @@ def test_a_matrixs_diagonal_is_no_part_of_a_degree():
     ties = {"sender": ["a", "a"], "receiver": ["a", "b"], "friend": [1, 1]}
     events = rt.read_events({"time": [1, 2], "sender": ["a", "b"], "receiver": ["b", "c"]}, dyads=ties)
     assert rt.statistics(events, 'outdegreeSender(network="friend")')[:, 3].max() == 1
+
+
+@pytest.mark.parametrize("weights", [[0.1, 0.2, 1e-17], [1e6, 0.3, 1e-10]])
+def test_rounding_leaves_no_binary_tie_behind(weights):
+    rows = {"time": [1, 2, 3, 50], "sender": list("aaab"), "receiver": list("bbbc"), "weight": [*weights, 1.0]}
+    table = rt.statistics(rt.read_events(rows, weight="weight"), "inertia(unique=True, window=9)")
+    assert table.filter(sender="a", receiver="b")["inertia"].to_list() == [0, 1, 1, 0]
 
 
 ACTORS = [f"a{k}" for k in range(12)]
@@ -117,6 +125,7 @@ def test_a_saved_dynamic_fit_forecasts_the_networks_change(followed, feedback, t
         "offset(X * -0.5)",
         "offset(-(0.5 * X))",
         "offset(0.5 * X - X)",
+        "offset(X + X - 2.5 * X)",
         "offset(-0.25 * X - 0.25 * X)",
         "offset(2 * (-0.25 * X))",
     ],

@@ -3,8 +3,8 @@
 import ast
 import itertools
 import json
-import math
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 from keyword import iskeyword
@@ -109,7 +109,7 @@ def _expand(node: ast.expr) -> list[Product]:
 def _expand_product(node: ast.expr) -> list[Product]:
     match node:
         case ast.BinOp(left, ast.Mult(), _) if _is_number(left) and _literal(left) != 1:
-            raise RemtideError("A number can only multiply an offset, as in offset(0.3 * inertia()).")
+            raise RemtideError("A number can only multiply an offset, as in offset(0.3 * a) or offset(0.3 * (a * b)).")
         case ast.BinOp(left, ast.Mult() | ast.Pow() as operator, right):
             first = _expand(left)
             second = _expand(right)
@@ -148,7 +148,7 @@ def _offsets(node: ast.expr, times: float) -> list[Product]:
             return _offsets(right, times * _literal(left))
         case ast.BinOp(left, ast.Mult(), right) if _is_number(right):
             return _offsets(left, times * _literal(right))
-    if not math.isfinite(times):
+    if not abs(times) <= sys.float_info.max:
         raise RemtideError("An offset's coefficient must be a finite number.")
     products = _expand(node)
     if times != 1 and not all(product.calls for product in products):

@@ -34,7 +34,7 @@ def pasts_of(network: Network, options: dict[str, Any]) -> list[Past]:
     types = _for_each_leg("type", options.get("type"))
     is_split = _is_split_by_type(options)
     if any(networks):
-        _require_meaning(options, all(networks), is_split)
+        _require_meaning(options, networks, is_split)
     if (is_split or types != (None, None)) and not network.types:
         raise RemtideError(f"the events have no types. Name their column with {option('type')} when reading them.")
     if is_split:
@@ -66,10 +66,16 @@ def _is_split_by_type(options: dict[str, Any]) -> bool:
     return split == "separate"
 
 
-def _require_meaning(options: dict[str, Any], has_no_events: bool, is_split: bool) -> None:
+def _require_meaning(options: dict[str, Any], networks: tuple[Any, Any], is_split: bool) -> None:
     """For a call in which some leg reads a network."""
-    if is_split or (has_no_events and options.get("type") is not None):
-        raise RemtideError("a network has no types. Leave out type and consider_type.")
+    has_no_events = all(networks)
+    types = options.get("type")
+    if isinstance(types, tuple):
+        gives_it_a_type = any(leg and name is not None for leg, name in zip(networks, types, strict=True))
+    else:
+        gives_it_a_type = has_no_events and types is not None
+    if is_split or gives_it_a_type:
+        raise RemtideError("a network has no types. Give a type only to a leg of events.")
     if has_no_events and (options.get("window") is not None or options.get("half_life") is not None):
         raise RemtideError("a network is read as it stands, and has no past events to forget. Give it no memory.")
     if options.get("half_life") is not None:

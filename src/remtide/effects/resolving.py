@@ -44,20 +44,19 @@ def specify(
     terms = []
     if timing == "interval" and first_choice.has_rate:
         terms.append(Term("baseline", "baseline", stage=first_choice.stage))
-    reached = set()
+    reached: dict[tuple[object, ...], tuple[tuple[_Piece, ...], list[Product]]] = {}
     for product in parse_formula(formula):
         pieces_by_call = [_pieces(network, family, call, described, half_life) for call in product.calls]
-        if len(terms) + math.prod(map(len, pieces_by_call)) > limits.TERMS:
+        if len(terms) + len(reached) + math.prod(map(len, pieces_by_call)) > limits.TERMS:
             raise RemtideError(
                 f"With {':'.join(map(str, product.calls))} the formula makes more than {limits.TERMS} terms, "
                 "the limit. Merge some categories or types."
             )
         for pieces in itertools.product(*pieces_by_call):
-            # As in R, a term that the formula reaches twice counts once. Offsets with numbers add up, as sums do.
-            key = (product.offset, product.times, *sorted(piece.label for piece in pieces))
-            if key not in reached or product.times != 1:
-                reached.add(key)
-                terms.append(_term(family, product, pieces))
+            key = (product.offset, *sorted(piece.label for piece in pieces))
+            _, products = reached.setdefault(key, (pieces, []))
+            products.append(product)
+    terms += [_term(family, _merged(products), pieces) for pieces, products in reached.values()]
     if all(term.offset for term in terms):
         raise RemtideError("This likelihood has no baseline, so the formula needs at least one effect.")
 
@@ -73,6 +72,13 @@ def resolved_again(old: Specification, network: Network) -> Specification:
     """The same formula and options, with the terms that they give on this network."""
     new = specify(network, old.formula, old.timing, old.family, old.described, old.half_life)
     return replace(new, defaults=old.defaults)
+
+
+def _merged(products: list[Product]) -> Product:
+    """As in R, a term that the formula reaches twice counts once. Where an offset has a number, they add up."""
+    if all(product.times == 1 for product in products):
+        return products[0]
+    return replace(products[0], times=sum(product.times for product in products))
 
 
 def _term(family: Family, product: Product, pieces: tuple[_Piece, ...]) -> Term:

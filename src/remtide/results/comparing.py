@@ -56,7 +56,7 @@ def compare(*fits: Fit) -> pl.DataFrame:
         raise RemtideError("compare takes two or more results of fit.")
     if any(_ground(each) != _ground(fits[0]) for each in fits):
         raise RemtideError(
-            "These fits differ in their events, period, risk set, timing or types, "
+            "These fits differ in their events, period, risk set, model, timing or types, "
             "so their likelihoods cannot be compared."
         )
     rows = []

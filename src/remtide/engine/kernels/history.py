@@ -118,7 +118,7 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
 @inline
 def _apply_event(history: History, tracker: Record, event: Record, sign: float) -> bool:
     """Let an event enter (`sign` 1) or leave (-1) one tracker. False, with nothing changed, if there is no room."""
-    amount = sign * event.weight
+    amount = sign * _counted(tracker, event.weight)
     epoch = np.floor(event.time / (EPOCH * tracker.half_life)) if tracker.half_life else 0.0
     if not _has_room_for_event(history, tracker, event, epoch != tracker.epoch):
         return False
@@ -133,6 +133,12 @@ def _apply_event(history: History, tracker: Record, event: Record, sign: float) 
         _note_weight(history, event.weight)
         _add_to_paths(history, tracker, tracker.second_support, event, amount)
     return True
+
+
+@inline
+def _counted(tracker: Record, weight: float) -> float:
+    """A binary form sums whole numbers, so that no rounding can leave a dyad a little above or at 0 by mistake."""
+    return np.float64(weight > 0) if tracker.unique else weight
 
 
 @inline
@@ -181,7 +187,7 @@ def _follow_network(history: History, change: Record) -> bool:
                 return False
             old = value_of(history, change.register, slot_for(history.graph, change.sender, change.receiver))
             _note_weight(history, change.value)
-            _add_to_dyad(history, tracker, change.register, change, change.value - old)
+            _add_to_dyad(history, tracker, change.register, change, _counted(tracker, change.value) - old)
     return True
 
 
