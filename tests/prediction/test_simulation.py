@@ -35,7 +35,8 @@ def z_scores(formula, coef, seed, fit_options=(), **options):
     return (fit.coef - coef) / np.sqrt(np.diag(fit.cov)), fit
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+# `mix` always gives several terms, and tests/effects/test_categories.py simulates and refits them.
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "mix"])
 @pytest.mark.slow
 @pytest.mark.bounds_checked
 def test_refitting_recovers_every_effect(name):
