@@ -20,6 +20,7 @@ class Twin:
     at_risk: object = None  # time -> boolean matrix
     attributes: dict = field(default_factory=dict)  # name -> (time -> vector, matrix or number)
     types: tuple = ()
+    start: float = 1.0  # of the period, at which an attribute's mean is taken
 
     def risk(self, time):
         mask = ~np.eye(self.actors, dtype=bool) if self.at_risk is None else self.at_risk(time)
@@ -51,6 +52,10 @@ class Twin:
         n, ones = self.actors, np.ones((self.actors, self.actors))
         if name == "FEtype":
             return ones * (self.types[layer] == variable)
+        if name.startswith("tertius"):
+            return self.tertius(name, time, variable, unique, **memory)
+        if name.startswith("age"):
+            return self.age(name, time, memory.get("type")) / unit * ones
         if variable is not None:
             value = self.attributes[variable](time)
             if name in ("tie", "context", "userStat"):
@@ -101,6 +106,26 @@ class Twin:
                 value if scaling != "prop" else value / (whole * (1 + name.startswith("total"))) if whole else 0 * value
             )
         return self.closure(name, w)
+
+    def tertius(self, name, time, variable, unique, of="receiver", partners="in", **memory):
+        w, value = self.weights(time, **memory), self.attributes[variable](time)
+        w = (w > 0) * 1.0 if unique else w
+        w = w.T if partners == "in" else w
+        usual = self.attributes[variable](self.start).mean()
+        means = np.array([row / row.sum() @ value if row.any() else usual for row in w])
+        of_sender, of_receiver = np.meshgrid(means, means, indexing="ij")
+        if name == "tertiusDiff":
+            return np.abs(value[:, None] - of_receiver)
+        return {"sender": of_sender, "receiver": of_receiver}[of] if self.directed else (of_sender + of_receiver) / 2
+
+    def age(self, name, time, type):
+        if not self.past(time):
+            return 0.0
+        last = np.maximum(self.last_times(time, type), min(event[0] for event in self.events))
+        if name in ("ageContinue", "ageReciprocate"):
+            return self.latest(time) - (last if name == "ageContinue" else last.T)
+        last = last.max(axis=1 if name.startswith("ageSend") else 0)
+        return self.latest(time) - (last[:, None] if name.endswith("Sender") else last[None, :])
 
     def mixed_paths(self, name, time, unique, memory):
         def leg(k):
@@ -179,11 +204,13 @@ class Twin:
         return {"log": np.log1p, "sqrt": np.sqrt}.get(options.get("scaling"), np.asarray)(x)
 
     def columns(self, terms, time, layer=0, layers=1, among=None):
-        """[sender, receiver, term]"""
+        """[sender, receiver, term]. A term is a product in words, or a function of `read`, which takes such words."""
         among = self.risk(time) if among is None else among
-        products = [
-            math.prod(self.factor(text, time, layer, layers, among) for text in term.split(":")) for term in terms
-        ]
+
+        def read(term):
+            return math.prod(self.factor(text, time, layer, layers, among) for text in term.split(":"))
+
+        products = [term(read) if callable(term) else read(term) for term in terms]
         return np.stack(products, axis=2) if terms else np.zeros((self.actors, self.actors, 0))
 
     def stretches(self, start, end, cuts=()):

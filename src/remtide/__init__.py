@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from remtide.data.events import Events
     from remtide.data.reading import read_events
     from remtide.data.scanning import scan_events
+    from remtide.effects.own.defining import effect, effect_of_history
+    from remtide.effects.own.history import History
+    from remtide.effects.own.statistic import Effects, Statistic
     from remtide.inference.priors import Prior
     from remtide.report.reference import list_effects
     from remtide.results.backtest import Backtest
@@ -42,17 +45,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Backtest", "BayesFit", "Discount", "Drift", "DynamicFit", "Events", "Fit", "Forecast", "GoodnessOfFit", "LassoFit",
-    "Prior", "RemtideError", "compare", "describe", "example_events", "export", "fit", "fit_bayes", "fit_dynamic",
-    "fit_lasso", "list_effects", "load", "poisson_table", "read_events", "scan_events", "simulate", "statistics",
-    "write_report",
+    "Backtest", "BayesFit", "Discount", "Drift", "DynamicFit", "Effects", "Events", "Fit", "Forecast", "GoodnessOfFit",
+    "History", "LassoFit", "Prior", "RemtideError", "Statistic", "compare", "describe", "effect", "effect_of_history",
+    "example_events", "export", "fit", "fit_bayes", "fit_dynamic", "fit_lasso", "list_effects", "load", "poisson_table",
+    "read_events", "scan_events", "simulate", "statistics", "write_report",
 ]  # fmt: skip
 
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
-    "support.errors", "data.reading", "data.scanning", "report.reference", "results.static", "results.dynamic",
-    "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
-    "results.lasso", "results.describing", "results.reporting",
+    "support.errors", "data.reading", "data.scanning", "report.reference", "effects.own.defining",
+    "effects.own.history", "effects.own.statistic", "results.static", "results.dynamic", "results.comparing",
+    "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes", "results.lasso",
+    "results.describing", "results.reporting",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -44,6 +44,10 @@ def test_refitting_recovers_every_effect(name):
     options = [repr(VARIABLES.get(name, "age"))] * ("variable" in effect.options) + ['scaling="log", window=4'] * (
         effect.past == "counts"
     )
+    if effect.family == "partners":
+        options = ["'age'", "window=4"]  # the attribute has negative values
+    if name.startswith("age"):
+        options = ['scaling="log"']
     network = {"d": {}, "u": {"directed": False}, "2": {"receivers": 7}}[effect.networks[0]]
     found = [
         z_scores(f"{name}({', '.join(options)})", [-2.5, 0.4], seed, types=["p", "q"], **network) for seed in range(4)

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 import remtide as rt
+from remtide.effects.formula import ESTIMATE, estimated_half_lives
 from remtide.support.errors import printable
 
 invocation: list[str] = []
@@ -61,7 +62,13 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
         found |= {"loglik": fit.loglik, "deviance": fit.deviance, "aic": fit.aic, "bic": fit.bic}
         if fit._has_steps:
             found["step_logliks"] = fit.step_logliks
-    return found | {"random_sd": fit.random_sd, "half_life": fit._specification.half_life}
+    return found | {"random_sd": fit.random_sd} | _settled_json(fit)
+
+
+def _settled_json(fit: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> dict[str, Any]:
+    lengths = fit._specification.settled.half_lives
+    half_lives = {name: lengths[key] for name, key in estimated_half_lives(fit.formula).items()}
+    return {"half_life": lengths.get(ESTIMATE), "half_lives": half_lives, "curves": fit.curves()}
 
 
 def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[str, Any]:
@@ -76,6 +83,7 @@ def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[s
         "sentences": fit.sentences(),
         "changes": fit.changes(),
         "states": fit.states(),
+        **_settled_json(fit),
     }
     if forecast is not None:
         found |= {"forecast": forecast.counts(), "bounded_share": forecast.bounded_share, "exploded": forecast.exploded}

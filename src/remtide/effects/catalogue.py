@@ -4,12 +4,14 @@ The candidate dyad is (i, j). W_ij sums the weights of earlier events from i to 
 holds, and A->B is any event at the latest earlier time point.
 """
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from remtide.data.covariates import has_attribute
 from remtide.effects.columns import Combine, Factor, Rule, Tracker
 from remtide.effects.declaration import CATALOGUE, SCALINGS, Factors, Use, effect, without_reference
 from remtide.effects.mixing import pairs_of_categories
+from remtide.effects.partners import partners_mean
 from remtide.support.aliases import Duration
 from remtide.support.errors import RemtideError, option
 
@@ -161,6 +163,25 @@ def four_cycle(use: Use, unique: bool = False) -> Factors:
     return use.counts(Factor(dyad=use.track(Rule.CYCLES, unique=unique)))
 
 
+@effect("tertius", "partners", "du2", "counts")
+def tertius(
+    use: Use, variable: str, *, of: str = "receiver", partners: str | None = None, reference: Level = None
+) -> Factors:
+    """The mean of an attribute over the partners h of j, each weighted by W_hj. A category becomes shares, the first
+    left out. Undirected: the mean of that over i and j."""
+    return partners_mean(use, variable, of, partners, reference)
+
+
+@effect("tertiusDiff", "partners", "d2", "counts")
+def tertius_difference(use: Use, variable: str, *, partners: str | None = None) -> Factors:
+    """The absolute difference between an attribute of i and its mean over the partners of j."""
+    unscaled = replace(use, scaling="none")
+    own = unscaled.attribute("actors", variable, ("sender",))
+    of_partners = partners_mean(unscaled, variable, "receiver", partners, None)
+    assert isinstance(own, Factor) and isinstance(of_partners, Factor)
+    return Factor(own.sender, of_partners.receiver, combine=Combine.DISTANCE)
+
+
 @effect("psABAB", "shift", "du2", "order")
 def shift_ab_ab(use: Use) -> Factors:
     """1 if the dyad repeats."""
@@ -230,8 +251,8 @@ def shift_ab_x(use: Use) -> Factors:
     return Factor(sender=outside, network=outside)
 
 
-def _recency(use: Use, unit: Duration | None, **source: Any) -> Factor:
-    return Factor(**source, combine=Combine.RECENCY, unit=1.0 if unit is None else use.length(unit, "unit"))
+def _recency(use: Use, unit: Duration | None, combine: Combine = Combine.RECENCY, **source: Any) -> Factor:
+    return Factor(**source, combine=combine, unit=1.0 if unit is None else use.length(unit, "unit"))
 
 
 @effect("recencyContinue", "recency", "du2", "order")
@@ -262,6 +283,47 @@ def recency_receive_sender(use: Use, unit: Duration | None = None) -> Factors:
 def recency_receive_receiver(use: Use, unit: Duration | None = None) -> Factors:
     """1 / (1 + the age of the last event that j received)."""
     return _recency(use, unit, receiver=use.track(Rule.STAMP, at_receiver=True))
+
+
+def _age(use: Use, unit: Duration | None, **source: Any) -> Factor:
+    """What has never happened is at least as old as the history. An age of 0 would make it the most recent."""
+    return _recency(use, unit, Combine.AGE, network=Tracker(Rule.STAMP), **source)
+
+
+@effect("ageContinue", "recency", "du2", "order")
+def age_continue(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event from i to j, or that of the first event of all if there was none."""
+    return _age(use, unit, dyad=use.track(Rule.STAMP))
+
+
+@effect("ageReciprocate", "recency", "d", "order")
+def age_reciprocate(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event from j to i."""
+    return _age(use, unit, dyad=use.track(Rule.STAMP, flip=True))
+
+
+@effect("ageSendSender", "recency", "d2", "order")
+def age_send_sender(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event that i sent."""
+    return _age(use, unit, sender=use.track(Rule.STAMP, at_sender=True))
+
+
+@effect("ageSendReceiver", "recency", "d", "order")
+def age_send_receiver(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event that j sent."""
+    return _age(use, unit, receiver=use.track(Rule.STAMP, at_sender=True))
+
+
+@effect("ageReceiveSender", "recency", "d", "order")
+def age_receive_sender(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event that i received."""
+    return _age(use, unit, sender=use.track(Rule.STAMP, at_receiver=True))
+
+
+@effect("ageReceiveReceiver", "recency", "d2", "order")
+def age_receive_receiver(use: Use, unit: Duration | None = None) -> Factors:
+    """The age of the last event that j received."""
+    return _age(use, unit, receiver=use.track(Rule.STAMP, at_receiver=True))
 
 
 @effect("rrankSend", "recency", "d2", "order")

@@ -1,14 +1,17 @@
 """The vocabulary in which effects are declared.
 
 A `Tracker` says what an event does to raw state. A `Factor` says how a dyad's value is read from raw
-state. A `Term` is a product of factors, and one column of the model.
+state, or worked out from other factors. A `Term` is a product of factors, and one column of the model.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
+from typing import Any
 
-CURVES = ("log", "sqrt")  # the scalings that bend a value, rather than stretch it
+BENDING = ("log", "sqrt")  # the scalings that bend a value, rather than stretch it
 CATEGORIES = 1 << 15  # more than any attribute may have whose pairs are terms
 
 
@@ -16,15 +19,17 @@ class Rule(IntEnum):
     """What an event A->B does."""
 
     COUNT = 0  # adds its weight
-    STAMP = 1  # records its time
+    STAMP = 1  # records its time; for the network, only that of the first event
     RANK = 2  # puts B first among A's partners
     PATHS = 3  # changes the two-paths through it
     CYCLES = 4  # changes the three-paths through it
-    REPEAT = 5  # marks its dyad, until the next time point
-    TURN = 6  # marks one of its ends, and unmarks that end's dyad with the other
-    OUTSIDE = 7  # marks the dyads that it does not touch
-    OVERLAP = 8  # marks the pairs that share one actor with it
-    CLOCK = 9  # becomes the latest time point
+    PARTNERS = 5  # changes the mean of an attribute over the partners of one of its ends
+    FUNCTION = 6  # has a Python function of the history called again
+    REPEAT = 7  # marks its dyad, until the next time point
+    TURN = 8  # marks one of its ends, and unmarks that end's dyad with the other
+    OUTSIDE = 9  # marks the dyads that it does not touch
+    OVERLAP = 10  # marks the pairs that share one actor with it
+    CLOCK = 11  # becomes the latest time point
 
 
 class Combine(IntEnum):
@@ -41,6 +46,25 @@ class Combine(IntEnum):
     CONSTANT = 8  # the factor's gain
     PAIR = 9  # a * CATEGORIES + b
     UNORDERED_PAIR = 10  # the same, with the smaller first
+    AGE = 11  # of the one time among a, b and w, or of g if that is later
+
+
+class Operation(IntEnum):
+    """How a factor is worked out from the values x and y of other factors."""
+
+    NONE = 0  # it has no operands, and reads raw state
+    SAME = 1  # x, so that it can be scaled again
+    ABSOLUTE = 2
+    EXP = 3
+    CURVE = 4  # the factor's curve at x
+    ADD = 5
+    MULTIPLY = 6
+    DIVIDE = 7  # x / y, or 0 where y is 0
+    POWER = 8
+    SMALLER = 9
+    LARGER = 10
+    EXCEEDS = 11  # 1 if x > y
+    MATCHES = 12  # 1 if x = y
 
 
 class Stage(IntEnum):
@@ -66,6 +90,32 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Attribute:
+    kind: str  # "actors", "dyads" or "context"
+    name: str
+    categorical: bool = False
+    level: int = -1  # if set, the attribute is 1 for this category and 0 for the others
+
+
+@dataclass(frozen=True)
+class Timer:
+    """A reading of the clock that moves on in small steps, so that rates stay constant between them."""
+
+    name: str  # one of `data.timers.CYCLES`, or "time" for that since the span began
+    span: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class HistoryFunction:
+    """A user's function of the history, with the options that the formula gave it."""
+
+    name: str
+    options: tuple[tuple[str, Any], ...]
+    call: Callable[..., Any] = field(compare=False)
+    must_not_be_negative: bool = False  # its logarithm or its square root is taken
+
+
+@dataclass(frozen=True)
 class Tracker:
     rule: Rule
     memory: Memory = Memory()
@@ -75,6 +125,9 @@ class Tracker:
     flip_second: bool = False  # for paths, the second leg runs backwards
     unique: bool = False  # for counts and paths, a dyad counts 1 however many events it had
     second: Memory | None = None  # for two-paths, that of the second leg where it has another type or network
+    attribute: Attribute | None = None  # whose mean over partners is kept
+    without_partners: float = 0.0  # what stands for that mean where there are none
+    function: HistoryFunction | None = None
 
     @property
     def legs(self) -> tuple[Memory, Memory]:
@@ -85,15 +138,16 @@ class Tracker:
         return any(leg.network for leg in self.legs)
 
 
+Source = Tracker | Attribute | Timer
+
+
 @dataclass(frozen=True)
-class Attribute:
-    kind: str  # "actors", "dyads" or "context"
-    name: str
-    categorical: bool = False
-    level: int = -1  # if set, the attribute is 1 for this category and 0 for the others
+class Curve:
+    """The cubic spline through these points. It goes on straight beyond them, or repeats after a `period`."""
 
-
-Source = Tracker | Attribute
+    knots: tuple[float, ...]
+    values: tuple[float, ...]
+    period: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -110,48 +164,115 @@ class Factor:
     unit: float = 1.0  # of age
     half_life: float = 0.0
     scaling: str = "none"
+    operation: Operation = Operation.NONE
+    operands: tuple["Factor", ...] = ()
+    curve: Curve | None = None
+    # What it reads has negative values. Later data may change that, so it is no part of the definition.
+    reads_negatives: bool = field(default=False, compare=False)
+
+    @staticmethod
+    def constant(value: float) -> "Factor":
+        return Factor(combine=Combine.CONSTANT, gain=value)
+
+    @staticmethod
+    def of(operation: Operation, *operands: "Factor", **how: Any) -> "Factor":
+        return Factor(operation=operation, operands=operands, **how)
+
+    def with_operands(self) -> Iterator["Factor"]:
+        """All that it is worked out from, each after its own operands, and last itself."""
+        for operand in self.operands:
+            yield from operand.with_operands()
+        yield self
+
+    def reads(self, slot: str) -> bool:
+        """Whether it depends on the "sender", the "receiver" or the "dyad"."""
+        return any(getattr(factor, slot) for factor in self.with_operands())
 
     @property
     def is_scalar(self) -> bool:
         """The same for every dyad."""
-        return not (self.sender or self.receiver or self.dyad)
+        return not any(self.reads(slot) for slot in ("sender", "receiver", "dyad"))
 
     @property
     def is_sparse(self) -> bool:
-        """Zero for dyads that nothing was ever written to, before any standardising."""
-        return not (self.sender or self.receiver or self.network or self.level == 0)
+        """Zero for dyads that nothing was ever written to, before its own standardising."""
+        if not self.operands:
+            return bool(self.dyad) and not (self.sender or self.receiver or self.network or self.level == 0)
+        is_zero = [operand.is_sparse and operand.scaling != "std" for operand in self.operands]
+        match self.operation:
+            case Operation.MULTIPLY:
+                return any(is_zero)
+            case Operation.DIVIDE | Operation.POWER:
+                return is_zero[0]
+            case Operation.EXCEEDS:
+                return is_zero[0] and not self.operands[1].may_be_negative
+            case Operation.CURVE:
+                assert self.curve is not None
+                return is_zero[0] and (0.0, 0.0) in zip(self.curve.knots, self.curve.values, strict=True)
+            case Operation.EXP | Operation.MATCHES:
+                return False
+        return all(is_zero)
 
     @property
     def is_additive(self) -> bool:
         """For such dyads, a function of the sender plus one of the receiver."""
-        if not (self.sender and self.receiver):
+        if self.is_sparse or not (self.reads("sender") and self.reads("receiver")):
             return True
-        return self.combine == Combine.SUM and self.scaling not in CURVES
+        if self.scaling in BENDING or not all(operand.is_additive for operand in self.operands):
+            return False
+        match self.operation:
+            case Operation.NONE:
+                return self.combine == Combine.SUM
+            case Operation.MULTIPLY:
+                return any(operand.is_scalar for operand in self.operands)
+            case Operation.DIVIDE:
+                return self.operands[1].is_scalar
+        return self.operation in (Operation.SAME, Operation.ADD)
+
+    @property
+    def may_be_negative(self) -> bool:
+        if self.scaling == "std" or self.gain < 0:
+            return True
+        match self.operation:
+            case Operation.NONE:
+                return (self.reads_negatives or self.sign < 0) and self.combine != Combine.DISTANCE
+            case Operation.ABSOLUTE | Operation.EXP | Operation.EXCEEDS | Operation.MATCHES:
+                return False
+            case Operation.POWER:
+                return self.operands[0].may_be_negative and self.operands[1].gain % 2 == 1
+            case Operation.LARGER:
+                return all(operand.may_be_negative for operand in self.operands)
+        return self.operation == Operation.CURVE or any(operand.may_be_negative for operand in self.operands)
 
     @property
     def moves(self) -> bool:
         """Whether its whole column changes with time, so that adjusting single rows cannot keep up."""
-        return self.scaling == "std" or bool(self.half_life or self.over) or self.combine == Combine.RECENCY
+        is_of_age = self.combine in (Combine.RECENCY, Combine.AGE)
+        return self.scaling == "std" or bool(self.half_life or self.over) or is_of_age
+
+    @property
+    def trackers(self) -> list[Tracker]:
+        """Those from which it reads the values of actors and dyads."""
+        return [source for source in (self.sender, self.receiver, self.dyad) if isinstance(source, Tracker)]
 
     @property
     def piles_up(self) -> bool:
         """Whether it reads counts of past events that never fade."""
-        sources = (self.sender, self.receiver, self.dyad)
-        counting = (Rule.COUNT, Rule.PATHS, Rule.CYCLES)
-        trackers = [source for source in sources if isinstance(source, Tracker) and source.rule in counting]
-        memories = [tracker.memory for tracker in trackers if not tracker.reads_a_network]
+        counting = [tracker for tracker in self.trackers if tracker.rule in (Rule.COUNT, Rule.PATHS, Rule.CYCLES)]
+        memories = [tracker.memory for tracker in counting if not tracker.reads_a_network]
         return any(memory.leave == math.inf and not memory.half_life for memory in memories)
 
     @property
     def is_mark(self) -> bool:
         """Only ever 0 or 1."""
-        source = self.dyad or self.sender or self.receiver
-        shift = isinstance(source, Tracker) and source.rule >= Rule.REPEAT
-        return shift or self.level >= 0 or self.combine == Combine.EQUAL
+        is_shift = any(tracker.rule >= Rule.REPEAT for tracker in self.trackers)
+        return is_shift or self.level >= 0 or self.combine == Combine.EQUAL
 
     def scaled(self, scaling: str) -> "Factor":
-        # A curve only rescales a mark, and taking it of the mark's parts would be wrong.
-        if scaling in CURVES and self.is_mark:
+        if scaling == "none":
+            return self
+        # Bending only rescales a mark, and bending the mark's parts would be wrong.
+        if scaling in BENDING and self.is_mark:
             return replace(self, gain=math.log(2)) if scaling == "log" else self
         return replace(self, scaling=scaling)
 
@@ -169,20 +290,25 @@ class Term:
         return not self.factors
 
     @property
+    def all_factors(self) -> list[Factor]:
+        """Its factors with their operands."""
+        return [each for factor in self.factors for each in factor.with_operands()]
+
+    @cached_property
     def varying(self) -> tuple[Factor, ...]:
         """The factors that differ between dyads."""
         return tuple(factor for factor in self.factors if not factor.is_scalar)
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         lone = len(self.varying) == 1
         return any(factor.is_sparse and (lone or factor.scaling != "std") for factor in self.varying)
 
-    @property
+    @cached_property
     def is_dense(self) -> bool:
         """Whether every dyad has to be listed, because the term does not split by sender and receiver."""
         if self.is_sparse:
             return False
-        by_side = [{k for k, f in enumerate(self.varying) if getattr(f, side)} for side in ("sender", "receiver")]
+        by_side = [{k for k, f in enumerate(self.varying) if f.reads(side)} for side in ("sender", "receiver")]
         crossed = any(first != second for first in by_side[0] for second in by_side[1])
         return crossed or not all(factor.is_additive for factor in self.varying)

@@ -1,23 +1,27 @@
 """How an effect is declared, and the options that effects share."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import textwrap
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from remtide.data.covariates import CALENDAR_LEVELS, Changes, calendar_levels, changes, has_attribute, require_known
 from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.columns import CURVES, Attribute, Combine, Factor, Memory, Rule, Tracker
+from remtide.effects.columns import BENDING, Attribute, Combine, Factor, Memory, Rule, Tracker
+from remtide.effects.formula import RESERVED
 from remtide.support.errors import RemtideError, check_choice
 
 # An effect gives one factor, or one for each level of a category.
 Factors = Factor | dict[str, Factor]
 SHARED_OPTIONS = {
-    "counts": ("window", "half_life", "type", "consider_type", "network"),
+    "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network"),
+    "events": ("window", "half_life", "memory", "ages", "type", "consider_type"),
     "order": ("type", "consider_type"),
 }
-_FAMILIES_WITH_A_BINARY_FORM = ("dyad", "degree")
+_FAMILIES_WITH_A_BINARY_FORM = ("dyad", "degree", "partners")
 _UNLISTED = "(unlisted)"  # the category of dyads that have no row
 SCALINGS = ("none", "log", "sqrt", "std")
 
@@ -34,8 +38,9 @@ class Use:
     unique: bool = False
     second: Memory | None = None  # of a two-path's second leg, where it differs from the first's
     dyads_compete: bool = True  # otherwise receivers are compared only within one sender's choice
+    means: dict[str, float] = field(default_factory=dict)  # those of `Settled`
 
-    def track(self, rule: Rule, **how: bool) -> Tracker:
+    def track(self, rule: Rule, **how: Any) -> Tracker:
         if self.second and rule != Rule.PATHS:
             raise RemtideError("only a two-path has two legs. Name one type or network.")
         tracker = Tracker(rule, self.memory, second=self.second, **({"unique": self.unique} | how))
@@ -74,11 +79,11 @@ class Use:
             if reference is not None:
                 raise RemtideError(f"{name!r} holds numbers, so it has no reference level. Add categorical=True.")
             negative = found.value.min(initial=0) < 0 and factor.combine != Combine.DISTANCE
-            if self.scaling in CURVES and (negative or factor.sign < 0):
+            if self.scaling in BENDING and (negative or factor.sign < 0):
                 raise RemtideError(
                     f'scaling="{self.scaling}" needs values of at least 0, and {name!r} gives negative ones.'
                 )
-            return factor
+            return replace(factor, reads_negatives=bool(negative) and factor.combine != Combine.EQUAL)
         if categorical is None:
             others = "send or receive" if self.network.directed else "average"
             raise RemtideError(f"{name!r} holds text, and this effect needs numbers. Use same, mix, {others}.")
@@ -109,9 +114,16 @@ class Use:
         return self.network.clock.length(value, name).size
 
 
+def level_name(written: object, levels: Container[str]) -> str:
+    """The level that a formula means by a name, a number or True. Tables hold the last two as whole numbers."""
+    if str(written) not in levels and isinstance(written, int | float) and float(written).is_integer():
+        return str(int(written))
+    return str(written)
+
+
 def without_reference(codes: dict[str, int], reference: object) -> dict[str, int]:
     """The levels that become terms: all but the one that the user named, or else the first."""
-    left_out = next(iter(codes)) if reference is None else str(reference)
+    left_out = next(iter(codes)) if reference is None else level_name(reference, codes)
     check_choice("reference", left_out, codes)
     return {level: code for level, code in codes.items() if level != left_out}
 
@@ -122,8 +134,27 @@ class Effect:
     family: str
     build: Callable[..., Factors]
     networks: str  # any of "d" (directed), "u" (undirected) and "2" (two-mode)
-    past: str  # what it keeps of past events: "counts", "order" or ""
-    scalings: tuple[str, ...]
+    past: str  # what it keeps of past events: "counts", "order", the "events" themselves, or ""
+    scalings: tuple[str, ...] = SCALINGS
+    is_scaled: bool = False  # its factors come with the scaling that was asked for
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.build.__module__ == "remtide.effects.catalogue"
+
+    @cached_property
+    def source(self) -> str:
+        """The text of its function. It is empty for one that was typed at a prompt."""
+        try:
+            return textwrap.dedent(inspect.getsource(self.build))
+        except (OSError, TypeError):
+            return ""
+
+    def factors(self, use: Use, options: dict[str, Any]) -> dict[str, Factor]:
+        """By level, which is "" for an effect that has none. Of `options` it takes its own."""
+        built = self.build(use, **{name: options[name] for name in self.own_options if name in options})
+        by_level = built if isinstance(built, dict) else {"": built}
+        return {level: factor if self.is_scaled else factor.scaled(use.scaling) for level, factor in by_level.items()}
 
     @property
     def meaning(self) -> str:
@@ -148,13 +179,24 @@ class Effect:
 CATALOGUE: dict[str, Effect] = {}
 
 
+def register(new: Effect) -> None:
+    """An effect of the user's takes the place of an earlier one with its name, as a function would."""
+    if new.name in RESERVED or (new.name in CATALOGUE and CATALOGUE[new.name].is_built_in):
+        raise RemtideError(
+            f"{new.name!r} is built in, so a formula already means something by it. Choose another name."
+        )
+    if not new.is_built_in:
+        _ = new.source  # read now, before the file is edited
+    CATALOGUE[new.name] = new
+
+
 def effect(
     name: str, family: str, networks: str, past: str = "", scalings: tuple[str, ...] = SCALINGS
 ) -> Callable[[Callable[..., Factors]], Callable[..., Factors]]:
     """Enter a function in the catalogue. Its docstring is the effect's reference, its arguments the options."""
 
     def enter(build: Callable[..., Factors]) -> Callable[..., Factors]:
-        CATALOGUE[name] = Effect(name, family, build, networks, past, scalings)
+        register(Effect(name, family, build, networks, past, scalings))
         return build
 
     return enter

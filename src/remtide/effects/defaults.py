@@ -64,7 +64,7 @@ def default_formula(events: Events, period: Period, family: Family) -> tuple[str
     regular = events.records[events.strays[0] : events.before(period.end)]
     if not len(regular):
         regular = events.records[: events.before(period.end)]
-    repeats, replies = _waits(regular[-_SAMPLE:])
+    repeats, replies = waits_for_repeats(regular[-_SAMPLE:])
     window = _window(events, regular["time"], period.end, repeats)
     # A term that no event shows, or that only repeats another, would have no estimate.
     has_partners = len(events.roster) > 2 and events.roster.roles.sum(axis=1).min() > 1
@@ -96,7 +96,7 @@ def _has_triangle(records: Array, window: float) -> bool:
     return paths.join(pairs.rename({"high": "highest"}), on=["slab", "low", "highest"], how="semi").height > 0
 
 
-def _waits(records: Array) -> tuple[Array, Array]:
+def waits_for_repeats(records: Array) -> tuple[Array, Array]:
     """For the events that repeat a dyad, and for those that answer one, the time since it last had an event."""
     frame = pl.DataFrame(
         {

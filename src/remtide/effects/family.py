@@ -61,4 +61,4 @@ class Family(Protocol):
 
 def tells_receivers_apart(factors: tuple[Factor, ...]) -> bool:
     """Whether a term differs between one sender's candidates."""
-    return any(factor.receiver or factor.dyad or factor.combine == Combine.TYPE for factor in factors)
+    return any(each.reads("receiver") or each.reads("dyad") or each.combine == Combine.TYPE for each in factors)

@@ -6,7 +6,8 @@ import json
 import re
 import sys
 import warnings
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from keyword import iskeyword
 from typing import Any
 
@@ -18,7 +19,11 @@ _QUOTED = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _BARE_VALUE = re.compile(
     r"(?:(?<=[=,])|(?<==\()|(?<== \()|(?<=\w\()(?<!offset\())\s*+([^=(),\[\]]*[^=(),\[\]\s])(?=\s*[,)])"
 )
-ESTIMATE = "estimate"  # as a half-life
+# As a half-life: one that all such terms share, and one for this call alone.
+ESTIMATE = "estimate"
+OWN = "own"
+BASELINE = "baseline"
+RESERVED = (BASELINE, "offset", "smooth")
 _R_CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False, "NULL": None}
 # In R these hand an effect its table; here the tables come with the events.
 _R_TABLES = ("attr_actors", "attr_dyads", "attr_data")
@@ -30,11 +35,15 @@ class Call:
     name: str
     arguments: tuple[Any, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
+    smoothing: tuple[tuple[str, Any], ...] | None = None  # the options of the smooth() that it stands in
+
+    @property
+    def plain(self) -> str:
+        """As it is written without smooth()."""
+        return _written_call(self.name, [_written(value) for value in self.arguments], self.options)
 
     def __str__(self) -> str:
-        written = [_written(value) for value in self.arguments]
-        written += [f"{name}={_written(value)}" for name, value in self.options]
-        return f"{self.name}({', '.join(written)})"
+        return self.plain if self.smoothing is None else _written_call("smooth", [self.plain], self.smoothing)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ class Product:
     calls: tuple[Call, ...]
     offset: bool = False
     times: float = 1  # an offset's fixed coefficient
+
+
+def _written_call(name: str, arguments: list[str], options: tuple[tuple[str, Any], ...]) -> str:
+    named = [f"{option}={_written(value)}" for option, value in options]
+    return f"{name}({', '.join(arguments + named)})"
 
 
 def _written(value: object) -> str:
@@ -74,9 +88,21 @@ def parse_formula(formula: str) -> list[Product]:
     return [product for product in products if product.calls]
 
 
-def estimates_half_life(formula: str) -> bool:
-    calls = (call for product in parse_formula(formula) for call in product.calls)
-    return any(("half_life", ESTIMATE) in call.options for call in calls)
+def half_life_key(call: Call) -> str:
+    """What names the half-life that a call wants estimated, or "" if it wants none."""
+    if ("half_life", OWN) in call.options:
+        return call.plain
+    return ESTIMATE if ("half_life", ESTIMATE) in call.options else ""
+
+
+def estimated_half_lives(formula: str) -> dict[str, str]:
+    """The keys of the half-lives to be estimated, by the name of each effect that has one.
+
+    Where two calls would share a name, both are spelled out.
+    """
+    calls = {call.plain: call for product in parse_formula(formula) for call in product.calls if half_life_key(call)}
+    uses = Counter(call.name for call in calls.values())
+    return {call.name if uses[call.name] == 1 else text: half_life_key(call) for text, call in calls.items()}
 
 
 def _requoted(formula: str) -> str:
@@ -122,6 +148,8 @@ def _expand_product(node: ast.expr) -> list[Product]:
             return [Product(())]
         case ast.Call(ast.Name("offset"), [inner], []):
             return _offsets(inner, 1)
+        case ast.Name("smooth") | ast.Call(ast.Name("smooth")):
+            return _smoothed(node)
         case ast.Name(name):
             return [Product((Call(name),))]
         case ast.Call(ast.Name(name), arguments, keywords):
@@ -132,6 +160,24 @@ def _expand_product(node: ast.expr) -> list[Product]:
     raise RemtideError(
         f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r} in a formula. Effects are joined by +, : and *, "
         f"and the baseline is implied, as in {_EXAMPLE}."
+    )
+
+
+def _smoothed(node: ast.expr) -> list[Product]:
+    match node:
+        case ast.Call(_, [ast.Name() | ast.Call() | ast.Constant(1) as inner], keywords):
+            product, *others = _expand(inner)
+            call = product.calls[0] if product.calls else Call(BASELINE)
+            options = tuple((str(word.arg), _literal(word.value)) for word in keywords)
+            if (
+                not (others or product.offset)
+                and call.smoothing is None
+                and all(name == "knots" for name, _ in options)
+            ):
+                return [Product((replace(call, smoothing=options),))]
+    raise RemtideError(
+        f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r}. smooth takes one effect, and optionally its "
+        'knots, as in smooth(inertia(), knots=6) or smooth(inertia()):same("team").'
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from remtide.data.clock import DAY
+from remtide.data.clock import DAY, MEAN_MONTH, Clock, Length
 from remtide.data.covariates import changes
 from remtide.data.network import Network
 from remtide.effects.columns import Memory
@@ -25,6 +25,28 @@ class Past:
     memory: Memory
     second: Memory | None = None  # for a two-path whose second leg reads something else
     is_one_of_several: bool = False  # that one call of an effect gives
+
+    def within(self, window: Memory) -> "Past":
+        """With that window on each leg of events."""
+
+        def leg(memory: Memory) -> Memory:
+            return memory if memory.network else replace(memory, enter=window.enter, leave=window.leave)
+
+        return replace(self, memory=leg(self.memory), second=self.second and leg(self.second))
+
+
+def asks_for_smooth_memory(options: dict[str, Any]) -> bool:
+    if options.get("memory") is None:
+        if options.get("ages") is not None:
+            raise RemtideError('ages are the edges between the bands of memory="smooth". Give that too.')
+        return False
+    if options["memory"] != "smooth":
+        raise RemtideError(
+            f'memory can only be "smooth", not {options["memory"]!r}. Otherwise give window or half_life.'
+        )
+    if options.get("window") is not None or options.get("half_life") is not None:
+        raise RemtideError("a smooth memory takes the place of a window or a half-life. Give one of the three.")
+    return True
 
 
 def pasts_of(network: Network, options: dict[str, Any]) -> list[Past]:
@@ -76,7 +98,7 @@ def _require_meaning(options: dict[str, Any], networks: tuple[Any, Any], is_spli
         gives_it_a_type = has_no_events and types is not None
     if is_split or gives_it_a_type:
         raise RemtideError("a network has no types. Give a type only to a leg of events.")
-    if has_no_events and (options.get("window") is not None or options.get("half_life") is not None):
+    if has_no_events and any(options.get(name) is not None for name in ("window", "half_life", "memory")):
         raise RemtideError("a network is read as it stands, and has no past events to forget. Give it no memory.")
     if options.get("half_life") is not None:
         raise RemtideError("a path cannot set fading events against a network that does not fade. Use a window.")
@@ -112,9 +134,19 @@ def _ages(network: Network, window: object, half_life: object) -> Memory:
     leave = clock.length(bounds[1], "window")
     if enter.size >= leave.size:
         raise RemtideError(f"window={window!r} is empty: the shorter length comes first.")
-    # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
-    slack = _HALF_A_MONTH if clock.resolution and clock.resolution.months else 0.0
-    ages = [length.size + slack * bool(length.months) for length in (enter, leave)]
-    if clock.resolution and math.floor(ages[1] / clock.resolution.size + _ROUNDING) < 1:
-        raise RemtideError(f"window={window!r} is shorter than a tick of the clock, so it never holds an event.")
-    return Memory(enter=ages[0], leave=ages[1])
+    return window_of(clock, enter.size, leave.size)
+
+
+def window_of(clock: Clock, enter: float, leave: float) -> Memory:
+    tick = clock.resolution
+    if tick and tick.months:
+        # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
+        enter, leave = (age + _HALF_A_MONTH * _is_whole(age / MEAN_MONTH) for age in (enter, leave))
+    if tick and leave / tick.size + _ROUNDING < 1:
+        shown = clock.show_length(Length(leave))
+        raise RemtideError(f"a window of {shown} is shorter than a tick of the clock, so it never holds an event.")
+    return Memory(enter=enter, leave=leave)
+
+
+def _is_whole(months: float) -> bool:
+    return 0 < months < math.inf and abs(months - round(months)) < _ROUNDING

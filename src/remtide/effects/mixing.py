@@ -7,7 +7,7 @@ import numpy as np
 from remtide.data.covariates import Changes
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import CATEGORIES, Combine, Factor
-from remtide.effects.declaration import Factors, Use
+from remtide.effects.declaration import Factors, Use, level_name
 from remtide.support import limits
 from remtide.support.errors import RemtideError, check_choice
 
@@ -69,7 +69,8 @@ def _named_pair(levels: tuple[str, ...], reference: object, directed: bool) -> P
     names = reference if isinstance(reference, tuple) else (reference, reference)
     if len(names) != 2:
         raise RemtideError(f"reference must be one category or a pair of them, not {reference!r}.")
-    for name in names:
-        check_choice("reference", str(name), levels)
-    first, second = (levels.index(str(name)) for name in names)
+    named = [level_name(name, levels) for name in names]
+    for name in named:
+        check_choice("reference", name, levels)
+    first, second = map(levels.index, named)
     return (first, second) if directed or first <= second else (second, first)

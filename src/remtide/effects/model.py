@@ -1,6 +1,7 @@
 """A specification together with the data that it is fitted to."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from remtide.data.events import Events
 from remtide.data.network import Network
@@ -28,17 +29,22 @@ class Model:
         """The terms whose counts never fade, if less of their history lies before the period than in it."""
         if self.events.before(self.period.start) >= self.n_events:
             return []
-        return [term.name for term in self.specification.terms if any(factor.piles_up for factor in term.factors)]
+        specification = self.specification
+        piling = [at for at, term in enumerate(specification.terms) if any(each.piles_up for each in term.all_factors)]
+        return list(dict.fromkeys((specification.smooth_at(at) or specification.terms[at]).name for at in piling))
 
     def until(self, end: float) -> "Model":
         """The same terms, with nothing from `end` on modelled."""
         leading_strays, _ = self.period.strays
         return replace(self, period=replace(self.period, end=end, open_ended=False, strays=(leading_strays, 0)))
 
-    def with_half_life(self, half_life: float) -> "Model":
-        """The same, with half_life="estimate" standing for this length."""
-        specification = replace(self.specification, half_life=half_life)
+    def settling(self, **settled: Any) -> "Model":
+        """The same, with these fields of its `Settled` replaced."""
+        specification = replace(self.specification, settled=replace(self.specification.settled, **settled))
         return replace(self, specification=resolved_again(specification, self.events.network))
+
+    def with_half_life(self, key: str, length: float) -> "Model":
+        return self.settling(half_lives=self.specification.settled.half_lives | {key: length})
 
 
 def carried_over(fitted: Specification, network: Network, end: float) -> Specification:

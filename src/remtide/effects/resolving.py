@@ -1,34 +1,31 @@
 """From a formula to its terms. The network decides which types and categories there are, and so which terms."""
 
-import inspect
 import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
-from remtide.data.clock import Length
+import numpy as np
+
 from remtide.data.network import Network
-from remtide.effects.catalogue import CATALOGUE
-from remtide.effects.columns import Combine, Factor, Stage, Term
-from remtide.effects.declaration import Effect, Use
-from remtide.effects.family import Family, Timing
-from remtide.effects.formula import ESTIMATE, Call, Product, parse_formula
-from remtide.effects.memories import pasts_of
+from remtide.effects.columns import Combine, Factor, Term
+from remtide.effects.family import Family, Timing, tells_receivers_apart
+from remtide.effects.formula import Product, parse_formula
+from remtide.effects.pieces import Piece, Resolver
+from remtide.effects.settled import Settled
+from remtide.effects.smooths import Request, Smooth, column_names
 from remtide.effects.specification import Specification
 from remtide.support import limits
-from remtide.support.errors import RemtideError, about, check_choice, suggestion
-
-_NETWORKS = {"d": "directed one-mode", "u": "undirected", "2": "two-mode"}
+from remtide.support.errors import RemtideError, option
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """One factor that a call of an effect gives. A category or a split by type gives several."""
+class _Written:
+    """A term as the formula has it. If it is smooth, the plain effect still stands in for its curve."""
 
-    name: str
-    label: str
-    factor: Factor
+    term: Term
+    request: Request | None = None
+    position: int = 0  # of that effect among the term's factors
 
 
 def specify(
@@ -37,17 +34,43 @@ def specify(
     timing: Timing,
     family: Family,
     described: tuple[float, float],
-    half_life: float | None = None,
+    settled: Settled | None = None,
 ) -> Specification:
     """The arguments after the network are the fields of `Specification` that have their names."""
-    first_choice = family.choices[0]
-    terms = []
+    resolver = Resolver(network, family, described, settled or Settled())
+    written = _written_terms(resolver, formula, timing)
+    terms: list[Term] = []
+    smooths = []
+    for each in written:
+        if each.request is None:
+            terms.append(each.term)
+        else:
+            smooth, columns = _smooth_columns(resolver, each, each.request, len(terms))
+            smooths.append(smooth)
+            terms += columns
+    if len(terms) > limits.TERMS:
+        raise RemtideError(f"With its knots the formula makes more than {limits.TERMS} terms, the limit. Use fewer.")
+    types_compete = any(factor.combine == Combine.TYPE for term in terms for factor in term.factors)
+    layers = len(network.types) if types_compete else 1
+    return Specification(formula, tuple(terms), timing, family, layers, described, resolver.settled, tuple(smooths))
+
+
+def resolved_again(old: Specification, network: Network) -> Specification:
+    """The same formula and options, with the terms that they give on this network."""
+    new = specify(network, old.formula, old.timing, old.family, old.described, old.settled)
+    return replace(new, defaults=old.defaults)
+
+
+def _written_terms(resolver: Resolver, formula: str, timing: Timing) -> list[_Written]:
+    """The baseline, the formula's terms in order, and then its offsets."""
+    first_choice = resolver.family.choices[0]
+    written = []
     if timing == "interval" and first_choice.has_rate:
-        terms.append(Term("baseline", "baseline", stage=first_choice.stage))
-    reached: dict[tuple[object, ...], tuple[tuple[_Piece, ...], list[Product]]] = {}
+        written.append(_Written(Term("baseline", "baseline", stage=first_choice.stage)))
+    reached: dict[tuple[object, ...], tuple[tuple[Piece, ...], list[Product]]] = {}
     for product in parse_formula(formula):
-        pieces_by_call = [_pieces(network, family, call, described, half_life) for call in product.calls]
-        if len(terms) + len(reached) + math.prod(map(len, pieces_by_call)) > limits.TERMS:
+        pieces_by_call = [resolver.pieces(call) for call in product.calls]
+        if len(written) + len(reached) + math.prod(map(len, pieces_by_call)) > limits.TERMS:
             raise RemtideError(
                 f"With {':'.join(map(str, product.calls))} the formula makes more than {limits.TERMS} terms, "
                 "the limit. Merge some categories or types."
@@ -56,22 +79,15 @@ def specify(
             key = (product.offset, *sorted(piece.label for piece in pieces))
             _, products = reached.setdefault(key, (pieces, []))
             products.append(product)
-    terms += [_term(family, _merged(products), pieces) for pieces, products in reached.values()]
-    if all(term.offset for term in terms):
+    written += [_written(resolver.family, timing, _merged(products), pieces) for pieces, products in reached.values()]
+    if all(each.term.offset for each in written):
         raise RemtideError("This likelihood has no baseline, so the formula needs at least one effect.")
 
-    uses = Counter(term.name for term in terms)
-    terms = [term if uses[term.name] == 1 else replace(term, name=term.label) for term in terms]
-    terms.sort(key=lambda term: term.offset)
-    types_compete = any(factor.combine == Combine.TYPE for term in terms for factor in term.factors)
-    layers = len(network.types) if types_compete else 1
-    return Specification(formula, tuple(terms), timing, family, layers, described, half_life)
-
-
-def resolved_again(old: Specification, network: Network) -> Specification:
-    """The same formula and options, with the terms that they give on this network."""
-    new = specify(network, old.formula, old.timing, old.family, old.described, old.half_life)
-    return replace(new, defaults=old.defaults)
+    uses = Counter(each.term.name for each in written)
+    for at, each in enumerate(written):
+        if uses[each.term.name] > 1:
+            written[at] = replace(each, term=replace(each.term, name=each.term.label))
+    return sorted(written, key=lambda each: each.term.offset)
 
 
 def _merged(products: list[Product]) -> Product:
@@ -81,95 +97,61 @@ def _merged(products: list[Product]) -> Product:
     return replace(products[0], times=sum(product.times for product in products))
 
 
-def _term(family: Family, product: Product, pieces: tuple[_Piece, ...]) -> Term:
+def _written(family: Family, timing: Timing, product: Product, pieces: tuple[Piece, ...]) -> _Written:
     name = ":".join(piece.name for piece in pieces)
     label = ":".join(piece.label for piece in pieces)
     factors = tuple(piece.factor for piece in pieces)
     if product.times != 1:
         name = f"{product.times} * {name}"
         label = f"{product.times} * {label}"
-        factors = (*factors, Factor(combine=Combine.CONSTANT, gain=product.times))
+        factors = (*factors, Factor.constant(product.times))
     if product.offset:
         name = f"offset({name})"
         label = f"offset({label})"
-    return Term(name, label, factors, family.choice_of(label, factors).stage, product.offset)
+    term = Term(name, label, factors, family.choice_of(label, factors).stage, product.offset)
 
-
-def _pieces(
-    network: Network, family: Family, call: Call, described: tuple[float, float], half_life: float | None
-) -> list[_Piece]:
-    if call.name not in CATALOGUE:
+    smooth = [at for at, piece in enumerate(pieces) if piece.request]
+    if not smooth:
+        return _Written(term)
+    if product.offset:
+        raise RemtideError(f"In {label}: an offset is fixed, and a curve has to be estimated.")
+    if len(smooth) > 1:
+        raise RemtideError(f"In {label}: only one part of a product can be smooth.")
+    if timing == "ordinal" and not (term.varying or tells_receivers_apart(factors)):
         raise RemtideError(
-            f"The formula has an unknown effect {call.name!r}. {suggestion(call.name, _suited_effects(network))} "
-            "`remtide effects` lists them all."
+            f"{label} is the same for every candidate, and ordinal timing only compares candidates. "
+            f"Use {option('timing', 'interval')}."
         )
-    effect = CATALOGUE[call.name]
-    with about(str(call)):
-        _require_suited(effect, network)
-        options = _options(call, effect)
-        scaling = options.get("scaling", "none")
-        check_choice("scaling", scaling, effect.scalings)
-        if options.get("half_life") == ESTIMATE:
-            if half_life is None:
-                raise RemtideError("a half-life is estimated by fitting. Give a length here, such as a fit's estimate.")
-            options["half_life"] = Length(half_life)
-        own = {name: options[name] for name in effect.own_options if name in options}
-        name = f"{effect.name}_{own['variable']}" if "variable" in own else effect.name
-
-        unique = options.get("unique", False)
-        dyads_compete = family.choices[0].stage == Stage.OF_DYAD
-
-        pieces = []
-        for past in pasts_of(network, options):
-            use = Use(network, *described, past.memory, scaling, unique, past.second, dyads_compete)
-            built = effect.build(use, **own)
-            by_level = built if isinstance(built, dict) else {"": built}
-            for level, factor in by_level.items():
-                # The call itself shows a single type that it names.
-                label = str(call) + _in_brackets(level, past.name if past.is_one_of_several else "")
-                pieces.append(_Piece(name + _in_brackets(level, past.name), label, factor.scaled(scaling)))
-        return pieces
+    return _Written(term, pieces[smooth[0]].request, smooth[0])
 
 
-def _in_brackets(*words: str) -> str:
-    return "".join(f"[{word}]" for word in words if word)
+def _smooth_columns(resolver: Resolver, written: _Written, request: Request, first: int) -> tuple[Smooth, list[Term]]:
+    """A smooth term whose columns begin at this position, as far as it has been settled."""
+    term = written.term
+    basis = resolver.settled.bases.get(term.label)
+    shape = resolver.settled.shapes.get(term.label)
 
+    def column(curve: Factor, suffix: str) -> Term:
+        factors = (*term.factors[: written.position], curve, *term.factors[written.position + 1 :])
+        return replace(term, name=term.name + suffix, label=term.label + suffix, factors=factors)
 
-def _kind_of(network: Network) -> str:
-    if network.roster.two_mode:
-        return "2"
-    return "d" if network.directed else "u"
-
-
-def _suited_effects(network: Network) -> list[str]:
-    return [name for name, effect in CATALOGUE.items() if _kind_of(network) in effect.networks]
-
-
-def _require_suited(effect: Effect, network: Network) -> None:
-    kind = _kind_of(network)
-    if kind not in effect.networks:
-        suited = " or ".join(_NETWORKS[letter] for letter in effect.networks)
-        raise RemtideError(f"this effect is for {suited} events, and these are {_NETWORKS[kind]}.")
-
-
-def _options(call: Call, effect: Effect) -> dict[str, Any]:
-    # By position, R has the effect's own options first and then its scaling.
-    if len(call.arguments) > effect.options.index("scaling") + 1:
-        raise RemtideError(f"there are too many arguments. Name them: {', '.join(effect.options)}.")
-    options = dict(zip(effect.options, call.arguments, strict=False))
-    for name, value in call.options:
-        if name == "network" and effect.past == "order":
-            raise RemtideError("this effect reads the order of events, and a network's ties have no order.")
-        if name not in effect.options:
-            raise RemtideError(f"{effect.name} has no option {name!r}. {suggestion(name, effect.options)}")
-        if name in options:
-            raise RemtideError(f"{name} is given twice.")
-        options[name] = value
-    for name, default in effect.own_options.items():
-        if default is inspect.Parameter.empty and name not in options:
-            raise RemtideError(f'name the attribute, as in {effect.name}("age").')
-    switches = ["unique", *(name for name, default in effect.own_options.items() if isinstance(default, bool))]
-    for name in switches:
-        if not isinstance(options.get(name, False), bool):
-            raise RemtideError(f"{name} must be True or False, not {options[name]!r}.")
-    return options
+    if basis is None:
+        columns = [term]
+    elif shape is None:
+        units = zip(np.eye(basis.size), column_names(basis, resolver.network.clock), strict=True)
+        columns = [column(request.factor(basis, unit), f"[{place}]") for unit, place in units]
+    else:
+        columns = [column(request.factor(basis, np.array(shape.coef)), "")]
+    smooth = Smooth(
+        name=term.name,
+        label=term.label,
+        columns=tuple(range(first, first + len(columns))),
+        plain=request.plain,
+        plain_name=request.plain_name,
+        is_memory=request.within is not None,
+        count=request.count,
+        given=request.given,
+        basis=basis,
+        shape=shape,
+    )
+    return smooth, columns

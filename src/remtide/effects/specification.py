@@ -1,15 +1,16 @@
 """A model without its data: the resolved terms, and the options that shape the likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.columns import Attribute, Term
+from remtide.effects.columns import Attribute, Term, Timer
 from remtide.effects.defaults import Defaults
 from remtide.effects.family import OF_DYAD, Choice, Family, Timing
-from remtide.effects.formula import estimates_half_life
+from remtide.effects.settled import Settled
+from remtide.effects.smooths import Smooth
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, suggestion
 
@@ -24,7 +25,8 @@ class Specification:
     family: Family
     layers: int  # how many types compete for each dyad
     described: tuple[float, float]  # the span whose calendar levels are terms; it stays when the period moves
-    half_life: float | None = None  # the value that half_life="estimate" stands for
+    settled: Settled = field(default_factory=Settled)
+    smooths: tuple[Smooth, ...] = ()
     defaults: Defaults | None = None  # what was chosen, if no formula was given
 
     @cached_property
@@ -74,12 +76,21 @@ class Specification:
         return np.array([term.stage for term in self.terms])
 
     @property
-    def estimates_half_life(self) -> bool:
-        return estimates_half_life(self.formula)
+    def free_smooths(self) -> list[Smooth]:
+        """Those whose curves are among the coefficients."""
+        return [smooth for smooth in self.smooths if smooth.is_free]
+
+    @cached_property
+    def is_of_a_curve(self) -> Array:
+        """[coefficient]: whether it is one of those of a free smooth term."""
+        return np.isin(np.arange(self.size), [column for smooth in self.free_smooths for column in smooth.columns])
+
+    def smooth_at(self, position: int) -> Smooth | None:
+        return next((smooth for smooth in self.smooths if position in smooth.columns), None)
 
     @property
     def reads_context(self) -> bool:
-        return any(isinstance(factor.network, Attribute) for term in self.terms for factor in term.factors)
+        return any(isinstance(each.network, Attribute | Timer) for term in self.terms for each in term.all_factors)
 
     def with_offsets(self, coef: Array) -> Array:
         """[..., term]: the coefficients, followed by a 1 for each offset."""

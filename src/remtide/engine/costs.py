@@ -23,7 +23,7 @@ def require_room_for_paths(program: Program, records: Array) -> None:
     if limits.is_negligible(actors**2 * program.bytes_per_slot):
         return
     for term in program.specification.terms:
-        for factor in term.factors:
+        for factor in term.all_factors:
             paths = factor.dyad
             # The events alone do not tell how many mixed paths there are. Those are refused as they are listed.
             if isinstance(paths, Tracker) and paths.rule == Rule.PATHS and not (paths.second or paths.reads_a_network):
@@ -82,7 +82,7 @@ def announce(replay: Replay) -> None:
     if seconds < _LONG:
         return
     message = f"this fit will take roughly {duration_in_words(seconds)} and {limits.size_in_words(replay.bytes)}."
-    moving = [term.label for term in replay.specification.terms if any(factor.moves for factor in term.factors)]
+    moving = [term.label for term in replay.specification.terms if any(each.moves for each in term.all_factors)]
     if moving:
         message += f' {moving[0]} moves with time, so every step visits all dyads; scaling="log" and window do not.'
     notice(message)

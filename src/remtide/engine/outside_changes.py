@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from remtide.data.covariates import changes
+from remtide.data.timers import timer_series
+from remtide.effects.columns import Timer
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import RECEIVER, SENDER
 from remtide.engine.program import Program
@@ -20,6 +22,11 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
     pieces.append(_scheduled(layout.DYADS_AT_RISK, times, dyads))
     pieces.append(_scheduled(layout.OTHERS, times, others))
     for attribute, register in program.attributes.items():
+        if isinstance(attribute, Timer):
+            pieces.append(
+                _scheduled(register, *timer_series(network.clock, attribute.name, attribute.span, start, end))
+            )
+            continue
         found = changes(network, attribute.kind, attribute.name, attribute.categorical, start, end)
         values = found.value if attribute.level < 0 else found.value == attribute.level
         pieces.append(_scheduled(register, found.time, values, found.sender, found.receiver))
@@ -28,6 +35,10 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
         ties = _scheduled(support, found.time, found.value, found.sender, found.receiver)
         # A matrix's diagonal is no part of a degree, unless actors can have events with themselves.
         pieces.append(ties if network.self_loops else ties[found.sender != found.receiver])
+    if program.functions:
+        # A function of the history may read any attribute.
+        moments = [np.array([-np.inf]), *(table["time"].unique().drop_nulls().to_numpy() for table in network.tables.values())]
+        pieces.append(_scheduled(layout.NO_REGISTER, np.concatenate(moments), 0.0))
     schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
     schedule = schedule[np.argsort(schedule["time"], kind="stable")]
     schedule["time"] = network.clock.next_tick(schedule["time"])

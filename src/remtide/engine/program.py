@@ -1,14 +1,14 @@
 """A specification's terms as the tables that kernels interpret, so that no formula compiles anything."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
 from remtide.data.network import Network
 from remtide.data.risk import RiskSet
-from remtide.effects.columns import CURVES, Attribute, Combine, Factor, Memory, Rule, Source, Stage, Term, Tracker
+from remtide.effects.columns import BENDING, Attribute, Combine, Memory, Rule, Term, Timer, Tracker
 from remtide.effects.specification import Specification
+from remtide.engine.factor_tables import SCOPE_OF, FactorTables, RegisterNumbers
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.support import limits
@@ -16,12 +16,8 @@ from remtide.support.arrays import Array
 from remtide.support.errors import option
 from remtide.support.parallel import thread_count
 
-# The number of the register that holds a source in a scope.
-RegisterNumbers: TypeAlias = dict[tuple[Source, int], int]
-
-# The fields of a `Factor` that name a source, each with the scope of that source's register.
-_SCOPE_OF = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
 _SIDES = {SENDER: "sender", RECEIVER: "receiver"}
+_RULES_WITH_A_SUPPORT = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.PARTNERS)
 _BUILT_IN_SCOPES = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)  # of SENDS, RECEIVES, ALLOWED, DYADS_AT_RISK and OTHERS
 
 # What a listed dyad takes besides its numbers. The arrays that grow by doubling are counted half full.
@@ -44,9 +40,11 @@ class Program:
     registers: Array
     trackers: Array
     factors: Array
+    pieces: Array
     terms: Array
     part_term: Array  # [part]: the term that it belongs to, and -1 for the constant
-    attributes: dict[Attribute, int]  # each one's register
+    attributes: dict[Attribute | Timer, int]  # each one's register
+    functions: dict[int, Tracker]  # those that follow a function of the history, by their row among the trackers
     networks: dict[int, str]  # the attribute of dyads that fills each support which holds a network
     lists_all: bool  # every dyad at risk has a slot from the start
 
@@ -78,7 +76,7 @@ class Program:
     @property
     def rescans(self) -> bool:
         """Whether some term moves with time alone, so that every step has to sum all dyads afresh."""
-        return any(factor.moves for term in self.specification.terms for factor in term.factors)
+        return any(factor.moves for term in self.specification.terms for factor in term.all_factors)
 
     @property
     def feeds_back(self) -> bool:
@@ -106,15 +104,16 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     terms = specification.terms
     dense = [term for term in terms if term.is_dense]
     can_be_sampled = not any(
-        factor.scaling == "std" and not factor.is_additive for term in dense for factor in term.factors
+        factor.scaling == "std" and not factor.is_additive for term in dense for factor in term.all_factors
     )
     if sampled and can_be_sampled:
         dense = []
     lists_all = bool(dense) or risk.pairs is not None
 
     numbers = _register_numbers(terms)
-    trackers, registers, networks = _trackers_and_registers(numbers, lists_all)
-    factor_table, term_table = _factors_and_terms(terms, numbers)
+    sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
+    trackers, registers, networks = _trackers_and_registers(sources, numbers, lists_all)
+    factor_table, pieces, term_table = FactorTables.of(terms, numbers)
     _note_what_registers_feed(terms, numbers, registers)
     part_term, part_start = _number_parts(terms, term_table)
 
@@ -129,7 +128,8 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     setup["last_stage"] = specification.choices[-1].stage
     setup["full_risk_set"] = risk.pairs is None
     setup["all_present"] = network.roster.always_present
-    attributes = {source: number for (source, _), number in numbers.items() if isinstance(source, Attribute)}
+    attributes = {source: number for (source, _), number in numbers.items() if not isinstance(source, Tracker)}
+    functions = {row: tracker for row, tracker in enumerate(sources) if tracker.function}
     program = Program(
         specification,
         network,
@@ -138,9 +138,11 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
         registers,
         trackers,
         factor_table,
+        pieces,
         term_table,
         part_term,
         attributes,
+        functions,
         networks,
         lists_all,
     )
@@ -166,23 +168,28 @@ def _require_room_to_list_all(program: Program, term: Term, can_be_sampled: bool
 def _register_numbers(terms: tuple[Term, ...]) -> RegisterNumbers:
     """Terms that read the same source share its register."""
     numbers: RegisterNumbers = {}
-    for factor in (factor for term in terms for factor in term.factors):
-        for field, scope in _SCOPE_OF.items():
-            if source := getattr(factor, field):
+    for factor in (factor for term in terms for factor in term.all_factors):
+        sources = [(getattr(factor, field), scope) for field, scope in SCOPE_OF.items()]
+        sources += [(tracker.attribute, ACTOR) for tracker in factor.trackers]
+        for source, scope in sources:
+            if source:
                 numbers.setdefault((source, scope), len(_BUILT_IN_SCOPES) + len(numbers))
     return numbers
 
 
-def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[Array, Array, dict[int, str]]:
+def _trackers_and_registers(
+    sources: list[Tracker], numbers: RegisterNumbers, lists_all: bool
+) -> tuple[Array, Array, dict[int, str]]:
     """The two tables, and `Program.networks`."""
     # Each register is its scope, the value of a blank, and whether any factor reads it.
     registers = [(scope, 0.0, True) for scope in _BUILT_IN_SCOPES]
     registers[layout.ALLOWED] = (DYAD, float(not lists_all), True)
     for source, scope in numbers:
-        holds_times = isinstance(source, Tracker) and source.rule == Rule.STAMP
-        registers.append((scope, -np.inf if holds_times else 0.0, True))
+        blank = 0.0
+        if isinstance(source, Tracker):
+            blank = -np.inf if source.rule == Rule.STAMP else source.without_partners
+        registers.append((scope, blank, True))
 
-    sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
     trackers = np.zeros(len(sources), layout.TRACKER)
     networks: dict[int, str] = {}
     for row, tracker in zip(trackers, sources, strict=True):
@@ -194,9 +201,10 @@ def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[
         row["type"], row["second_type"] = (layout.NO_EVENTS if leg.network else leg.type for leg in tracker.legs)
         for name, scope in (("actor", ACTOR), ("dyad", DYAD), ("network", NETWORK)):
             row[name] = numbers.get((tracker, scope), -1)
+        row["attribute"] = numbers[tracker.attribute, ACTOR] if tracker.attribute else -1
         row["epoch"] = -np.inf if tracker.memory.half_life else 0.0
         supports = dict.fromkeys(tracker.legs, -1)
-        if tracker.rule in (Rule.RANK, Rule.PATHS, Rule.CYCLES) or tracker.unique or tracker.reads_a_network:
+        if tracker.rule in _RULES_WITH_A_SUPPORT or tracker.unique or tracker.reads_a_network:
             for leg in supports:
                 supports[leg] = len(registers)
                 registers.append((DYAD, -np.inf if tracker.rule == Rule.RANK else 0.0, False))
@@ -210,57 +218,21 @@ def _trackers_and_registers(numbers: RegisterNumbers, lists_all: bool) -> tuple[
     return trackers, table, networks
 
 
-def _factors_and_terms(terms: tuple[Term, ...], numbers: RegisterNumbers) -> tuple[Array, Array]:
-    factor_table = np.zeros(sum(len(term.factors) for term in terms), layout.FACTOR)
-    term_table = np.zeros(len(terms), layout.TERM)
-    spreads: dict[tuple[Factor, Stage], int] = {}
-    first = 0
-    for row, term in zip(term_table, terms, strict=True):
-        row["first"] = first
-        row["last"] = first + len(term.factors)
-        row["stage"] = term.stage
-        row["sparse"] = term.is_sparse
-        row["dense"] = term.is_dense
-        row["scalar"] = not term.varying
-        row["stale"] = True
-        row["lone"] = first + term.factors.index(term.varying[0]) if len(term.varying) == 1 else -1
-        for position, factor in enumerate(term.factors, first):
-            # In the choice of a receiver, what belongs to the sender alone is standardised over senders.
-            is_of_chooser = term.stage == Stage.OF_RECEIVER and not (factor.receiver or factor.dyad)
-            stage = Stage.OF_SENDER if is_of_chooser else term.stage
-            spread = spreads.setdefault((factor, stage), len(spreads)) if factor.scaling == "std" else -1
-            _describe(factor_table[position], factor, numbers, stage, spread)
-        first += len(term.factors)
-    return factor_table, term_table
-
-
-def _describe(row: np.void, factor: Factor, numbers: RegisterNumbers, stage: Stage, spread: int) -> None:
-    for name in ("sign", "gain", "unit", "half_life", "combine", "level"):
-        row[name] = getattr(factor, name)
-    for field, scope in _SCOPE_OF.items():
-        row[field] = numbers.get((getattr(factor, field), scope), -1)
-    row["log"] = factor.scaling == "log"
-    row["sqrt"] = factor.scaling == "sqrt"
-    row["scalar"] = factor.is_scalar
-    row["stage"] = stage
-    row["spread"] = spread
-
-
 def _has_part(term: Term, kind: int) -> bool:
     """Whether a term has a part of the SENDER, of the RECEIVER or of the DYAD."""
     if kind == DYAD:
-        return term.is_dense or any(factor.dyad for factor in term.varying)
+        return term.is_dense or any(factor.reads("dyad") for factor in term.varying)
     if term.is_sparse or term.is_dense:
         return False
-    return any(getattr(factor, _SIDES[kind]) for factor in term.varying)
+    return any(factor.reads(_SIDES[kind]) for factor in term.varying)
 
 
 def _note_what_registers_feed(terms: tuple[Term, ...], numbers: RegisterNumbers, registers: Array) -> None:
     """A change to an actor's value outdates the actor's own part, or the parts of all its listed dyads."""
     for term in terms:
-        for factor in term.factors:
+        for factor in term.all_factors:
             # In a plain sum, what listing a dyad adds does not depend on the actors' values.
-            is_plain_sum = len(term.varying) == 1 and factor.combine == Combine.SUM and factor.scaling not in CURVES
+            is_plain_sum = term.varying == (factor,) and factor.combine == Combine.SUM and factor.scaling not in BENDING
             for side, field in _SIDES.items():
                 if source := getattr(factor, field):
                     register = numbers[source, ACTOR]

@@ -7,10 +7,11 @@ import numpy as np
 
 from remtide.data.events import EVENT, joined
 from remtide.data.period import SEGMENT
-from remtide.effects.columns import Rule, Tracker
+from remtide.effects.columns import Rule
+from remtide.engine.functions import changed_values
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.graph import rehash
-from remtide.engine.kernels.history import replay
+from remtide.engine.kernels.history import replay, set_values
 from remtide.engine.kernels.layout import ACTOR, DYAD, POOL_ENTRIES, SLOTS, Graph, History
 from remtide.engine.kernels.walk import Timeline
 from remtide.engine.outside_changes import outside_changes
@@ -51,6 +52,7 @@ class State:
         status["origin"] = clock.origin
         status["directed"] = program.network.directed
         status["one_event_a_step"] = not program.specification.chooses_dyads
+        status["has_functions"] = bool(program.functions)
         only_the_blank_slot = Graph(
             ends=np.zeros((2, 1), np.uint32),
             table=np.zeros(1, np.uint32),
@@ -116,9 +118,9 @@ class State:
         trackers = self.history.trackers.copy()
         status = self.history.status.copy()
 
-        # Events that a window or the latest time point still holds stay in front of the new ones.
-        lets_events_go = np.isfinite(trackers["leave"]) | (trackers["rule"] >= Rule.REPEAT)
-        spent = int(np.where(lets_events_go, trackers["left"], trackers["entered"])[follows_events(trackers)].min())
+        # Events that a window, a function or the latest time point still holds stay in front of the new ones.
+        holds_events = np.isfinite(trackers["leave"]) | (trackers["rule"] >= Rule.FUNCTION)
+        spent = int(np.where(holds_events, trackers["left"], trackers["entered"])[follows_events(trackers)].min())
         held = self.history.events[spent : status["events"][0]]
         trackers["entered"] = np.maximum(trackers["entered"] - spent, 0)
         trackers["left"] = np.maximum(trackers["left"] - spent, 0)
@@ -134,7 +136,8 @@ class State:
             schedule=outside_changes(program, start, until),
         )
 
-        to_be_listed = int((program.registers["scope"][history.schedule["register"]] == DYAD).sum())
+        scheduled = history.schedule["register"]
+        to_be_listed = int((program.registers["scope"][scheduled[scheduled != layout.NO_REGISTER]] == DYAD).sum())
         slots = max(self.slots, to_be_listed) + spare_slots + _SPARE_SLOTS
         self._require_memory(slots * program.bytes_per_copied_slot, f"{slots:,} dyads")
         return resized(history, len(program.network.roster), slots)
@@ -163,12 +166,25 @@ class State:
                 status["logged"] = 0  # what came before the first step is never walked
             if status["steps"] + 2 > len(steps):
                 steps = lengthened(steps, status["steps"], 2 * len(steps))
-            history = self.with_room(history)
+            history = self.attended_to(history)
         log = history.log[: status["logged"]]
         return State(self.program, history._replace(log=log[:0].copy())), steps[: status["steps"]], log
 
-    def with_room(self, history: History, simulating: bool = False) -> History:
-        """Grow whatever the kernel stopped for, or refuse if memory cannot hold it."""
+    def attended_to(self, history: History, simulating: bool = False) -> History:
+        """Do whatever a kernel stopped for: grow its arrays, and call the functions of the history."""
+        status = history.status[0]
+        history = self._with_room(history, simulating)
+        for row in np.flatnonzero(history.trackers["is_outdated"]).tolist():
+            register, ends, values = changed_values(self.program, history, row)
+            status["wanted_slots"] = history.graph.used[SLOTS] + len(values)
+            status["wanted_log"] = status["logged"] + len(values)
+            history = self._with_room(history, simulating)
+            set_values(history, register, ends, values)
+            history.trackers["is_outdated"][row] = False
+        return history
+
+    def _with_room(self, history: History, simulating: bool) -> History:
+        """With the room that the status asks for. It is refused if memory cannot hold that."""
         status = history.status[0]
         copies = thread_count() if simulating else 1  # the draws in other threads grow alike
         if status["wanted_log"] > len(history.log):
@@ -187,7 +203,7 @@ class State:
         way_out = "Keep fewer events, with between() or top_actors()."
         spreading = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.OVERLAP)
         for term in self.program.specification.terms:
-            if any(isinstance(factor.dyad, Tracker) and factor.dyad.rule in spreading for factor in term.factors):
+            if any(tracker.rule in spreading for factor in term.all_factors for tracker in factor.trackers):
                 way_out += f" Or leave out {term.label}, of which each event changes many dyads."
                 break
         limits.require_memory(

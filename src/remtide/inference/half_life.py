@@ -1,7 +1,8 @@
-"""A half-life estimated by profile likelihood. All terms with half_life="estimate" share it."""
+"""Half-lives estimated by profile likelihood: one that terms share, and any that a term has for itself."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from remtide.engine.accounts import Stages
 from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.inference.newton import NoEstimate, Problem, maximise
+from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.robust.jackknife import whitening
 from remtide.inference.robust.static import Estimate, assess
 from remtide.likelihoods.building import whole_likelihood
-from remtide.support.arrays import Array, half_width
+from remtide.likelihoods.penalty import Penalty
+from remtide.support.arrays import TINY, Array, half_width
 from remtide.support.errors import RemtideError
 from remtide.support.progress import track
 
@@ -28,6 +31,11 @@ _LIMIT_TOLERANCE = 5e-3
 _FAILED = -1e300  # the log-likelihood at a half-life where there is no estimate
 _DIFFERENCE = 0.05  # in the log half-life, on either side, for the statistics' derivative
 
+# Several half-lives are profiled in turn, the first times over the whole grid, until a sweep gains next to nothing.
+_WIDE_SWEEPS = 2
+_MOST_SWEEPS = 20
+_LEAST_GAIN = 0.005
+
 
 @dataclass(frozen=True)
 class HalfLife:
@@ -39,34 +47,36 @@ class HalfLife:
     profile: list[tuple[float, float]]  # half-life, log-likelihood
 
 
-class Profile:
-    """The greatest log-likelihood at each log half-life, and the model at the best one."""
+class _Profile:
+    """The greatest log-likelihood at each log of one half-life, while any others stay as they are."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, key: str, penalty: Penalty | None, is_near: bool) -> None:
+        """With `is_near`, the model's own half-life is near the best one."""
         from scipy.optimize import minimize_scalar
 
-        if model.with_half_life(1.0).specification.terms == model.with_half_life(2.0).specification.terms:
-            raise RemtideError(
-                "No half-life can be estimated, because terms with unique=True do not fade. Use a window."
-            )
         self._unsettled = model
+        self._key = key
+        self._penalty = penalty
         self._fits: dict[float, Evidence] = {}
         self._failures: dict[float, NoEstimate] = {}
         self._grid = _grid(model)
-        logliks = [self._loglik(point) for point in track(self._grid, "Profiling the half-life", _GRID_POINTS)]
+        tried = [math.log(model.specification.settled.half_lives[key])] if is_near else self._grid
+        centre = max(track(tried, "Profiling the half-life", len(tried)), key=self._loglik)
         if not self._fits:
-            raise RemtideError(f"Cannot fit the model at any half-life: {self._failures[self._grid[0]]}")
-        at = int(np.argmax(logliks))
-        bracket = (self._grid[max(at - 1, 0)], self._grid[min(at + 1, _GRID_POINTS - 1)])
+            raise RemtideError(f"Cannot fit the model at any half-life: {self._failures[tried[0]]}")
+        spacing = self._grid[1] - self._grid[0]
+        bracket = (max(centre - spacing, self._grid[0]), min(centre + spacing, self._grid[-1]))
         minimize_scalar(
             lambda point: -self._loglik(point), bounds=bracket, method="bounded", options={"xatol": _ESTIMATE_TOLERANCE}
         )
         self._best = max(self._fits, key=self._loglik)
-        self.model = model.with_half_life(math.exp(self._best))
+        self.model = model.with_half_life(key, math.exp(self._best))
+        self.evidence = self._fits[self._best]
 
     def _loglik(self, log_length: float) -> float:
         if log_length not in self._fits and log_length not in self._failures:
-            likelihood = whole_likelihood(self._unsettled.with_half_life(math.exp(log_length)))
+            model = self._unsettled.with_half_life(self._key, math.exp(log_length))
+            likelihood = replace(whole_likelihood(model), penalty=self._penalty)
             try:
                 self._fits[log_length] = maximise(Problem.of(likelihood), likelihood.first_guess(), _FIT_TOLERANCE)
             except NoEstimate as error:
@@ -79,53 +89,103 @@ class Profile:
 
         inside = max((point for point in self._fits if self._loglik(point) > floor), key=lambda point: side * point)
         beyond = [point for point in (*self._grid, *self._fits) if side * point > side * inside]
-        if not beyond:
-            return side * math.inf
-        outside = min(beyond, key=lambda point: side * point)
-        return brentq(lambda point: self._loglik(point) - floor, inside, outside, xtol=_LIMIT_TOLERANCE)
+        for outside in sorted(beyond, key=lambda point: side * point):
+            if self._loglik(outside) <= floor:
+                return brentq(lambda point: self._loglik(point) - floor, inside, outside, xtol=_LIMIT_TOLERANCE)
+            inside = outside
+        return side * math.inf
 
-    def interval(self, dispersion: float = 1.0) -> tuple[HalfLife, Array]:
-        """The 95% interval, and what its width adds to the covariance of the other estimates.
+    def interval(self, dispersion: float) -> tuple[HalfLife, Array]:
+        """The 95% interval, and how far the coefficients move along the profile for one standard error of it.
 
         The likelihood ratio statistic is taken to be `dispersion` times a chi-square.
         """
         floor = self._loglik(self._best) - dispersion * half_width(_LEVEL) ** 2 / 2
         limits = [self._limit(side, floor) for side in (-1, 1)]
-        # Along the profile the other estimates move with the half-life, which adds to their uncertainty.
         reached = np.clip(limits, self._grid[0], self._grid[-1])
         lower, upper = (self._fits[min(self._fits, key=lambda point: abs(point - limit))] for limit in reached)
         moved = (upper.coef - lower.coef) / (2 * half_width(_LEVEL))
         profile = [(math.exp(point), self._loglik(point)) for point in sorted(self._fits)]
-        return HalfLife(math.exp(self._best), math.exp(limits[0]), math.exp(limits[1]), profile), np.outer(moved, moved)
+        return HalfLife(math.exp(self._best), math.exp(limits[0]), math.exp(limits[1]), profile), moved
 
-    def dispersion(self) -> float:
-        """How many times the model's variance of the log half-life its robust interval stands for.
 
-        The log half-life enters like one more coefficient, whose statistic is the derivative of the log rate by it.
+class HalfLives:
+    """All that a model wants estimated. `model` has them at their estimates."""
+
+    def __init__(self, model: Model, penalty: Penalty | None = None) -> None:
+        keys = list(model.specification.settled.half_lives)
+        if not all(_fading(model, key) for key in keys):
+            raise RemtideError(
+                "No half-life can be estimated, because terms with unique=True do not fade. Use a window."
+            )
+        self._penalty = penalty
+        self._profiles: dict[str, _Profile] = {}
+        loglik = -math.inf
+        for sweep in range(_MOST_SWEEPS if len(keys) > 1 else 1):
+            before = loglik
+            for key in keys:
+                profile = self._profiles[key] = _Profile(model, key, penalty, sweep >= _WIDE_SWEEPS)
+                model = profile.model
+                loglik = profile.evidence.loglik
+            if loglik - before < _LEAST_GAIN:
+                break
+        self.model = model
+        self._coef = profile.evidence.coef
+
+    def intervals(self, errors: Literal["model", "robust"]) -> tuple[dict[str, HalfLife], Array]:
+        """Each one's interval by its key, and what their widths add to the covariance of the coefficients.
+
+        A profile holds the other half-lives fixed, and takes events as independent. It is widened by as much as the
+        variance of its log half-life grows when neither is done.
         """
+        dispersions = np.ones(len(self._profiles))
+        correlation = np.eye(len(self._profiles))
+        if errors == "robust" or len(self._profiles) > 1:
+            dispersions, correlation = self._widening(errors)
+        found = [each.interval(float(by)) for each, by in zip(self._profiles.values(), dispersions, strict=True)]
+        moves = np.array([moved for _, moved in found])
+        return dict(zip(self._profiles, (each for each, _ in found), strict=True)), moves.T @ correlation @ moves
+
+    def _widening(self, errors: Literal["model", "robust"]) -> tuple[Array, Array]:
+        """The dispersion of each profile, and the correlations of the log half-lives."""
+        last = slice(-len(self._profiles), None)
+        joint = self._joint_uncertainty(errors)
+        given_the_others = 1 / np.maximum(np.diag(np.linalg.pinv(joint.model_cov[last, last])), TINY)
+        for_few_clusters = (half_width(_LEVEL, joint.df)[last] / half_width(_LEVEL)) ** 2
+        cov = np.nan_to_num(joint.cov[last, last])
+        sd = np.sqrt(np.maximum(np.diag(cov), TINY))
+        correlation = cov / sd / sd[:, None]
+        np.fill_diagonal(correlation, 1.0)
+        return np.maximum(np.diag(cov) / given_the_others * for_few_clusters, 1.0), correlation
+
+    def _joint_uncertainty(self, errors: Literal["model", "robust"]) -> Uncertainty:
+        """Each log half-life enters like one more coefficient, whose statistic is the log rate's derivative by it."""
         specification = self.model.specification
         size = specification.size
-        coef = self._fits[self._best].coef
         bracketed, fading = _bracketed(self.model)
         likelihood = whole_likelihood(bracketed)
 
-        # From the bracketed columns to (1, statistics, the central difference of the log rate).
-        strengths = specification.with_offsets(coef)[fading]
-        basis = np.eye(likelihood.size + 1, size + 2)
-        basis[size + 1 :, -1] = np.concatenate([-strengths, strengths]) / (2 * _DIFFERENCE)
+        # From the bracketed columns to (1, statistics, the central differences of the log rate).
+        basis = np.zeros((likelihood.size + 1, 1 + size + len(fading)))
+        basis[: size + 1, : size + 1] = np.eye(size + 1)
+        row = size + 1
+        for column, positions in enumerate(fading, size + 1):
+            strengths = specification.with_offsets(self._coef)[positions]
+            basis[row : row + 2 * len(positions), column] = np.concatenate([-strengths, strengths]) / (2 * _DIFFERENCE)
+            row += 2 * len(positions)
 
-        point = np.pad(coef, (0, likelihood.size - size))
+        point = np.pad(self._coef, (0, likelihood.size - size))
         stages = Stages.of(bracketed.specification)
-        information = basis[1:, 1:].T @ stages.divided(likelihood.evaluate(point).information) @ basis[1:, 1:]
+        whole = likelihood.evaluate(point).information
+        if self._penalty:
+            whole[:size, :size] += self._penalty.precision
+        information = basis[1:, 1:].T @ stages.divided(whole) @ basis[1:, 1:]
         white = whitening(information.sum(axis=0))
         accounts = (
             replace(piece.in_basis(stages, np.array([basis] * len(information))), uncentred=piece.uncentred[:, :1])
             for piece in likelihood.accounts(Parameters(point))
         )
-        found = assess(bracketed, likelihood, Estimate(accounts, information, white @ white.T), "robust")
-        for_few_clusters = (half_width(_LEVEL, found.df)[-1] / half_width(_LEVEL)) ** 2
-        ratio = found.cov[-1, -1] / found.model_cov[-1, -1] * for_few_clusters
-        return float(ratio) if np.isfinite(ratio) else 1.0
+        return assess(bracketed, likelihood, Estimate(accounts, information, white @ white.T), errors)
 
 
 def _grid(model: Model) -> list[float]:
@@ -140,21 +200,28 @@ def _grid(model: Model) -> list[float]:
     return np.linspace(math.log(shortest), math.log(longest), _GRID_POINTS).tolist()
 
 
-def _bracketed(model: Model) -> tuple[Model, list[int]]:
-    """The model with each term that has the estimated half-life twice more: at a shorter one, and at a longer.
+def _nudged(model: Model, key: str, log_ratio: float) -> Model:
+    return model.with_half_life(key, model.specification.settled.half_lives[key] * math.exp(log_ratio))
 
-    The positions of those terms come with it.
+
+def _fading(model: Model, key: str) -> list[int]:
+    """The positions of the terms that depend on this half-life."""
+    longer = _nudged(model, key, _DIFFERENCE).specification.terms
+    return [at for at, term in enumerate(model.specification.terms) if term != longer[at]]
+
+
+def _bracketed(model: Model) -> tuple[Model, list[list[int]]]:
+    """The model with, for each estimated half-life, its terms twice more: at a shorter one, and at a longer.
+
+    For each half-life, the positions of those terms come with it.
     """
     specification = model.specification
-    assert specification.half_life is not None
-    shorter = model.with_half_life(specification.half_life * math.exp(-_DIFFERENCE)).specification.terms
-    longer = model.with_half_life(specification.half_life * math.exp(_DIFFERENCE)).specification.terms
-    fading = [at for at, term in enumerate(specification.terms) if term != longer[at]]
-    added = [replace(terms[at], offset=False) for terms in (shorter, longer) for at in fading]
+    fading = {key: _fading(model, key) for key in specification.settled.half_lives}
+    added = [
+        replace(terms[at], offset=False)
+        for key, positions in fading.items()
+        for terms in (_nudged(model, key, side * _DIFFERENCE).specification.terms for side in (-1, 1))
+        for at in positions
+    ]
     terms = tuple(sorted([*specification.terms, *added], key=lambda term: term.offset))
-    return replace(model, specification=replace(specification, terms=terms)), fading
-
-
-def settled(model: Model) -> Model:
-    """The model with its half-life estimated, if it asks for that."""
-    return Profile(model).model if model.specification.estimates_half_life else model
+    return replace(model, specification=replace(specification, terms=terms)), list(fading.values())

@@ -98,15 +98,16 @@ def weak_prior(likelihood: Likelihood, batch: int | None, events: float) -> Evid
     return Evidence.gaussian(start, np.diag(events * np.where(of_one_event > 1e-200, of_one_event, 1.0)))
 
 
-def maximise(problem: Problem, start: Array, tolerance: float | None = None) -> Evidence:
+def maximise(problem: Problem, start: Array, tolerance: float | None = None, is_near: bool = False) -> Evidence:
     """The likelihood's evidence at its maximum, or with a prior at the posterior's mode.
 
     It stops once the next step's decrement is under `tolerance`, and takes that step on the quadratic. The default
-    leaves the information right to rounding, or to five digits where that is costly.
+    leaves the information right to rounding, or to five digits where that is costly. With `is_near`, the start is
+    nearer to the maximum than that of a draft would be.
     """
     if tolerance is None:
         tolerance = min(_COSTLY_PER_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
-    if problem.draft:
+    if problem.draft and not is_near:
         with suppress(NoEstimate):
             start = maximise(problem.roughly(), start, _ROUGH).coef
     evidence = problem.evaluate(start)

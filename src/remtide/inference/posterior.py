@@ -89,8 +89,12 @@ def sample_posterior(
     # parameters = basis @ what is sampled. The baseline is sampled as the activity, which is nearly independent of
     # the rest.
     basis = np.diag(1 / np.append(scales, np.ones(len(groups))))
+    for smooth in model.specification.free_smooths:
+        # A penalty ties a curve's coefficients closely together, so they are sampled along its principal axes.
+        block = np.ix_(smooth.columns, smooth.columns)
+        basis[block] = basis[block] @ np.linalg.eigh(basis[block] @ evidence.information[block] @ basis[block])[1]
     if has_baseline:
-        basis[0, 1:] = -evidence.information[0, 1:] / evidence.information[0, 0] * np.diag(basis)[1:]
+        basis[0, 1:] = -evidence.information[0, 1:] @ basis[1:, 1:] / evidence.information[0, 0]
     mode = np.linalg.solve(basis, evidence.coef)
     information = basis.T @ near.problem.posterior(evidence).information @ basis
     layout = prior_layout(prior, shrunk, has_baseline, groups, likelihood.count(None), mode, information)

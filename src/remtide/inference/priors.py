@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
@@ -86,8 +86,9 @@ def as_prior(prior: Prior | str) -> Prior:
 
 
 def shrunk_terms(specification: Specification, exempt: Names | None) -> Array:
-    """[coefficient]: whether a prior or penalty shrinks it. The baseline never is."""
+    """[coefficient]: whether a prior or penalty shrinks it. The baseline is not, and a curve has its own penalty."""
     shrunk = np.array([not specification.is_baseline(at) for at in range(specification.size)])
+    shrunk &= ~specification.is_of_a_curve
     for name in [exempt] if isinstance(exempt, str) else exempt or ():
         shrunk[specification.position(name, "exempt")] = False
     return shrunk
@@ -101,7 +102,7 @@ def term_scales(likelihood: Likelihood, batch: int | None = None) -> Array:
     """
     specification = likelihood.specification
     events = likelihood.count(batch)
-    information = likelihood.evaluate(likelihood.first_guess(batch), batch).information
+    information = replace(likelihood, penalty=None).evaluate(likelihood.first_guess(batch), batch).information
     variance = np.diag(information) / events
     if specification.has_baseline:
         # Where the rate is modelled, the information holds second moments that are not centred.

@@ -51,6 +51,15 @@ class RepeatedLikelihood:
                 found = self.likelihood.evaluate(parameters, second=False)
             return found.loglik, found.gradient
 
+        loglik, score = self._from_table(table, parameters)
+        if penalty := self.likelihood.penalty:
+            size = self.likelihood.size
+            restoring = penalty.precision @ parameters[:size]
+            loglik -= float(restoring @ parameters[:size]) / 2
+            score[:size] -= restoring
+        return loglik, score
+
+    def _from_table(self, table: Regression, parameters: Array) -> tuple[float, Array]:
         size = self.likelihood.size
         with np.errstate(all="ignore"):
             log_rates = parameters[:size] @ table.x

@@ -95,7 +95,8 @@ def _conditional_logit(
     for name in ("sender", "receiver", "layer"):
         differs |= getattr(controls, name) != getattr(cases, name)[controls.stratum]
     regression = Regression(Rows.join([cases, controls.take(differs)]), likelihood.size)
-    return regression, maximise(Problem.of(likelihood, drafts=False).using(regression.evaluate), start)
+    problem = Problem.of(likelihood, drafts=False).using(lambda coef: likelihood.penalised(regression.evaluate(coef)))
+    return regression, maximise(problem, start)
 
 
 def _fit_choices(
@@ -143,7 +144,9 @@ def _fit_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.G
         with np.errstate(all="ignore"):
             expected = expected_at(coef)
             loglik = observed @ likelihood.specification.with_offsets(coef) - expected.sum()
-            return Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
+            return likelihood.penalised(
+                Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
+            )
 
     evidence = maximise(Problem.of(likelihood, drafts=False).using(evaluate), likelihood.first_guess())
     expected = expected_at(evidence.coef)

@@ -25,32 +25,47 @@ def state_at(program: Program, records: Array, time: float) -> State:
     return State.empty(program).advance(earlier, time)
 
 
-def likelihood_from(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> Likelihood:
-    """Of those of the events that lie between the state and `until`, observed in these segments."""
+def _replay_from(state: State, records: Array, segments: Array, until: float, batches: int) -> Replay:
     program = state.program
     later = records_between(records, state.now, until)
     first_observed = segments["begin"][:1].min(initial=until)
     program.risk.check(program.network, records_between(later, first_observed, until))
     require_room_for_paths(program, later)
-    replay = Replay.of(state, later, segments, until, batches)
+    return Replay.of(state, later, segments, until, batches)
+
+
+def _announced(replay: Replay) -> Likelihood:
     announce(replay)
     return Likelihood.of(replay)
 
 
-def period_likelihood(model: Model, edges: list[float], sampled: bool = False) -> Likelihood:
-    """Of the batches between these edges, after the history before the first."""
+def likelihood_from(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> Likelihood:
+    """Of those of the events that lie between the state and `until`, observed in these segments."""
+    return _announced(_replay_from(state, records, segments, until, batches))
+
+
+def _period_replay(model: Model, edges: list[float], sampled: bool) -> Replay:
     events = model.events
     segments = observed_segments(events.clock, events.observation, np.array(edges[:-1]), np.array(edges[1:]))
     state = state_at(program_of(model, sampled), events.records, edges[0])
-    return likelihood_from(state, events.records, segments, edges[-1], len(edges) - 1)
+    return _replay_from(state, events.records, segments, edges[-1], len(edges) - 1)
 
 
-def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
+def period_likelihood(model: Model, edges: list[float]) -> Likelihood:
+    """Of the batches between these edges, after the history before the first."""
+    return _announced(_period_replay(model, edges, sampled=False))
+
+
+def whole_replay(model: Model, sampled: bool = False) -> Replay:
     """The model's period as one batch. With `sampled`, only given dyads will be read."""
     period = model.period
     if model.n_events:
-        likelihood = period_likelihood(model, [period.start, period.end], sampled)
-        if likelihood.count(0):
-            return likelihood
+        replay = _period_replay(model, [period.start, period.end], sampled)
+        if replay.counts[0]:
+            return replay
     show = model.events.clock.show
     raise RemtideError(f"There are no events to model from {show(period.start)} to {show(period.end)}.")
+
+
+def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
+    return _announced(whole_replay(model, sampled))

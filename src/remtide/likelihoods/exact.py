@@ -20,6 +20,7 @@ from remtide.engine.integration import integral, integral_by_step
 from remtide.engine.parameters import Parameters
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import SAMPLE_EVENTS, Observed
+from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
 
@@ -32,6 +33,7 @@ class Likelihood:
 
     replay: Replay
     observed: Observed
+    penalty: Penalty | None = None  # on the curves of smooth terms; it goes with all batches together
 
     @staticmethod
     def of(replay: Replay) -> "Likelihood":
@@ -77,7 +79,11 @@ class Likelihood:
         value, gradient, information = integral(self.replay, pieces, Parameters(coef, actor_effects), second)
         observed = self.statistic_sums(batch)
         loglik = float(observed @ self.specification.with_offsets(coef) - value)
-        return Evidence(coef, loglik, observed[: self.size] - gradient, information)
+        evidence = Evidence(coef, loglik, observed[: self.size] - gradient, information)
+        return self.penalised(evidence) if batch is None else evidence
+
+    def penalised(self, evidence: Evidence) -> Evidence:
+        return evidence + self.penalty.evidence if self.penalty else evidence
 
     def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
         """The steps that count, and for each [choice, (integral, its gradient)]."""

@@ -9,9 +9,10 @@ from remtide.data.period import modelled_period
 from remtide.data.risk import make_risk_set
 from remtide.effects.defaults import default_formula
 from remtide.effects.family import OF_DYAD, Family, Timing
-from remtide.effects.formula import estimates_half_life
+from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
+from remtide.effects.settled import Settled
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.support.errors import RemtideError, check_choice, option
@@ -34,8 +35,8 @@ def make_model(
 ) -> Model:
     """Without a formula it is the default one, and without a start that gets a burn-in of one window.
 
-    With `from_first`, the first time point is modelled too. A half-life that is to be estimated is the period's
-    length until `inference.half_life` has settled it.
+    With `from_first`, the first time point is modelled too. Until `inference.settling` has been through the model, a
+    half-life that is to be estimated is the period's length, and a smooth term is the plain effect.
     """
     require_events(events)
     family = family_named(options["model"])
@@ -46,8 +47,8 @@ def make_model(
     if formula is None:
         formula, defaults = default_formula(events, period, family)
     risk = make_risk_set(events, options["risk_set"])
-    half_life = period.end - period.start if estimates_half_life(formula) else None
-    specification = specify(events.network, formula, timing, family, (period.start, period.end), half_life)
+    settled = Settled(dict.fromkeys(estimated_half_lives(formula).values(), period.end - period.start))
+    specification = specify(events.network, formula, timing, family, (period.start, period.end), settled)
     model = Model(replace(specification, defaults=defaults), events, period, risk)
     return with_burn_in(model, period.anchor) if options["start"] is None else model
 

@@ -12,8 +12,8 @@ from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.engine.ranking import event_ranks
-from remtide.inference.half_life import Profile
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
+from remtide.inference.settling import with_shapes
 from remtide.likelihoods.building import whole_likelihood
 from remtide.prediction.drawing import Drawing
 from remtide.prediction.origin import Origin
@@ -79,10 +79,8 @@ class Record:
 def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
     """By the name of each model. Origins come in runs that share one learning, and each can go to another machine."""
     model = plan.model
-    if model.specification.estimates_half_life:
-        before_all = Profile(model.until(plan.table["end"][plan.origins[0] - 1])).model
-        model = replace(model, specification=before_all.specification)
-    plan = replace(plan, model=model)
+    before_all = with_shapes(model.until(plan.table["end"][plan.origins[0] - 1]), "auto", rate_moves=True)
+    plan = replace(plan, model=replace(model, specification=before_all.specification))
     maxima = _own_maxima(plan, executor) if plan.discounts else None
 
     runs = [[plan.origins[0]]]

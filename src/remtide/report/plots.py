@@ -5,10 +5,12 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from remtide.report.canvas import BLUE, GREY, INK, ORANGE, Figure, TimeAxis, corners, label, legend, panels, title
+from remtide.report.curves import DrawnCurve
 from remtide.support.arrays import Array
 
 FAN_LEVELS = (0.95, 0.8, 0.5)
 _FAN_COLOURS = ("#cfe3f0", "#9cc6e0", "#5fa3cc")
+_CURVE_HEIGHT = 2.4  # inches
 
 
 def _column(table: pl.DataFrame, name: str) -> Array:
@@ -26,11 +28,20 @@ def _zero_if_near(axes: Axes) -> None:
 
 
 def effect_paths(
-    time: TimeAxis, states: pl.DataFrame, kind: str, level: float, changes: dict[str, list[int]]
+    time: TimeAxis,
+    states: pl.DataFrame,
+    kind: str,
+    level: float,
+    changes: dict[str, list[int]],
+    curves: list[DrawnCurve],
 ) -> Figure:
     by_term = states.partition_by("term", maintain_order=True)
-    made, panes = panels(len(by_term), most_columns=1 if len(time.batches) > 200 else 2)
-    for axes, rows in zip(panes, by_term, strict=True):
+    count = len(by_term) + len(curves)
+    made, panes = panels(count, _CURVE_HEIGHT if curves else 1.9, 1 if len(time.batches) > 200 else 2)
+    for axes, curve in zip(panes[len(by_term) :], curves, strict=True):
+        _curve(axes, curve, level, f"the shape of {curve.name}")
+    panes = panes[: len(by_term)]
+    for axes, rows in zip(panes, by_term, strict=False):
         estimate, lower, upper = (_column(rows, name) for name in ("estimate", "lower", "upper"))
         x = time.middles if rows.height > 1 else time.edges
         axes.fill_between(x, lower, upper, color=_FAN_COLOURS[0], linewidth=0, label=f"{level:.0%} band")
@@ -116,13 +127,22 @@ def _dress_counts(made: Figure, axes: Axes, time: TimeAxis) -> None:
     legend(made, axes)
 
 
-def forest(table: pl.DataFrame, level: float, has_baseline: bool) -> Figure:
-    """Estimates with their intervals. The baseline is on another scale, so it is shown only when alone."""
-    if has_baseline and table.height > 1:
-        table = table[1:]
+def estimates(table: pl.DataFrame, curves: list[DrawnCurve], level: float) -> Figure:
+    """The coefficients with their intervals, and below them the curves."""
     names = [label(name, 44) for name in table["term"]]
-    longest = max(len(line) for name in names for line in name.split("\n"))
-    made, (axes,) = panels(1, height=0.9 + 0.3 * table.height, left=0.4 + 0.075 * longest)
+    longest = max((len(line) for name in names for line in name.split("\n")), default=0)
+    height = max(0.9 + 0.3 * table.height, _CURVE_HEIGHT if curves else 0)
+    made, panes = panels(bool(names) + len(curves), height, left=max(0.4 + 0.075 * longest, 0.8 * bool(curves)))
+    if names:
+        _forest(panes[0], table, names, level)
+    for axes, curve in zip(panes[bool(names) :], curves, strict=True):
+        _curve(axes, curve, level, curve.name)
+        axes.set_ylabel("log rate ratio", fontsize=9)
+    legend(made, panes[0])
+    return made
+
+
+def _forest(axes: Axes, table: pl.DataFrame, names: list[str], level: float) -> None:
     rows = np.arange(table.height)
     axes.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     axes.hlines(
@@ -132,8 +152,19 @@ def forest(table: pl.DataFrame, level: float, has_baseline: bool) -> Figure:
     axes.set_yticks(rows, names, parse_math=False, fontsize=9)
     axes.set_ylim(table.height - 0.5, -0.5)
     axes.set_xlabel("coefficient (log rate ratio)", fontsize=9)
-    legend(made, axes)
-    return made
+
+
+def _curve(axes: Axes, curve: DrawnCurve, level: float, name: str) -> None:
+    estimate, lower, upper = curve.band
+    is_memory = curve.anchor is None
+    axes.fill_between(curve.x, lower, upper, color=_FAN_COLOURS[0], linewidth=0, label=f"{level:.0%} band")
+    axes.plot(curve.x, estimate, "o-" if is_memory else "-", color=BLUE, linewidth=1.4, markersize=3, label="estimate")
+    if is_memory:
+        axes.set_xscale("log")
+    axes.set_xlim(curve.x[0], curve.x[-1])
+    axes.set_xlabel(label(curve.axis), fontsize=8, labelpad=2, parse_math=False)
+    _zero_if_near(axes)
+    title(axes, name)
 
 
 def fit_checks(time: TimeAxis, table: pl.DataFrame, positions: Array, level: float) -> Figure:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from remtide.data.clock import DAY, HOUR
-from remtide.effects.columns import Term
+from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
 from remtide.statespace.discount import Discounted
@@ -46,11 +46,20 @@ def model_in_words(model: Model) -> str:
         f"on the {model.risk.kind} risk set of {candidates}.",
         modelled,
     ]
-    if specification.half_life is not None:
-        lines.append(f"Estimated half-life: {length_in_words(model, specification.half_life)}.")
+    for key, half_life in specification.settled.half_lives.items():
+        whose = whose_half_life(specification.formula, key, "of")
+        lines.append(f"Estimated half-life{whose}: {length_in_words(model, half_life)}.")
     if specification.defaults:
         lines.append(defaults_in_words(model))
     return "\n".join([*lines, *period_in_words(model)])
+
+
+def whose_half_life(formula: str, key: str, preposition: str) -> str:
+    """Words to follow "half-life" that name its effects, where a formula has several to estimate."""
+    keys = estimated_half_lives(formula)
+    if len(set(keys.values())) == 1:
+        return ""
+    return f" {preposition} {joined([name for name in keys if keys[name] == key])}"
 
 
 def length_in_words(model: Model, length: float) -> str:
@@ -103,8 +112,11 @@ def _whose(model: Model) -> str:
     return "a dyad's" if model.specification.chooses_dyads else "a sender's"
 
 
-def _contrast(term: Term) -> tuple[str, float]:
-    """A change in the term that a reader can picture, and its size."""
+def _contrast(model: Model, at: int) -> tuple[str, float]:
+    """A change in a term that a reader can picture, and its size."""
+    term = model.specification.terms[at]
+    if model.specification.smooth_at(at):
+        return f"A rise of 1 along the curve of {term.name}", 1.0
     if len(term.factors) != 1:
         return f"One more unit of {term.name}", 1.0
     factor = term.factors[0]
@@ -123,7 +135,7 @@ def _contrast(term: Term) -> tuple[str, float]:
     return f"One more unit of {term.name}", 1.0
 
 
-def _ratio(estimate: float, lower: float, upper: float, size: float) -> str:
+def rate_ratio(estimate: float, lower: float, upper: float, size: float = 1.0) -> str:
     """A rate ratio with its interval, to as many digits as it takes to tell the three apart."""
     value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -_LARGEST_LOG, _LARGEST_LOG))
     relative_width = max((high - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS))
@@ -137,10 +149,10 @@ def effect_in_words(model: Model, at: int, estimate: float, lower: float | None,
     if model.specification.is_baseline(at):
         return (
             "With every effect at zero, "
-            f"{_whose(model)} rate per {model.events.clock.unit} is {_ratio(estimate, lower, upper, 1)}."
+            f"{_whose(model)} rate per {model.events.clock.unit} is {rate_ratio(estimate, lower, upper)}."
         )
-    change, size = _contrast(model.specification.terms[at])
-    return f"{change} multiplies the rate by {_ratio(estimate, lower, upper, size)}."
+    change, size = _contrast(model, at)
+    return f"{change} multiplies the rate by {rate_ratio(estimate, lower, upper, size)}."
 
 
 def path_in_words(run: Run, at: int, z: float) -> str:
@@ -163,9 +175,9 @@ def path_in_words(run: Run, at: int, z: float) -> str:
     if extremes is None:
         sentence = f"{name} changes over time ({test}), but its lasting level has no clear highs and lows. {usual}"
     else:
-        change, size = _contrast(model.specification.terms[at])
+        change, size = _contrast(model, at)
         spans = [
-            f"{_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
+            f"{rate_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
             f"in the batch from {_start_of(run, batch)}"
             for batch, word in sorted(zip(extremes, ("lowest", "highest"), strict=True))
         ]

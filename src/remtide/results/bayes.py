@@ -9,18 +9,21 @@ import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
-from remtide.inference.half_life import settled
+from remtide.effects.smooths import Smooth
+from remtide.inference.estimating import estimate
 from remtide.inference.nuts import Sampling, libraries
 from remtide.inference.posterior import Posterior, sample_posterior
 from remtide.inference.priors import Prior, PriorName, as_prior, shrunk_terms
 from remtide.inference.random_effects import Random, WithActors
 from remtide.inference.robust.errors import ErrorsOption, check_errors
+from remtide.inference.settling import with_bases
+from remtide.inference.solving import Method
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import errors_in_words
 from remtide.report.text import Summary
-from remtide.results.constant import ActorEffects, Constant
+from remtide.results.constant import ActorEffects, WithIntervals
 from remtide.results.shared import computing
 from remtide.support import limits
 from remtide.support.aliases import Names
@@ -30,8 +33,6 @@ from remtide.support.progress import notice
 
 if TYPE_CHECKING:
     from arviz import InferenceData
-
-    from remtide.report.canvas import Figure
 
 _FEWEST_DRAWS = 10
 _MOST_CHAINS = 64
@@ -46,7 +47,7 @@ _MOST_DIVERGENT = 0.02  # of the draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BayesFit(Constant):
+class BayesFit(WithIntervals):
     """A posterior. `coef` is its mean."""
 
     prior: Prior
@@ -145,6 +146,10 @@ class BayesFit(Constant):
             {"term": self.terms, **columns, "p_positive": (self.draws > 0).mean(axis=0), **self._diagnostics}
         )
 
+    def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
+        curves = self.draws[:, smooth.columns] @ design.T
+        return np.vstack([curves.mean(axis=0), np.quantile(curves, [tail(level), 1 - tail(level)], axis=0)])
+
     @property
     def warning(self) -> str:
         """Why the draws should not be trusted yet, if there is a reason."""
@@ -162,23 +167,7 @@ class BayesFit(Constant):
         sampling = f"{chains} chains of {draws:,} draws, {self.divergences} divergent: {self.method}."
         head = self._described(f"Bayesian relational event model, {self.prior.family} prior", sampling)
         errors = errors_in_words(self._posterior.uncertainty.verdict, "The likelihood's errors")
-        return Summary.of(self.events.summary(), head, self.table(), errors, self.warning)
-
-    def plot(self, level: float = 0.95) -> "Figure":
-        """The estimates with their intervals.
-
-        Args:
-            level: Of the intervals.
-
-        Returns:
-            A matplotlib figure.
-
-        Example:
-            >>> bayes.plot().savefig("estimates.png")
-        """
-        from remtide.report import plots
-
-        return plots.forest(self.table(level), level, self._specification.has_baseline)
+        return Summary.of(self.events.summary(), head, *self._estimates(), errors, self.warning)
 
 
 @computing
@@ -227,9 +216,16 @@ def fit_bayes(
         chains=check_count("chains", chains, 1, _MOST_CHAINS),
         target_accept=_HORSESHOE_TARGET_ACCEPT if prior.family == "horseshoe" else _TARGET_ACCEPT,
     )
-    model = settled(make_static_model(events, formula, options))
+    model = make_static_model(events, formula, options)
+    if model.specification.smooths:
+        # A curve's prior is the penalty of the static fit.
+        static = estimate(model, Method(errors, random=random))
+        model = static.model
+        likelihood = static.solution.likelihood
+    else:
+        model = with_bases(model)
+        likelihood = whole_likelihood(model)
     shrunk = shrunk_terms(model.specification, exempt)
-    likelihood = whole_likelihood(model)
     actors = WithActors(likelihood, random) if random else None
     posterior = sample_posterior(model, likelihood, prior, shrunk, actors, sampling, exact, errors, rng)
 

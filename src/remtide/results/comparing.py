@@ -28,7 +28,7 @@ _SCHEMA = {
 @dataclass(frozen=True)
 class _Test:
     statistic: float | None = None
-    df: int | None = None
+    df: float | None = None
     p_value: float | None = None
     name: str | None = None
 
@@ -66,7 +66,9 @@ def compare(*fits: Fit) -> pl.DataFrame:
         rows.append((*measures, test.statistic, test.df, test.p_value, test.name, each.dispersion))
     if robust := [each for each in fits if each.errors == "robust"]:
         notice(criteria_in_words(max(robust, key=lambda each: each.n_parameters).dispersion))
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    # A curve's effective degrees of freedom are no whole number.
+    fractional = {"parameters": float, "df": float} if any(each.curve_df for each in fits) else {}
+    return pl.DataFrame(rows, _SCHEMA | fractional, orient="row")
 
 
 def _test(first: Fit, second: Fit) -> _Test:
@@ -88,7 +90,8 @@ def _test(first: Fit, second: Fit) -> _Test:
     ]
     if len(added) == df:
         return _wald(large, added)
-    # A variance or a half-life has no estimate to set against its error, so the ratio is scaled as Rao and Scott do.
+    # A variance, a half-life or a curve has no one estimate to set against its error.
+    # So the ratio is scaled, as Rao and Scott do.
     ratio /= large.dispersion
     return _Test(ratio, df, float(chdtrc(df, ratio)), "scaled likelihood ratio")
 

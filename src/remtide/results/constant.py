@@ -1,16 +1,23 @@
 """What the fits with constant effects share."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from remtide.effects.model import Model
 from remtide.inference.random_effects import WithActors
 from remtide.report.choices import piling_up_in_words
+from remtide.report.curves import curve_in_words, shapes_in_words
 from remtide.report.sentences import model_in_words
+from remtide.report.text import Block
 from remtide.results.fitted import Fitted
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
+
+if TYPE_CHECKING:
+    from remtide.report.canvas import Figure
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,49 @@ class Constant(Fitted):
         return self.actors.table
 
     def _described(self, title: str, *notes: str) -> str:
-        lines = [title, model_in_words(self.model), *notes, piling_up_in_words(self.model, dynamic=False)]
+        lines = [title, model_in_words(self.model), *notes, shapes_in_words(self.model)]
+        lines.append(piling_up_in_words(self.model, dynamic=False))
         if self.random_sd:
             by_role = ", ".join(f"{role} {sd:.3g}" for role, sd in self.random_sd.items())
             lines.append(f"Standard deviation of the random effects: {by_role}.")
         return "\n".join(line for line in lines if line)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WithIntervals(Constant):
+    """A fit that has an interval for each coefficient."""
+
+    @abstractmethod
+    def table(self, level: float = 0.95) -> pl.DataFrame: ...
+
+    def _without_curves(self, level: float = 0.95) -> pl.DataFrame:
+        """The table, but for the rows of smooth terms, which mean little one by one."""
+        return self.table(level).filter(~self._specification.is_of_a_curve)
+
+    def _curve_sentences(self) -> list[str]:
+        return [curve_in_words(curve) for curve in self._drawn_curves(0.95)]
+
+    def _estimates(self) -> list[Block]:
+        table = self._without_curves()
+        return [table if table.height else "", "\n".join(self._curve_sentences())]
+
+    def plot(self, level: float = 0.95) -> "Figure":
+        """The estimates with their intervals, and the curves of smooth terms with their bands.
+
+        Args:
+            level: Of the intervals.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit.plot().savefig("estimates.png")
+        """
+        from remtide.report import plots
+
+        table = self._without_curves(level)
+        curves = self._drawn_curves(level)
+        # The baseline is on another scale, so it is shown only when there is nothing else.
+        if self._specification.has_baseline and (table.height > 1 or curves):
+            table = table[1:]
+        return plots.estimates(table, curves, level)

@@ -10,13 +10,15 @@ import polars as pl
 
 from remtide.data.appending import append_events, with_intervals
 from remtide.data.events import Events
+from remtide.data.timers import TIME
 from remtide.effects.model import Model, carried_over
-from remtide.inference.half_life import settled
 from remtide.inference.robust.errors import ErrorsOption, check_errors
+from remtide.inference.settling import with_shapes
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.prediction.scenarios import Scenario
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
+from remtide.report.curves import shapes_in_words
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Summary
 from remtide.results.backtest import Backtest, make_backtest
@@ -261,7 +263,7 @@ class DynamicFit(Fitted):
         span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
         sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {span} events each."
         lines = [model_in_words(run.model), sizes, *self.notes]
-        lines += [piling_up_in_words(run.model, dynamic=True), self._errors_in_words()]
+        lines += [shapes_in_words(run.model), piling_up_in_words(run.model, dynamic=True), self._errors_in_words()]
         return "\n".join(line for line in lines if line)
 
     @computing
@@ -273,7 +275,7 @@ class DynamicFit(Fitted):
         return Summary.of(self.events.summary(), head, "\n  ".join(dynamics_in_words(self._run)), self.table(), overall)
 
     def plot(self, kind: PathKind = "smoothed", level: float = 0.95, terms: Names | None = None) -> "Figure":
-        """The effects' paths with their bands.
+        """The effects' paths with their bands, and the shape of each smooth term.
 
         Args:
             kind: As in `states`.
@@ -294,7 +296,9 @@ class DynamicFit(Fitted):
         for jump in self._jumps():
             jumps.setdefault(self.terms[jump.coefficient], []).append(jump.batch)
         states = self.states(kind, level).filter(pl.col("term").is_in(chosen))
-        return plots.effect_paths(canvas.TimeAxis(self.events.clock, self._run.table), states, kind, level, jumps)
+        time = canvas.TimeAxis(self.events.clock, self._run.table)
+        curves = [curve for curve in self._drawn_curves(level) if curve.name in chosen]
+        return plots.effect_paths(time, states, kind, level, jumps, curves)
 
     def plot_counts(self) -> "Figure":
         """The events in each batch.
@@ -485,7 +489,13 @@ def fit_dynamic(
     periods = read_periods(period)
     model, schedule, why = schedule_model(events, formula, batch, options)
     notes = (f"Batch length: {why}.",) if why else ()
-    return DynamicFit(run_model(settled(model), schedule, asked, periods, executor, errors), notes)
+    for smooth in model.specification.smooths:
+        if smooth.timer == TIME:
+            raise RemtideError(
+                f"{smooth.label} is a curve over time, which a dynamic fit gives every term. Leave it out."
+            )
+    model = with_shapes(model, errors, rate_moves=True)
+    return DynamicFit(run_model(model, schedule, asked, periods, executor, errors), notes)
 
 
 @computing

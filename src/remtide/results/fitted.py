@@ -12,6 +12,7 @@ from remtide.data.clock import Length
 from remtide.data.events import Events
 from remtide.data.period import Schedule
 from remtide.effects.model import Model
+from remtide.effects.smooths import Smooth
 from remtide.effects.specification import Specification
 from remtide.engine.parameters import Parameters
 from remtide.engine.ranking import event_ranks, spread_out
@@ -19,7 +20,9 @@ from remtide.inference.residuals import exponential_test, rescaled_times, time_p
 from remtide.prediction.scores import recall
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.replicas import Stretch, goodness_of_fit, replica
+from remtide.report.curves import DrawnCurve
 from remtide.report.text import Shown
+from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
 from remtide.results.shared import computing, crossed
 from remtide.statespace.batches import Batches
@@ -91,6 +94,42 @@ class Fitted(Shown):
     def left_out(self) -> dict[str, int]:
         """How many rows of the source were left out, by reason."""
         return self.events.left_out
+
+    def curves(self, level: float = 0.95) -> pl.DataFrame:
+        """The curves of the smooth terms: what each adds to the log rate.
+
+        For `smooth(term)`, x is the term's value, and the curve is 0 at its anchor. For a smooth memory, x is an age in
+        the clock's unit. A dynamic or a penalised fit gives the shape that the term's coefficient multiplies.
+
+        Args:
+            level: Of the pointwise bands.
+
+        Returns:
+            A table of term, x, estimate, lower and upper. It is empty if no term is smooth.
+
+        Example:
+            >>> curve = rt.fit(events, 'smooth(inertia(window="14d"))').curves()
+            >>> curve.row(0)
+            ('smooth(inertia)', 0.0, 0.0, 0.0, 0.0)
+        """
+        return curve_table(self._bands(level))
+
+    def _bands(self, level: float) -> dict[Smooth, tuple[Array, Array]]:
+        found = {}
+        for smooth in self._specification.smooths:
+            assert smooth.basis is not None
+            points, design = smooth.basis.grid()
+            found[smooth] = (points, self._band(smooth, design, level))
+        return found
+
+    def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
+        """[(estimate, lower, upper), point], for the matrix [point, coefficient of the curve]."""
+        shape = smooth.shape
+        assert shape is not None
+        return normal_band(design, np.array(shape.coef), np.array(shape.cov), np.array(shape.inverse_df), level)
+
+    def _drawn_curves(self, level: float) -> list[DrawnCurve]:
+        return [DrawnCurve.of(self._model, smooth, *band) for smooth, band in self._bands(level).items()]
 
     @computing
     def residuals(self, kind: ResidualKind = "waits", most: int | None = None, seed: int = 0) -> pl.DataFrame:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Unpack
 import polars as pl
 
 from remtide.data.events import Events
-from remtide.inference.half_life import settled
 from remtide.inference.penalised import PenalisedPath, fit_path
 from remtide.inference.priors import shrunk_terms
+from remtide.inference.settling import with_shapes
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.text import Summary
@@ -128,6 +128,6 @@ def fit_lasso(
     if not (isinstance(mix, numbers.Real) and 0 <= mix <= 1 and isinstance(holdout, numbers.Real) and 0 < holdout < 1):
         raise RemtideError(f"mix must be from 0 to 1 and holdout between them, not {mix!r} and {holdout!r}.")
     penalties = check_count("penalties", penalties, 2, _MOST_PENALTIES)
-    model = settled(make_static_model(events, formula, options))
+    model = with_shapes(make_static_model(events, formula, options), "auto")
     path = fit_path(model, shrunk_terms(model.specification, exempt), mix, holdout, penalties)
     return LassoFit(model, path.coef, None, mix, path)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 FILES = (
     "report.html", "model.remtide", "states.csv", "batches.csv", "changes.csv", "estimates.csv", "forecast.csv",
-    "goodness_of_fit.csv", "effects.png", "counts.png",
+    "goodness_of_fit.csv", "curves.csv", "effects.png", "counts.png",
 )  # fmt: skip
 _MOST_ROWS_SHOWN = 100
 _SIMULATED_EVENTS = 2_000_000  # in all, for the goodness of fit
@@ -83,6 +83,8 @@ def write_report(
     report = _Report()
     sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
     sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
+    if fit._specification.smooths:
+        report.table("curves", fit.curves())
     sections["Checks of the fit"] = report.checks(fit, seed)
     sections["To reproduce this"] = [Code(command) if command else _reproduction(fit)]
     source = ", ".join(fit.events.reading.sources) or "simulated events"
@@ -122,7 +124,9 @@ class _Report:
     def static(self, fit: Fit | BayesFit) -> dict[str, list[Item]]:
         table = self.table("estimates", fit.table())
         rows = enumerate(table.select("estimate", "lower", "upper").rows())
-        sentences = [effect_in_words(fit.model, at, *values) for at, values in rows]
+        is_of_a_curve = fit._specification.is_of_a_curve
+        sentences = [effect_in_words(fit.model, at, *values) for at, values in rows if not is_of_a_curve[at]]
+        sentences += fit._curve_sentences()
         picture = self.picture("effects", fit.plot, "The estimates with their 95% intervals")
         return {
             "The model": list(fit.summary().blocks[1:]),

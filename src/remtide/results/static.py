@@ -1,51 +1,60 @@
 """`fit`: the static relational event model."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.family import OF_RECEIVER, OF_SENDER
-from remtide.effects.model import Model
-from remtide.inference.clustering import clustered_cov
-from remtide.inference.half_life import HalfLife, Profile
-from remtide.inference.newton import Problem, maximise
-from remtide.inference.random_effects import Random, WithActors, fit_mixed
-from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict, check_errors
-from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
-from remtide.inference.robust.static import assess
-from remtide.inference.sampled import fit_sampled
+from remtide.effects.formula import ESTIMATE, estimated_half_lives
+from remtide.effects.smooths import Smooth
+from remtide.inference.estimating import estimate
+from remtide.inference.half_life import HalfLife
+from remtide.inference.random_effects import Random
+from remtide.inference.robust.errors import ErrorsOption, Uncertainty, check_errors
+from remtide.inference.solving import Method
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
-from remtide.report.sentences import length_in_words
+from remtide.report.sentences import length_in_words, whose_half_life
 from remtide.report.text import Block, Summary
-from remtide.results.constant import ActorEffects, Constant
+from remtide.results.constant import ActorEffects, WithIntervals
+from remtide.results.curves import normal_band
 from remtide.results.shared import computing
 from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError, option
 
-if TYPE_CHECKING:
-    from remtide.report.canvas import Figure
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Constant):
-    """A maximum likelihood fit. `coef` and `cov` are in the order of `terms`.
-
-    If a half-life was estimated, `half_life` has its `estimate`, its interval from `lower` to `upper`, and its
-    `profile`.
-    """
+class Fit(WithIntervals):
+    """A maximum likelihood fit, with a penalty on any curves. `coef` and `cov` are in the order of `terms`."""
 
     _uncertainty: Uncertainty
     _loglik: float | None
-    half_life: HalfLife | None = None
+    _half_lives: dict[str, HalfLife] = field(default_factory=dict)  # by their keys
+    _curve_df: tuple[float, ...] = ()
     _controls: int | None = None
+
+    @property
+    def half_lives(self) -> dict[str, HalfLife]:
+        """Those that were estimated, by effect. Each has its `estimate`, `lower` and `upper` limits, and `profile`."""
+        return {name: self._half_lives[key] for name, key in estimated_half_lives(self.formula).items()}
+
+    @property
+    def half_life(self) -> HalfLife | None:
+        """The one that terms share, or else the only one that was estimated."""
+        only = next(iter(self._half_lives.values())) if len(self._half_lives) == 1 else None
+        return self._half_lives.get(ESTIMATE, only)
+
+    @property
+    def curve_df(self) -> dict[str, float]:
+        """Each smooth term's effective degrees of freedom. A straight line has 1, and in a memory 2."""
+        return {smooth.name: df for smooth, df in zip(self._specification.smooths, self._curve_df, strict=True)}
 
     @property
     def errors(self) -> Literal["model", "robust"]:
@@ -96,9 +105,10 @@ class Fit(Constant):
         return self._specification.choices == (OF_SENDER, OF_RECEIVER) and not self.random_sd
 
     @property
-    def n_parameters(self) -> int:
-        """The coefficients, the variances of random effects, and an estimated half-life."""
-        return len(self.coef) + len(self.random_sd) + (self.half_life is not None)
+    def n_parameters(self) -> float:
+        """The coefficients, the variances of random effects and estimated half-lives. A curve counts its `curve_df`."""
+        plain = int((~self._specification.is_of_a_curve).sum())
+        return plain + sum(self._curve_df) + len(self.random_sd) + len(self._half_lives)
 
     @property
     def deviance(self) -> float:
@@ -144,11 +154,22 @@ class Fit(Constant):
         }
         return pl.DataFrame(columns).fill_nan(None)
 
+    def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
+        columns = list(smooth.columns)
+        cov = self.cov[np.ix_(columns, columns)]
+        return normal_band(design, self.coef[columns], cov, 1 / self.degrees_of_freedom[columns], level)
+
+    def _curve_sentences(self) -> list[str]:
+        pairs = zip(super()._curve_sentences(), self._curve_df, strict=True)
+        return [f"{sentence} It has {df:.1f} effective degrees of freedom." for sentence, df in pairs]
+
     def summary(self) -> Summary:
         notes = []
-        if self.half_life:
-            lower, upper = (length_in_words(self.model, end) for end in (self.half_life.lower, self.half_life.upper))
-            notes.append(f"The half-life's 95% interval: {lower} to {upper}.")
+        for key, half_life in self._half_lives.items():
+            lower, upper = (length_in_words(self.model, end) for end in (half_life.lower, half_life.upper))
+            notes.append(
+                f"The half-life's 95% interval{whose_half_life(self.formula, key, 'for')}: {lower} to {upper}."
+            )
         if self._controls:
             notes.append(f"Estimated from about {self._controls:,} sampled controls an event.")
         head = self._described("Relational event model", *notes)
@@ -169,23 +190,7 @@ class Fit(Constant):
                 )
             if self.errors == "robust":
                 criteria.append(criteria_in_words(self.dispersion))
-        return [self.table(), " ".join(errors).strip(), "\n".join(criteria)]
-
-    def plot(self, level: float = 0.95) -> "Figure":
-        """The estimates with their intervals.
-
-        Args:
-            level: Of the intervals.
-
-        Returns:
-            A matplotlib figure.
-
-        Example:
-            >>> fit.plot().savefig("estimates.png")
-        """
-        from remtide.report import plots
-
-        return plots.forest(self.table(level), level, self._specification.has_baseline)
+        return [*self._estimates(), " ".join(errors).strip(), "\n".join(criteria)]
 
 
 @computing
@@ -209,7 +214,7 @@ def fit(
             reciprocity and activity within a window that is chosen from the data, after a burn-in of one window.
         errors: "auto" gives the model's own errors where the events are no more dispersed than it allows, and
             otherwise "robust" ones, which survive messages, bursts and differences between actors. "model" gives
-            those of the R packages. The estimates are the same.
+            those of the R packages. The estimates are the same, but for how smooth a curve is taken to be.
         cluster: "time", "sender" or a column, for a plain sandwich by those clusters in place of `errors`.
         random: True, "sender" or "receiver", for actor effects with learned variances.
         controls: Sample about this many dyads for each event, where the formula is too dense to be exact.
@@ -225,46 +230,19 @@ def fit(
     check_errors(errors)
     if bool(cluster) + bool(random) + (controls is not None) > 1:
         raise RemtideError("cluster, random and controls cannot be combined. Give one of them.")
-    model = make_static_model(events, formula, options)
-    if controls is not None:
-        return _fit_to_controls(model, controls, seed, errors)
-    if not model.specification.estimates_half_life:
-        return _fit_exactly(model, cluster, random, errors)
-    profile = Profile(model)
-    found = _fit_exactly(profile.model, cluster, random, errors)
-    half_life, added = profile.interval()
-    uncertainty = replace(found._uncertainty, model_cov=found.model_cov + added)
-    if found.errors == "robust":
-        half_life, added = profile.interval(profile.dispersion())
-    return replace(found, half_life=half_life, _uncertainty=replace(uncertainty, cov=found.cov + added))
-
-
-def _fit_to_controls(model: Model, controls: int, seed: int | None, errors: ErrorsOption) -> Fit:
-    if model.specification.estimates_half_life:
-        raise RemtideError(
-            f'half_life="estimate" needs the exact likelihood. Give a length, or leave out {option("controls")}.'
-        )
-    likelihood = whole_likelihood(model, sampled=True)
-    sampled = fit_sampled(model, likelihood, controls, seed)
-    loglik = sampled.evidence.loglik if sampled.is_complete else None
-    uncertainty = assess(model, likelihood, sampled.estimate, errors)
-    return Fit(model, sampled.evidence.coef, None, uncertainty, loglik, _controls=controls)
-
-
-def _fit_exactly(model: Model, cluster: str | None, random: Random, errors: ErrorsOption) -> Fit:
-    likelihood = whole_likelihood(model)
-    evidence = maximise(Problem.of(likelihood), likelihood.first_guess())
-    if random:
-        actors = WithActors(likelihood, random)
-        mixed = fit_mixed(actors, evidence.coef)
+    found = estimate(make_static_model(events, formula, options), Method(errors, cluster, random, controls, seed))
+    actors = found.solution.actors
+    mixed = found.solution.mixed
+    effects = None
+    if actors and mixed:
         effects = ActorEffects.of(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
-        uncertainty = assess(model, likelihood, mixed_estimate(actors, mixed), errors)
-        return Fit(model, mixed.evidence.coef[: likelihood.size], effects, uncertainty, mixed.loglik)
-    estimate = exact_estimate(likelihood, evidence.coef, evidence.information)
-    if cluster:
-        cov, count = clustered_cov(model, likelihood, evidence.coef, estimate.model_cov, cluster)
-        verdict = Verdict(errors, "column", count=count, column=cluster)
-        uncertainty = Uncertainty(cov, estimate.model_cov, np.full(len(cov), count - 1.0), verdict)
-    else:
-        uncertainty = assess(model, likelihood, estimate, errors)
-    return Fit(model, evidence.coef, None, uncertainty, evidence.loglik)
+    return Fit(
+        found.model,
+        found.coef,
+        effects,
+        found.uncertainty,
+        found.loglik,
+        found.half_lives,
+        tuple(found.curve_df),
+        controls,
+    )

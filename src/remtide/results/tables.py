@@ -6,8 +6,8 @@ import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model
-from remtide.inference.half_life import settled
 from remtide.inference.poisson_table import Compact, plan_export, statistics_table
+from remtide.inference.settling import with_bases
 from remtide.likelihoods.models import make_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import defaults_in_words, strays_in_words
@@ -33,7 +33,7 @@ def statistics(events: Events, formula: str, **options: Unpack[ModelOptions]) ->
         >>> rt.statistics(events, "inertia()", end="2024-01-02").columns
         ['time', 'sender', 'receiver', 'inertia']
     """
-    return statistics_table(settled(make_model(events, formula, from_first=True, **options)))
+    return statistics_table(with_bases(make_model(events, formula, from_first=True, **options)))
 
 
 @computing
@@ -99,7 +99,7 @@ def export(
 
 def _tabled_model(events: Events, formula: str | None, options: ModelOptions) -> Model:
     """A table has no summary, so what was chosen for it is said at once."""
-    model = settled(make_model(events, formula, **options))
+    model = with_bases(make_model(events, formula, **options))
     if model.specification.defaults:
         notice(f"{defaults_in_words(model)} Formula: {model.specification.formula}")
     if strays := strays_in_words(model):

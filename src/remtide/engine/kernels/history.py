@@ -16,6 +16,7 @@ from remtide.engine.kernels.layout import (
     EPOCH,
     LENGTH,
     NEEDS_ROOM,
+    NO_REGISTER,
     PAUSED,
     RECEIVER,
     SENDER,
@@ -25,6 +26,8 @@ from remtide.engine.kernels.layout import (
 )
 from remtide.engine.kernels.rules import (
     add_to_support,
+    average_partners,
+    follow_attribute,
     is_of_type,
     mark_time_point,
     rank_first,
@@ -118,6 +121,9 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
 @inline
 def _apply_event(history: History, tracker: Record, event: Record, sign: float) -> bool:
     """Let an event enter (`sign` 1) or leave (-1) one tracker. False, with nothing changed, if there is no room."""
+    if tracker.rule == Rule.FUNCTION:
+        tracker.is_outdated = True
+        return True
     amount = sign * _counted(tracker, event.weight)
     epoch = np.floor(event.time / (EPOCH * tracker.half_life)) if tracker.half_life else 0.0
     if not _has_room_for_event(history, tracker, event, epoch != tracker.epoch):
@@ -160,9 +166,9 @@ def _add_to_dyad(history: History, tracker: Record, support: int, event: Record,
     if tracker.rule in (Rule.PATHS, Rule.CYCLES):
         _add_to_paths(history, tracker, support, event, amount)
         return
-    if tracker.rule == Rule.COUNT and support >= 0:
+    if tracker.rule != Rule.RANK and support >= 0:
         amount = add_to_support(history, tracker, int(event.sender), int(event.receiver), amount)
-    if tracker.network >= 0:
+    if tracker.network >= 0 and (tracker.rule == Rule.COUNT or value_of(history, tracker.network, 0) == -NEVER):
         tally(history, tracker, tracker.network, 0, amount, event.time)
 
     # The event as its sender sees it, and then as its receiver does.
@@ -170,7 +176,10 @@ def _add_to_dyad(history: History, tracker: Record, support: int, event: Record,
         actor = int(event.receiver if side == RECEIVER else event.sender)
         partner = int(event.sender if side == RECEIVER else event.receiver)
         if tracker.actor >= 0 and (tracker.at_receiver if side == RECEIVER else tracker.at_sender):
-            tally(history, tracker, tracker.actor, actor, amount, event.time)
+            if tracker.rule == Rule.PARTNERS:
+                average_partners(history, tracker, actor)
+            else:
+                tally(history, tracker, tracker.actor, actor, amount, event.time)
         if tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or not history.status[0].directed):
             if tracker.rule == Rule.RANK:
                 rank_first(history, tracker, actor, partner, event.time)
@@ -201,6 +210,7 @@ def _apply_time_point(history: History, tracker: Record) -> bool:
         last += 1
     if tracker.rule == Rule.CLOCK:
         history.status[0].clock = events[first].time
+        _outdate_functions(history)
     else:
         reach = _REACH_OF_AN_EVENT * (last - tracker.left) + _REACH_OF_A_TIME_POINT
         if tracker.rule == Rule.OVERLAP:
@@ -218,24 +228,66 @@ def _apply_time_point(history: History, tracker: Record) -> bool:
 def _apply_outside_changes(history: History, now: float) -> bool:
     status = history.status[0]
     while status.scheduled < len(history.schedule) and history.schedule[status.scheduled].time <= now:
-        if not _has_room(history, 1, 1):
-            return False
         change = history.schedule[status.scheduled]
-        register = history.registers[change.register]
-        if not register.read:
-            if not _follow_network(history, change):
-                return False
-        elif register.scope == DYAD:
-            write(history, change.register, slot_for(history.graph, change.sender, change.receiver), change.value)
-        else:
-            write(history, change.register, int(change.sender) if register.scope == ACTOR else 0, change.value)
+        if change.register == NO_REGISTER:
+            _outdate_functions(history)
+        elif not _apply_outside_change(history, change):
+            return False
         status.scheduled += 1
     return True
 
 
+@inline
+def _apply_outside_change(history: History, change: Record) -> bool:
+    register = history.registers[change.register]
+    if not register.read:
+        return _follow_network(history, change)
+    changes = 1
+    if register.scope == ACTOR:
+        # Each tracker may keep a mean of the attribute for each of the actor's partners.
+        rows = history.graph.rows
+        changes += len(history.trackers) * (rows[SENDER, change.sender, LENGTH] + rows[RECEIVER, change.sender, LENGTH])
+    if not _has_room(history, 1, changes):
+        return False
+    if register.scope == DYAD:
+        write(history, change.register, slot_for(history.graph, change.sender, change.receiver), change.value)
+    elif register.scope != ACTOR:
+        write(history, change.register, 0, change.value)
+    elif value_of(history, change.register, change.sender) != change.value:
+        write(history, change.register, int(change.sender), change.value)
+        follow_attribute(history, change.register, int(change.sender))
+    return True
+
+
+@inline
+def _outdate_functions(history: History) -> None:
+    if history.status[0].has_functions:
+        for tracker in history.trackers:
+            tracker.is_outdated = tracker.rule == Rule.FUNCTION
+
+
+@inline
+def _awaits_a_function(history: History) -> bool:
+    awaits = False
+    if history.status[0].has_functions:
+        for tracker in history.trackers:
+            awaits |= tracker.is_outdated
+    return awaits
+
+
+@kernel
+def set_values(arrays: History, register: int, ends: Array, values: Array) -> None:
+    """Write what a function of the history gave, for the dyads `ends` [side, row]. An actor is given as a sender."""
+    history = by_reference(arrays)
+    is_of_dyads = history.registers[register].scope == DYAD
+    for row in range(len(values)):
+        index = slot_for(history.graph, ends[SENDER, row], ends[RECEIVER, row]) if is_of_dyads else ends[SENDER, row]
+        write(history, register, index, values[row])
+
+
 @helper
 def catch_up(history: History, now: float, inclusive: bool) -> bool:
-    """Apply all that is due before `now`, or at it if `inclusive`. False if the arrays must grow first."""
+    """Apply all that is due before `now`, or at it if `inclusive`. False if Python is needed first."""
     if not _apply_outside_changes(history, now):
         return False
     limit = now + abs(now) * ROUNDING if inclusive else np.nextafter(now - abs(now) * ROUNDING, -NEVER)
@@ -257,7 +309,7 @@ def catch_up(history: History, now: float, inclusive: bool) -> bool:
                 tracker.entered += 1
             else:
                 tracker.left += 1
-    return True
+    return not _awaits_a_function(history)
 
 
 @inline

@@ -32,7 +32,9 @@ ALLOWED = 2  # [slot]: 1 while the dyad is at risk, if its actors are
 DYADS_AT_RISK = 3  # their number
 OTHERS = 4  # how many receivers a sender can choose from
 
-# Why a kernel returned.
+NO_REGISTER = -1  # of an outside change that only has functions of the history called again
+
+# Why a kernel returned. NEEDS_ROOM also asks for the values of a function of the history that is outdated.
 DONE, NEEDS_ROOM, EXPLODED, PAUSED = range(4)
 
 # Decaying counts are stored as of the start of an epoch of this many half-lives, so time passes for free.
@@ -74,20 +76,23 @@ TRACKER = record_type(
     ("network", "i4"),
     ("support", "i4"),  # one that no factor reads, or -1: each dyad's summed weight, or its last time for ranks
     ("second_support", "i4"),  # the weights of a two-path's second leg, which are the same unless the legs differ
+    ("attribute", "i4"),  # the register of the attribute whose mean over partners it keeps, or -1
     ("at_sender", "?"),
     ("at_receiver", "?"),
     ("flip", "?"),
     ("flip_second", "?"),
     ("unique", "?"),
+    ("is_outdated", "?"),  # its function has to be called before the history can go on
 )
 
 # A factor's value is scale * `values.read_factor` + shift. The uncommented fields are those of `columns.Factor`.
+# A factor's operands stand directly before it, each after its own.
 FACTOR = record_type(
     ("sign", "f8"),
     ("gain", "f8"),
     ("unit", "f8"),
     ("half_life", "f8"),
-    ("sender", "i4"),  # the registers that it reads, or -1
+    ("sender", "i4"),  # the registers that it reads, or -1; with operands, 0 where any of them reads one
     ("receiver", "i4"),
     ("dyad", "i4"),
     ("network", "i4"),
@@ -96,21 +101,31 @@ FACTOR = record_type(
     ("level", "i4"),
     ("spread", "i4"),  # its position among the standardised factors, or -1
     ("stage", "i4"),  # over whose candidates it is standardised
+    ("operation", "i4"),
+    ("first", "i4"),  # it is worked out by the rows from `first` up to `last`, of which it is the last
+    ("last", "i4"),
+    ("depth", "i4"),  # how many values of earlier operands are waiting while it is read
+    ("first_piece", "i4"),  # its curve is the rows of View.pieces from `first_piece` up to `last_piece`
+    ("last_piece", "i4"),
+    ("is_operand", "?"),
     ("log", "?"),
     ("sqrt", "?"),
-    ("scalar", "?"),  # it is the same for every dyad
+    ("scalar", "?"),  # it is the same for every dyad, and so is whatever it is an operand of
     # The rest move with time.
     ("inner_scale", "f8"),  # multiplies the value inside a logarithm or a square root
-    ("as_of", "f8"),  # for RECENCY, the time at which ages are taken
+    ("as_of", "f8"),  # for RECENCY and AGE, the time at which ages are taken
     ("even_share", "f8"),  # for SHARE, the value where the whole is 0
-    ("network_value", "f8"),
+    ("network_value", "f8"),  # for a scalar with operands, its whole value
     ("scale", "f8"),
     ("shift", "f8"),
 )
 
+# A piece of a curve is a cubic in x - origin. It holds from its origin on, and a curve's first piece before that too.
+PIECE = record_type(("origin", "f8"), ("constant", "f8"), ("linear", "f8"), ("square", "f8"), ("cube", "f8"))
+
 # A term's value is gain * (the sum of its parts + blank) + shift.
 TERM = record_type(
-    ("first", "i4"),  # its factors are those from `first` up to `last`
+    ("first", "i4"),  # its factors, with their operands, are those from `first` up to `last`
     ("last", "i4"),
     ("lone", "i4"),  # the factor that varies between dyads if only one does, and otherwise -1
     ("stage", "i4"),
@@ -159,6 +174,7 @@ STATUS = record_type(
     ("wanted_log", "i8"),
     ("directed", "?"),
     ("one_event_a_step", "?"),  # each event is a choice of its own sender
+    ("has_functions", "?"),  # some tracker follows a function of the history
 )
 
 # An entry of the log. `index` is an actor, a slot or 0, according to the register's scope.
@@ -234,6 +250,7 @@ class View(NamedTuple):
     cells: Array
     registers: Array
     factors: Array
+    pieces: Array
     terms: Array
     graph: Graph
     part_term: Array  # [part]: its term
@@ -244,6 +261,7 @@ class View(NamedTuple):
     counting: Array  # 0, 1, 2, ...: the list of all actors, or of all slots
     block: Array  # [SENDER, RECEIVER, DYAD, NO_SLOT or NO_ACTOR, BLOCK]: the actors and slots of a block of dyads
     work: Array  # [FACTOR_VALUE to FULL, BLOCK]: numbers of that block
+    waiting: Array  # [depth, BLOCK]: its operands' values
     loaded: Array  # [part, BLOCK]: its parts
     coef: Array  # [part]
     actor_effects: Array  # [side, actor]: random effects

@@ -71,7 +71,8 @@ def start_epoch(history: History, tracker: Record, epoch: float) -> None:
     fading = 2.0 ** (EPOCH * (tracker.epoch - epoch))
     tracker.epoch = epoch
     for register in (tracker.actor, tracker.dyad, tracker.network, tracker.support):
-        if register >= 0:
+        # A mean over partners stays as it is when all of their weights fade alike.
+        if register >= 0 and (tracker.rule != Rule.PARTNERS or register == tracker.support):
             _fade(history, register, fading)
     if tracker.second_support != tracker.support:
         _fade(history, tracker.second_support, fading)
@@ -133,6 +134,32 @@ def add_to_support(history: History, tracker: Record, sender: int, receiver: int
     if not history.status[0].directed:
         _add_to_pair(history, tracker.support, receiver, sender, amount)
     return _strength(history, tracker, tracker.support, slot) - old
+
+
+@helper
+def average_partners(history: History, tracker: Record, actor: int) -> None:
+    """An actor holds the mean of an attribute over its partners, each by the weight of their dyad."""
+    pool = history.graph.pool
+    start, stop = _whole_row(history, SENDER if tracker.at_sender else RECEIVER, actor)
+    weights = 0.0
+    mean = 0.0
+    for entry in range(start, stop):
+        weight = _strength(history, tracker, tracker.support, pool[SLOT, entry])
+        if weight > 0:
+            # A running mean is exact where all partners have one value, so that a difference from it is 0.
+            weights += weight
+            mean += weight / weights * (value_of(history, tracker.attribute, pool[PARTNER, entry]) - mean)
+    write(history, tracker.actor, actor, mean if weights > 0 else history.registers[tracker.actor].fill)
+
+
+@helper
+def follow_attribute(history: History, register: int, actor: int) -> None:
+    """An actor's attribute has changed, and with it the means of all whose partner it is."""
+    for tracker in history.trackers:
+        if tracker.attribute == register:
+            start, stop = _whole_row(history, RECEIVER if tracker.at_sender else SENDER, actor)
+            for entry in range(start, stop):
+                average_partners(history, tracker, int(history.graph.pool[PARTNER, entry]))
 
 
 @helper

@@ -119,7 +119,8 @@ def _over_candidates(view: View, factor: Record, chooser: int, slots: int, centr
         # Every actor has equally many partners, so the actors can stand for the dyads.
         return _over_actors(view, factor, RECEIVER if factor.sender < 0 else SENDER, setup.actors, centre)
 
-    is_raw_dyad_value = factor.combine == Combine.SUM and factor.level < 0 and max(factor.sender, factor.receiver) < 0
+    is_plain_sum = factor.combine == Combine.SUM and not factor.operation and factor.level < 0
+    is_raw_dyad_value = is_plain_sum and max(factor.sender, factor.receiver) < 0
     if factor.stage == Stage.OF_DYAD and is_raw_dyad_value and setup.all_present:
         # The register is summed as it stands, and all other dyads are 0.
         allowed = register_of(view, ALLOWED)[1:]

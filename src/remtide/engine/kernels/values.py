@@ -7,7 +7,8 @@ import numpy as np
 
 from remtide.effects.columns import CATEGORIES, Combine
 from remtide.engine.kernels.arithmetic import fill, log1p
-from remtide.engine.kernels.layout import EPOCH, FACTOR_VALUE, LOWEST, OTHERS, Record, View
+from remtide.engine.kernels.layout import EPOCH, FACTOR_VALUE, LOWEST, NO_ACTOR, NO_SLOT, OTHERS, Record, View
+from remtide.engine.kernels.operations import operate
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, slicing
 
@@ -18,16 +19,43 @@ def register_of(view: View, register: int) -> Array:
     return view.cells[view.registers[register].offset :]
 
 
-@helper
+@inline
 def read_factor(view: View, factor: Record, senders: Array, receivers: Array, slots: Array, n: int, out: Array) -> None:
-    """out [dyad] = the factor before its scale and shift. `Combine` gives the equations."""
+    """out [dyad] = the factor before its scale and shift."""
+    if factor.operation:
+        _work_out(view, factor, senders, receivers, slots, n, out)
+    else:
+        _read_state(view, factor, senders, receivers, slots, n, out)
+
+
+@helper
+def _work_out(view: View, whole: Record, senders: Array, receivers: Array, slots: Array, n: int, out: Array) -> None:
+    """Go through a factor's operands in order. Each one's value waits at its depth, until an operation takes it."""
+    for factor in view.factors[whole.first : whole.last]:
+        values = out if factor.depth == whole.depth else view.waiting[factor.depth - 1]
+        if factor.operation:
+            pieces = view.pieces[factor.first_piece : factor.last_piece]
+            operate(factor.operation, pieces, values, view.waiting[factor.depth], n)
+            _bend(factor, n, values)
+        else:
+            _read_state(view, factor, senders, receivers, slots, n, values)
+        if factor.last != whole.last:
+            scale = factor.scale
+            shift = factor.shift
+            for i in range(n):
+                values[i] = scale * values[i] + shift
+
+
+@helper
+def _read_state(view: View, factor: Record, senders: Array, receivers: Array, slots: Array, n: int, out: Array) -> None:
+    """For a factor without operands. `Combine` gives the equations."""
     of_sender = register_of(view, factor.sender)
     of_receiver = register_of(view, factor.receiver)
     of_dyad = register_of(view, factor.dyad)
     # Fields are copied out before a loop, since one that might change within it would keep the loop from vectorising.
     combine = factor.combine
-    if combine <= Combine.RECENCY:
-        fill(out, factor.network_value, n)
+    if combine <= Combine.RECENCY or combine == Combine.AGE:
+        fill(out, 0.0 if combine == Combine.AGE else factor.network_value, n)
         if factor.sender >= 0:
             for i in range(n):
                 out[i] += of_sender[senders[i]]
@@ -38,11 +66,17 @@ def read_factor(view: View, factor: Record, senders: Array, receivers: Array, sl
         if factor.dyad >= 0:
             for i in range(n):
                 out[i] += of_dyad[slots[i]]
+        unit = factor.unit
+        as_of = factor.as_of
         if combine == Combine.RECENCY:
-            unit = factor.unit
-            as_of = factor.as_of
             for i in range(n):
                 out[i] = unit / (unit + (as_of - out[i]))
+        elif combine == Combine.AGE:
+            earliest = max(factor.network_value, LOWEST)
+            for i in range(n):
+                out[i] = (as_of - max(out[i], earliest)) / unit
+    elif combine == Combine.CONSTANT:
+        fill(out, 1.0, n)
     elif combine == Combine.SHARE:
         even_share = factor.even_share
         for i in range(n):
@@ -55,6 +89,11 @@ def read_factor(view: View, factor: Record, senders: Array, receivers: Array, sl
         level = float(factor.level)
         for i in range(n):
             out[i] = np.float64(out[i] == level)
+    _bend(factor, n, out)
+
+
+@inline
+def _bend(factor: Record, n: int, out: Array) -> None:
     if factor.log:
         inner_scale = factor.inner_scale
         for i in range(n):
@@ -92,7 +131,7 @@ def read_term(view: View, term: Record, senders: Array, receivers: Array, slots:
     values = view.work[FACTOR_VALUE]
     fill(out, 1.0, n)
     for factor in view.factors[term.first : term.last]:
-        if not factor.scalar:
+        if not (factor.scalar or factor.is_operand):
             read_factor(view, factor, senders, receivers, slots, n, values)
             scale = factor.scale
             shift = factor.shift
@@ -117,22 +156,23 @@ def _gain_at(view: View, factor: Record, clock: float) -> float:
 def set_clock(view: View, clock: float) -> None:
     """Set what the factors read with at this moment. A term whose parts that outdates becomes stale."""
     for term in view.terms:
+        any_has_moved = False
         for factor in view.factors[term.first : term.last]:
             gain = _gain_at(view, factor, clock)
-            is_curved = factor.log or factor.sqrt
-            inner_scale = gain if is_curved else 1.0
-            scale = 1.0 if is_curved else gain
+            is_bent = factor.log or factor.sqrt
+            inner_scale = gain if is_bent else 1.0
+            scale = 1.0 if is_bent else gain
             if factor.spread >= 0:
                 scale = factor.scale  # `set_spread` sets it, and standardising undoes any gain
-            as_of = max(clock, LOWEST) if factor.combine == Combine.RECENCY else 0.0
+            as_of = max(clock, LOWEST) if factor.combine in (Combine.RECENCY, Combine.AGE) else 0.0
             even_share = 1.0 / max(register_of(view, OTHERS)[0], 1.0) if factor.combine == Combine.SHARE else 0.0
-            network_value = register_of(view, factor.network)[0] if factor.network >= 0 else 0.0
+            network_value = register_of(view, factor.network)[0] if factor.network >= 0 else factor.network_value
             has_moved = (
                 inner_scale != factor.inner_scale
                 or as_of != factor.as_of
                 or even_share != factor.even_share
                 or network_value != factor.network_value
-                or (term.lone < 0 and scale != factor.scale)
+                or (_is_scaled_within(term, factor) and scale != factor.scale)
             )
             if has_moved and not factor.scalar:
                 term.stale = True
@@ -141,6 +181,22 @@ def set_clock(view: View, clock: float) -> None:
             factor.even_share = even_share
             factor.network_value = network_value
             factor.scale = scale
+            any_has_moved |= has_moved
+            if any_has_moved and factor.scalar and factor.operation and not factor.is_operand:
+                _work_out_scalar(view, factor)
+
+
+@inline
+def _is_scaled_within(term: Record, factor: Record) -> bool:
+    """Whether a factor's scale and shift go into the term's parts. Those of a lone factor are applied outside them."""
+    return term.lone < 0 or factor.is_operand
+
+
+@helper
+def _work_out_scalar(view: View, factor: Record) -> None:
+    value = view.work[FACTOR_VALUE]
+    _work_out(view, factor, view.block[NO_ACTOR], view.block[NO_ACTOR], view.block[NO_SLOT], 1, value)
+    factor.network_value = factor.scale * value[0]
 
 
 @inline
@@ -151,7 +207,7 @@ def set_spread(view: View, spread: Array) -> None:
             if factor.spread >= 0:
                 scale = spread[factor.spread, 1]
                 shift = -spread[factor.spread, 0] * scale
-                if term.lone < 0 and (scale != factor.scale or shift != factor.shift):
+                if _is_scaled_within(term, factor) and (scale != factor.scale or shift != factor.shift):
                     term.stale = True
                 factor.scale = scale
                 factor.shift = shift
@@ -163,6 +219,8 @@ def set_layer(view: View, layer: int) -> None:
     for term in view.terms:
         shared = 1.0
         for factor in view.factors[term.first : term.last]:
+            if factor.is_operand:
+                continue
             if factor.combine == Combine.CONSTANT:
                 shared *= factor.gain
             elif factor.scalar:

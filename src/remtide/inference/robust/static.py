@@ -43,7 +43,7 @@ class Estimate:
     accounts: Iterable[Accounts]
     information: Array  # [stage, parameter, parameter]: minus the derivative of each stage's score
     model_cov: Array
-    # The part of the model's variances that is due to the spread of random effects, of which the scores show nothing.
+    # The part of the model's variances that is due to a prior, as that of random effects. Scores show nothing of it.
     prior_variance: Array | float = 0.0
 
 
@@ -98,10 +98,15 @@ def assess(model: Model, likelihood: Likelihood, estimate: Estimate, errors: Err
         if not sampled_groups.any():
             sampled_groups = np.bincount(group_of, population.sampled) > 0
         sources.append(_by_actor(totals, by_group, by_role, restoring, group_of, sampled_groups))
+        # Where one actor alone reaches some part of a curve, the penalty still carries the curve there from the rest.
         lone = _resting_on_one(totals, group_of, sampled_groups)
+        lone = {term: actor for term, actor in lone.items() if not specification.is_of_a_curve[term]}
         names = events.roster.names
         named = {specification.names[term]: names[actor] for term, actor in lone.items()}
         verdict = Verdict.by_actors(errors, dispersed, population, names, named)
+    if likelihood.penalty:
+        bias = np.diag(likelihood.penalty.bias_cov(estimate.model_cov))
+        estimate = replace(estimate, prior_variance=estimate.prior_variance + bias)
     found = _widest(sources, restoring, estimate)
     found.cov[list(lone)] = np.nan
     found.cov[:, list(lone)] = np.nan

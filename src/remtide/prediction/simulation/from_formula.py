@@ -21,6 +21,7 @@ from remtide.data.side_tables import SideTables, unknown_in_dyads, with_attribut
 from remtide.data.times import moment
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
+from remtide.inference.placing import placed
 from remtide.io.names import as_names
 from remtide.io.table import stacked
 from remtide.likelihoods.building import program_of, state_at
@@ -180,7 +181,12 @@ def _model(network: Events, formula: str, n_events: int | None, options: ModelOp
     specification = specify(network.network, formula, timing, family, (start, end if math.isfinite(end) else start))
     if not math.isfinite(end) and clock.calendar and specification.reads_context:
         raise RemtideError(f"A formula with context() needs {option('end')}.")
-    return Model(specification, network, Period(start, end, start, open_ended=False), risk)
+    for smooth in specification.smooths:
+        if smooth.given is None or (smooth.timer and not math.isfinite(end)):
+            missing = "ages" if smooth.is_memory else "knots"
+            needed = option("end") if smooth.given else f"its {missing} listed, as there are no events to place them by"
+            raise RemtideError(f"To be simulated, {smooth.label} needs {needed}.")
+    return placed(Model(specification, network, Period(start, end, start, open_ended=False), risk))
 
 
 def coefficient_path(model: Model, coef: Coefficients | None) -> Array:

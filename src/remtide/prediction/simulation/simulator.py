@@ -82,7 +82,7 @@ class Simulator:
         )
         just_after = np.nextafter(start, np.inf)
         while replay(history, self.segments[:0], just_after, np.empty(2, layout.STEP)) != layout.DONE:
-            history = self.state.with_room(history)
+            history = self.state.attended_to(history)
             history.status["logged"] = 0
         history.status["logged"] = 0
         self._require_room_for_draws(history)
@@ -128,7 +128,9 @@ class Simulator:
                 raise KeyboardInterrupt
             if made == len(history.events):
                 history = history._replace(events=lengthened(history.events, made, 2 * made))
-            history = self.state.with_room(history, simulating=True)
+            # Nothing is due any more after a function has been called, so the kernel has to be told to look again.
+            progress["rebuild"] |= history.trackers["is_outdated"].any()
+            history = self.state.attended_to(history, simulating=True)
             if history.cells is not view.cells:
                 view, proposals = self._readers(history, progress, random)
 

@@ -28,6 +28,7 @@ from remtide.statespace.robust.tallies import Tallies
 from remtide.statespace.run import Run
 from remtide.statespace.saving.consistency import require_consistent_events, require_consistent_run
 from remtide.statespace.saving.dynamics import describe_dynamics, restore_dynamics
+from remtide.statespace.saving.own_effects import describe_own_effects, require_defined, require_unchanged
 from remtide.statespace.saving.specification import describe_specification, restore_specification
 from remtide.statespace.saving.version_1 import migrate_arrays, migrate_description
 from remtide.support import limits
@@ -78,6 +79,7 @@ def _description(run: Run, notes: tuple[str, ...]) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "specification": describe_specification(model.specification),
+        "own_effects": describe_own_effects(model),
         "errors": run.errors,
         "observation": _describe_observation(events.observation),
         "period": asdict(model.period),
@@ -230,8 +232,11 @@ def _restore_model(contents: _Contents) -> Model:
     risk = RiskSet()
     if description["risk_set"] != "full":
         risk = RiskSet(description["risk_set"], contents.records("risk", PAIR), contents.spells("risk_spells"))
+    require_defined(description["own_effects"])
     specification = restore_specification(description["specification"], events.network)
-    return Model(specification, events, Period(**_with_tuples(description["period"])), risk)
+    model = Model(specification, events, Period(**_with_tuples(description["period"])), risk)
+    require_unchanged(description["own_effects"], model)
+    return model
 
 
 def _restore_events(contents: _Contents) -> Events:

@@ -2,25 +2,38 @@
 
 import math
 from dataclasses import asdict, fields, is_dataclass, replace
+from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from remtide.data.network import Network
+from remtide.effects.age_bands import AgeBands
 from remtide.effects.defaults import Defaults
 from remtide.effects.resolving import specify
+from remtide.effects.settled import Settled
+from remtide.effects.smooths import Basis, Shape
 from remtide.effects.specification import Specification
+from remtide.effects.splines import Spline
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.models import check_options
+from remtide.statespace.saving.own_effects import changed_since
 from remtide.support.errors import RemtideError
+
+_ROUNDING = 1e-12  # relative: machines may differ by this much in a number that a term has worked out
 
 
 def describe_specification(specification: Specification) -> dict[str, Any]:
+    settled = specification.settled
     return {
         "formula": specification.formula,
         "terms": [_described(term) for term in specification.terms],
         "timing": specification.timing,
         "family": specification.family.name,
         "described": specification.described,
-        "half_life": specification.half_life,
+        "half_lives": settled.half_lives,
+        "means": settled.means,
+        "curves": {label: asdict(settled.bases[label]) | asdict(shape) for label, shape in settled.shapes.items()},
         "defaults": specification.defaults and asdict(specification.defaults),
     }
 
@@ -29,11 +42,11 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
     """The kernels trust their terms, so the saved ones are held against those that the formula gives on the network."""
     family = family_named(described["family"])
     check_options(network, described["timing"], family)
-    half_life = described["half_life"]
     start, end = described["described"]
-    if not (half_life is None or 0 < half_life < math.inf) or not math.isfinite(end - start):
+    if not math.isfinite(end - start):
         raise ValueError("its specification cannot be right")
-    specification = specify(network, described["formula"], described["timing"], family, (start, end), half_life)
+    settled = _restore_settled(described)
+    specification = specify(network, described["formula"], described["timing"], family, (start, end), settled)
 
     saved = described["terms"]
     names = [term["name"] for term in saved if not term.get("offset")]
@@ -44,19 +57,53 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
         )
     for saved_term, term in zip(saved, specification.terms, strict=False):
         # Version 1 kept only the names.
-        if "label" in saved_term and saved_term != _described(term):
-            raise RemtideError(f"{term.label} is not defined as it was when the model was fitted.")
+        if "label" in saved_term and not _is_alike(saved_term, _described(term)):
+            raise changed_since(term.label)
     return replace(specification, defaults=described["defaults"] and Defaults(**described["defaults"]))
+
+
+def _restore_settled(described: dict[str, Any]) -> Settled:
+    settled = Settled(dict(described["half_lives"]), means=dict(described["means"]))
+    numbers = [*settled.means.values(), *map(math.log, settled.half_lives.values())]
+    for label, curve in described["curves"].items():
+        basis: Basis
+        if "edges" in curve:
+            basis = AgeBands(tuple(curve["edges"]), curve["tick"])
+        else:
+            basis = Spline(tuple(curve["knots"]), curve["anchor"], curve["period"], curve["is_of_whole_numbers"])
+        shape = Shape(tuple(curve["coef"]), tuple(map(tuple, curve["cov"])), tuple(curve["inverse_df"]))
+        if {len(shape.coef), len(shape.inverse_df), *np.shape(shape.cov)} != {basis.size}:
+            raise ValueError(f"the curve of {label} does not fit together")
+        numbers += [*basis.places(), *shape.coef, *np.ravel(shape.cov), *shape.inverse_df]
+        settled.bases[label] = basis
+        settled.shapes[label] = shape
+    if not np.isfinite(numbers).all():
+        raise ValueError("its specification cannot be right")
+    return settled
 
 
 def _described(value: Any) -> Any:
     """A term as plain values. Fields that have their default are left out, so that later versions can add some."""
     if isinstance(value, tuple):
         return [_described(item) for item in value]
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
     if not is_dataclass(value):
         return value
     return {
         field.name: _described(getattr(value, field.name))
         for field in fields(value)
-        if getattr(value, field.name) != field.default
+        if field.compare and getattr(value, field.name) != field.default
     }
+
+
+def _is_alike(saved: Any, present: Any) -> bool:
+    if isinstance(saved, dict) and isinstance(present, dict):
+        return saved.keys() == present.keys() and all(_is_alike(saved[key], present[key]) for key in saved)
+    if isinstance(saved, list) and isinstance(present, list):
+        return len(saved) == len(present) and all(map(_is_alike, saved, present))
+    if isinstance(saved, float) and isinstance(present, float):
+        return math.isclose(saved, present, rel_tol=_ROUNDING)
+    return bool(saved == present)

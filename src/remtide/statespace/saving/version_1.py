@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from remtide.data.spells import Spells
+from remtide.effects.formula import ESTIMATE
 from remtide.support.arrays import Array
 
 _COMPONENTS = ["level", "trend", "swing", "noise"]
@@ -19,10 +20,14 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
     specification = model | {
         "family": model.pop("kind"),
         "terms": [{"name": name} for name in old["terms"]],
+        "half_lives": {} if model["half_life"] is None else {ESTIMATE: model["half_life"]},
+        "means": {},
+        "curves": {},
         "defaults": None,
     }
     return old | {
         "specification": specification,
+        "own_effects": {},
         "errors": "model",
         "events": events,
         "observation": observation,

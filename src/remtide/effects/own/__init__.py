@@ -1,0 +1,1 @@
+"""Effects that users define in their own scripts."""

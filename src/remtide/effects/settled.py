@@ -1,0 +1,28 @@
+"""What a formula leaves open, as it was settled when the model was first fitted. Later data do not change it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from remtide.effects.smooths import Basis, Shape
+
+if TYPE_CHECKING:
+    from remtide.effects.declaration import Effect
+
+
+class OwnEffects(dict[str, "Effect"]):
+    """The user's effects that a formula names. A worker gets the terms that they gave, so they are not pickled."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OwnEffects, ()
+
+
+@dataclass(frozen=True)
+class Settled:
+    half_lives: dict[str, float] = field(default_factory=dict)  # by `formula.half_life_key`
+    bases: dict[str, Basis] = field(default_factory=dict)  # these two by the smooth term's label
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    # Resolving a formula fills in what it needs of the rest, and finds missing.
+    means: dict[str, float] = field(default_factory=dict)  # of attributes, which stand in for partners that are missing
+    effects: OwnEffects = field(
+        default_factory=OwnEffects
+    )  # so that defining one again leaves earlier fits as they are
