@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from twin import Twin
 
 import remtide as rt
+from remtide.effects.catalogue import CATALOGUE
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -140,6 +141,15 @@ def assert_same(found, expected):
     assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)
     np.testing.assert_allclose(found.gradient, expected.gradient, rtol=1e-8, atol=1e-9 * size)
     np.testing.assert_allclose(found.information, expected.information, rtol=1e-8, atol=1e-9 * size)
+
+
+@pytest.fixture
+def own_effects():
+    """The catalogue, which is put back as it was after the test."""
+    before = dict(CATALOGUE)
+    yield CATALOGUE
+    CATALOGUE.clear()
+    CATALOGUE.update(before)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,6 @@ from conftest import ROOT, study_file
 
 import remtide as rt
 from remtide.cli import main
-from remtide.effects.catalogue import CATALOGUE
 from remtide.report.reference import effects_markdown
 
 PAGES = [
@@ -23,9 +22,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 @pytest.mark.slow
-def test_the_code_of_a_page(page, tmp_path, request):
-    before, names, ran = dict(CATALOGUE), {"__name__": "docs"}, 0
-    request.addfinalizer(lambda: (CATALOGUE.clear(), CATALOGUE.update(before)))
+def test_the_code_of_a_page(page, tmp_path, own_effects):
+    names, ran = {"__name__": "docs"}, 0
     with contextlib.chdir(tmp_path):
         for language, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             ran += 1

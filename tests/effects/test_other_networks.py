@@ -163,3 +163,21 @@ def test_a_suggestion_completes_a_word_and_suits_the_network():
 def test_values_that_were_worked_out_elsewhere(file, options, formula, expected):
     events = rt.read_events(CASES / file, **options)
     assert rt.fit(events, formula).coef == pytest.approx(expected, abs=5e-5)
+
+
+@pytest.mark.parametrize("options", ['of="sender"', 'partners="out"', 'of="sender", partners="out", window=2'])
+def test_whose_partners_are_averaged(options):
+    events, twin = random_network(3, count=24)
+    term = f'tertius("age", {options})'
+    times = sorted({event[0] for event in twin.events})
+    expected = np.concatenate([twin.columns([term], time)[twin.risk(time)][:, 0] for time in times])
+    np.testing.assert_allclose(rt.statistics(events, term)[:, 3], expected)
+
+
+def test_the_partners_of_each_category_are_a_share():
+    events = rt.read_events(
+        {"time": [1, 2, 3, 4, 5], "sender": list("abbca"), "receiver": list("ddddb")},
+        actors={"actor": list("abcd"), "role": ["doctor", "nurse", "nurse", "nurse"]},
+    )
+    last = rt.statistics(events, 'tertius("role") + tertius("role", unique=True)').filter(time=5, sender="a")
+    assert last[:, 2:].rows() == [("b", 0.75, 0.75), ("c", 0.75, 0.75), ("d", 0.75, pytest.approx(2 / 3))]

@@ -1,5 +1,6 @@
 """Options that several commands share, and their translation to the API's."""
 
+import runpy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, make_dataclass
@@ -14,6 +15,13 @@ from remtide.support.aliases import Executor
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 MODEL = Group("Model", sort_key=1)
+Files = Annotated[
+    list[Path], Parameter(negative="", help="Files of events: text, workbooks, Parquet, JSON, R, Stata or SPSS.")
+]
+Feedback = Literal["bounded", "held", "free"]
+EffectsScript = Annotated[
+    Path | None, Parameter(group=MODEL, help="A Python script that defines effects of your own. It is run first.")
+]
 _COLUMNS = ("time", "sender", "receiver", "weight", "type", "date")
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}  # these are awkward to type in a shell
 
@@ -170,6 +178,18 @@ class Batching:
             raise rt.RemtideError(f"Cannot reach a Dask scheduler at {self.scheduler}: {error}") from error
         with client:
             yield client
+
+
+def define_effects(script: Path | None) -> None:
+    """Run a user's script, so that the effects which it defines can be used."""
+    if script is None:
+        return
+    try:
+        runpy.run_path(str(script))
+    except rt.RemtideError:
+        raise
+    except Exception as error:
+        raise rt.RemtideError(f"Cannot run {script}: {error!r}") from error
 
 
 @Parameter(name="*", group=Group("Output", sort_key=0))

@@ -13,6 +13,7 @@ import polars as pl
 import remtide as rt
 from remtide.effects.formula import ESTIMATE, estimated_half_lives
 from remtide.support.errors import printable
+from remtide.support.progress import notice
 
 invocation: list[str] = []
 
@@ -24,6 +25,11 @@ def command_line() -> str:
 def show(*texts: object) -> None:
     """Plainly, so that nothing in users' text is taken for markup."""
     print(printable("\n\n".join(str(text) for text in texts if text is not None)))
+
+
+def note_default(found: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> None:
+    if found._specification.defaults:
+        notice(f"no --formula was given, so this is used: {found.formula}")
 
 
 def show_json(value: object) -> None:

@@ -225,4 +225,10 @@ def _literal(node: ast.expr) -> Any:
         case ast.Tuple(items) | ast.List(items) | ast.Call(ast.Name("c"), items, []):
             values = tuple(_literal(item) for item in items)
             return values[0] if len(values) == 1 else values
+        case ast.Call():
+            written = ast.unparse(node)[:100]
+            raise RemtideError(
+                f"An effect's options must be plain numbers or quoted text, not {written!r}. "
+                "Only smooth() and offset() take an effect."
+            )
     raise RemtideError(f"An effect's options must be plain numbers or quoted text, not {ast.unparse(node)[:100]!r}.")

@@ -37,7 +37,10 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
         pieces.append(ties if network.self_loops else ties[found.sender != found.receiver])
     if program.functions:
         # A function of the history may read any attribute.
-        moments = [np.array([-np.inf]), *(table["time"].unique().drop_nulls().to_numpy() for table in network.tables.values())]
+        moments = [
+            np.array([-np.inf]),
+            *(table["time"].unique().drop_nulls().to_numpy() for table in network.tables.values()),
+        ]
         pieces.append(_scheduled(layout.NO_REGISTER, np.concatenate(moments), 0.0))
     schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
     schedule = schedule[np.argsort(schedule["time"], kind="stable")]

@@ -22,6 +22,8 @@ _MOST_PIECE = 40_000_000
 _RESCANS_PER_PIECE = 10  # at least, as each piece begins with one
 _MOST_DRAFT_STEPS = 128
 _DRAFT_SAVING = 40  # how many times less work a long draft is than the exact pass
+_LEAST_THINNING = 6
+_MOST_THINNING = 24
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,16 @@ class Planner:
         if (batch, draft) not in self._plans:
             self._plans[batch, draft] = self._plan(batch, draft)
         return self._plans[batch, draft]
+
+    def thinned(self, batch: int | None, events: int) -> tuple[list[Piece], int]:
+        """Every so many steps, which hold at least these events, and that number. Where dyads compete, none."""
+        span = self._span(batch)
+        every = min(int(self._steps["count"][span].sum()) // events, _MOST_THINNING)
+        if self._program.specification.chooses_dyads or every < _LEAST_THINNING:
+            return [], 1
+        return [
+            Piece(piece.steps[::every].copy(), piece.weights[::every].copy()) for piece in self.pieces(batch)
+        ], every
 
     def cuts_for_spreads(self) -> list[int]:
         """Where to cut the steps for standardising."""

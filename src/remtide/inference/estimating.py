@@ -6,6 +6,7 @@ import numpy as np
 
 from remtide.effects.model import Model
 from remtide.inference.half_life import HalfLife, HalfLives
+from remtide.inference.newton import LONGEST_STEP
 from remtide.inference.placing import placed
 from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.smoothness import Smoothness
@@ -16,7 +17,7 @@ from remtide.support.errors import RemtideError, option
 from remtide.support.progress import track
 
 _MOST_ROUNDS = 30
-_SETTLED = 0.01  # the decrement of the step that a new smoothness would cause
+_SETTLED = 0.5  # the decrement of the step that a new smoothness would cause
 _LEAST_DISPERSION = 1.2  # below this a smoothness is not learned again
 
 
@@ -87,9 +88,7 @@ def _given_half_lives(model: Model, method: Method) -> Estimation:
     return Estimation(model, solution, uncertainty, smoothness)
 
 
-def _learned(
-    model: Model, method: Method, smoothness: Smoothness, solution: Solution
-) -> tuple[Smoothness, Solution]:
+def _learned(model: Model, method: Method, smoothness: Smoothness, solution: Solution) -> tuple[Smoothness, Solution]:
     """Alternate between the smoothness that the quadratic makes likeliest, and the maximum under that."""
     for _ in track(range(_MOST_ROUNDS), "Learning how smooth the curves are", None):
         data = smoothness.unpenalised(solution.evidence)
@@ -98,7 +97,8 @@ def _learned(
         quadratic = likelihood.penalised(data)
         step = np.linalg.solve(quadratic.information, quadratic.gradient)
         has_settled = step @ quadratic.gradient < _SETTLED
-        solution = method.solve(model, likelihood, data.coef, roughly=not has_settled)
+        is_short = np.abs(likelihood.sample(None) @ step).max() < LONGEST_STEP
+        solution = method.solve(model, likelihood, data.coef + step if is_short else data.coef, not has_settled)
         if has_settled:
             return smoothness, solution
     return smoothness, method.solve(model, likelihood, solution.evidence.coef)

@@ -59,6 +59,7 @@ class Problem:
     prior: Evidence | None = None
     draft: Callable[[Array], Evidence] | None = None  # a cheap stand-in for `evaluate`
     costly: bool = False
+    thinned: Callable[[Array], Evidence] | None = None  # one from some of the events, which is only good for a start
 
     @staticmethod
     def of(
@@ -77,11 +78,12 @@ class Problem:
             prior=prior,
             draft=(lambda coef: likelihood.evaluate(coef, batch, draft=True)) if has_draft else None,
             costly=likelihood.work(batch) > _COSTLY_WORK,
+            thinned=likelihood.thinned(batch) if drafts else None,
         )
 
     def using(self, evaluate: Callable[[Array], Evidence]) -> "Problem":
         """The same, judged by another function alone."""
-        return replace(self, evaluate=evaluate, draft=None)
+        return replace(self, evaluate=evaluate, draft=None, thinned=None)
 
     def roughly(self) -> "Problem":
         return self.using(self.draft or self.evaluate)
@@ -107,9 +109,9 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None, is_
     """
     if tolerance is None:
         tolerance = min(_COSTLY_PER_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
-    if problem.draft and not is_near:
+    if (stand_in := problem.draft or problem.thinned) and not is_near:
         with suppress(NoEstimate):
-            start = maximise(problem.roughly(), start, _ROUGH).coef
+            start = maximise(problem.using(stand_in), start, _ROUGH).coef
     evidence = problem.evaluate(start)
     if not evidence.finite:
         raise NoEstimate(

@@ -126,6 +126,7 @@ class WithActors:
             centred=False,
             prior=blocks.prior(),
             draft=(lambda vector: self.evaluate(vector, draft=True)) if fixed.draft else None,
+            thinned=None,
         )
 
 

@@ -16,7 +16,9 @@ from remtide.inference.sampled import fit_sampled
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 
-_ROUGH = 4.0  # the decrement of a step that may be taken on the quadratic, while a penalty is still being learned
+# The decrements of a last step, which is taken on the quadratic. A penalty is itself learned only so exactly.
+_WHILE_LEARNING = 25.0
+_UNDER_A_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Method:
             sampled = fit_sampled(model, likelihood, self.controls, self.seed)
             return Solution(likelihood, sampled.evidence, sampled.estimate, sampled.is_complete)
         start = likelihood.first_guess() if near is None else near
-        evidence = maximise(Problem.of(likelihood), start, _ROUGH if roughly else None, is_near=near is not None)
+        problem = Problem.of(likelihood)
+        tolerance = _UNDER_A_PENALTY if likelihood.penalty and problem.costly else None
+        evidence = maximise(problem, start, _WHILE_LEARNING if roughly else tolerance, is_near=near is not None)
         if not self.random:
             return Solution(likelihood, evidence, exact_estimate(likelihood, evidence.coef, evidence.information))
         actors = WithActors(likelihood, self.random)

@@ -5,7 +5,8 @@
 Where a choice is conditional on the events, the log of each one's total rate takes the integral's place.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,13 +19,15 @@ from remtide.engine.accounts import Accounts, accounts_of
 from remtide.engine.evidence import Evidence
 from remtide.engine.integration import integral, integral_by_step
 from remtide.engine.parameters import Parameters
+from remtide.engine.planning import Piece
 from remtide.engine.replay import Replay
-from remtide.engine.statistics import SAMPLE_EVENTS, Observed
+from remtide.engine.statistics import SAMPLE_EVENTS, Observed, event_statistics
 from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
 
 _EVENTS_OF_AN_EMPTY_BATCH = 0.5
+_THINNED_EVENTS_PER_COEFFICIENT = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +79,36 @@ class Likelihood:
             actor_effects: [side, actor]. They enter the integral; the events' own are for the caller to add.
         """
         pieces = self.replay.planner.pieces(batch, draft)
-        value, gradient, information = integral(self.replay, pieces, Parameters(coef, actor_effects), second)
-        observed = self.statistic_sums(batch)
-        loglik = float(observed @ self.specification.with_offsets(coef) - value)
-        evidence = Evidence(coef, loglik, observed[: self.size] - gradient, information)
+        evidence = self._evidence(pieces, self.statistic_sums(batch), Parameters(coef, actor_effects), second)
         return self.penalised(evidence) if batch is None else evidence
+
+    def _evidence(self, pieces: list[Piece], observed: Array, parameters: Parameters, second: bool = True) -> Evidence:
+        value, gradient, information = integral(self.replay, pieces, parameters, second)
+        loglik = float(observed @ self.specification.with_offsets(parameters.coef) - value)
+        return Evidence(parameters.coef, loglik, observed[: self.size] - gradient, information)
+
+    def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
+        """An estimate of `evaluate` from some events and their own choices, where that saves much.
+
+        It is for models in which each event is a choice of its own. A draft fails there, since it sets all events
+        against the choices of a few.
+        """
+        pieces, stands_for = self.replay.planner.thinned(batch, _THINNED_EVENTS_PER_COEFFICIENT * self.size)
+        if not pieces:
+            return None
+
+        @functools.cache
+        def observed() -> Array:
+            return event_statistics(self.replay, np.concatenate([piece.steps for piece in pieces]))[1].sum(axis=1)
+
+        def evaluate(coef: Array) -> Evidence:
+            some = self._evidence(pieces, observed(), Parameters(coef))
+            evidence = Evidence(
+                coef, stands_for * some.loglik, stands_for * some.gradient, stands_for * some.information
+            )
+            return self.penalised(evidence) if batch is None else evidence
+
+        return evaluate
 
     def penalised(self, evidence: Evidence) -> Evidence:
         return evidence + self.penalty.evidence if self.penalty else evidence

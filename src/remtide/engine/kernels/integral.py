@@ -139,6 +139,15 @@ def _add_step(
     return scale
 
 
+@inline
+def _is_same_choice(timeline: Timeline, first: int, second: int) -> bool:
+    """Whether two steps' events are one sender's in one state, as are the rows of a message."""
+    one = timeline.steps[first]
+    other = timeline.steps[second]
+    is_same_state = one.logged == other.logged and one.clock == other.clock
+    return is_same_state and timeline.events[one.first].sender == timeline.events[other.first].sender
+
+
 @kernel
 def integrate(
     view_arrays: View,
@@ -170,6 +179,9 @@ def integrate(
     of_step = scratch.of_step
     second = sums.second[0]
     must_rescan = True  # the sums are whatever the last call left
+    summed_at = -1  # the step whose choice of a receiver `of_step` still holds
+    which = 0
+    largest = log_scale = LOWEST
     for k in range(len(steps)):
         chooser = go_to(view, timeline, steps[k])
         for stage in range(setup.first_stage, setup.last_stage + 1):
@@ -179,8 +191,9 @@ def integrate(
 
             # The layers are added up relative to the largest scale so far.
             layers = 1 if stage == Stage.OF_SENDER else setup.layers
-            largest = LOWEST
-            for layer in range(layers):
+            is_known = stage == Stage.OF_RECEIVER and summed_at >= 0 and _is_same_choice(timeline, summed_at, steps[k])
+            summed_at = steps[k] if stage == Stage.OF_RECEIVER else -1
+            for layer in range(0 if is_known else layers):
                 which, log_scale = moments_of_choice(view, sums, coef, stage, layer, chooser, must_rescan)
                 must_rescan = False
                 if layer == 0 or log_scale > largest:
