@@ -127,7 +127,7 @@ def test_functions_of_the_history_against_the_twin(memory):
 
 DEFINITIONS = {
     "arithmetic": "import remtide as rt\nK = {}\n@rt.effect\ndef mine(effects):\n    return K * effects.inertia()\n",
-    "function": "import remtide as rt\nK = {}\n@rt.effect_of_history\ndef mine(history):\n    return K * history.matrix()\n",
+    "function": "import remtide as rt\nK = {}\n@rt.effect_of_history\ndef mine(past):\n    return K * past.matrix()\n",
 }
 MINE = 'mine(scaling="log", window=10)'
 BUILT_IN = 'inertia(scaling="log", window=10)'
