@@ -54,8 +54,12 @@ class Twin:
             return ones * (self.types[layer] == variable)
         if name.startswith("tertius"):
             return self.tertius(name, time, variable, unique, **memory)
+        if name == "unanswered":
+            return 1.0 * (self.last_times(time, memory.get("type")) < self.last_times(time, memory.get("type")).T)
+        if name == "follows":
+            return self.follows(time, memory.get("type"))
         if name.startswith("age"):
-            return self.age(name, time, memory.get("type")) / unit * ones
+            return np.minimum(self.age(name, time, memory.get("type")), memory["oldest"]) / unit * ones
         if variable is not None:
             value = self.attributes[variable](time)
             if name in ("tie", "context", "userStat"):
@@ -111,8 +115,10 @@ class Twin:
         w, value = self.weights(time, **memory), self.attributes[variable](time)
         w = (w > 0) * 1.0 if unique else w
         w = w.T if partners == "in" else w
-        usual = self.attributes[variable](self.start).mean()
-        means = np.array([row / row.sum() @ value if row.any() else usual for row in w])
+        usual = self.attributes[variable](self.start)[self.at_risk(self.start).any(axis=int(partners == "in"))].mean()
+        means = np.array(
+            [value[row.argmax()] + row / row.sum() @ (value - value[row.argmax()]) if row.any() else usual for row in w]
+        )
         of_sender, of_receiver = np.meshgrid(means, means, indexing="ij")
         if name == "tertiusDiff":
             return np.abs(value[:, None] - of_receiver)
@@ -120,12 +126,25 @@ class Twin:
 
     def age(self, name, time, type):
         if not self.past(time):
-            return 0.0
-        last = np.maximum(self.last_times(time, type), min(event[0] for event in self.events))
+            return math.inf
+        last = self.last_times(time, type)
         if name in ("ageContinue", "ageReciprocate"):
             return self.latest(time) - (last if name == "ageContinue" else last.T)
         last = last.max(axis=1 if name.startswith("ageSend") else 0)
         return self.latest(time) - (last[:, None] if name.endswith("Sender") else last[None, :])
+
+    def follows(self, time, type):
+        trace, successions, values = np.zeros((3, self.actors, self.actors))
+        for _, events in itertools.groupby(sorted(self.past(time, type)), lambda event: event[0]):
+            sent = np.zeros_like(trace, bool)
+            sent[tuple(np.array([event[1:3] for event in events]).T)] = True
+            new = sent & (trace < 1)
+            successions += trace.T @ new * (1 - np.eye(self.actors))
+            for i in np.flatnonzero(new.any(axis=1)):
+                trace[i] = np.where(sent[i], 1, trace[i] / 2 * (trace[i] > 1 / 16))
+                shares = trace[i] / trace[i].sum() @ (successions / (1 + successions.sum(axis=1, keepdims=True)))
+                values[i] = shares * (shares >= 1 / 200)
+        return values
 
     def mixed_paths(self, name, time, unique, memory):
         def leg(k):

@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from remtide.results.forecast import Forecast
     from remtide.results.goodness_of_fit import GoodnessOfFit
     from remtide.results.lasso import LassoFit, fit_lasso
+    from remtide.results.predictor import fit_predictor
     from remtide.results.reporting import write_report
+    from remtide.results.score import Score
     from remtide.results.simulating import example_events, simulate
     from remtide.results.static import Fit, fit
     from remtide.results.tables import export, poisson_table, statistics
@@ -46,9 +48,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Backtest", "BayesFit", "Discount", "Drift", "DynamicFit", "Effects", "Events", "Fit", "Forecast", "GoodnessOfFit",
-    "History", "LassoFit", "Prior", "RemtideError", "Statistic", "compare", "describe", "effect", "effect_of_history",
-    "example_events", "export", "fit", "fit_bayes", "fit_dynamic", "fit_lasso", "list_effects", "load", "poisson_table",
-    "read_events", "scan_events", "simulate", "statistics", "write_report",
+    "History", "LassoFit", "Prior", "RemtideError", "Score", "Statistic", "compare", "describe", "effect",
+    "effect_of_history", "example_events", "export", "fit", "fit_bayes", "fit_dynamic", "fit_lasso", "fit_predictor",
+    "list_effects", "load", "poisson_table", "read_events", "scan_events", "simulate", "statistics", "write_report",
 ]  # fmt: skip
 
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
@@ -56,7 +58,7 @@ _HOMES = (
     "support.errors", "data.reading", "data.scanning", "report.reference", "effects.own.defining",
     "effects.own.history", "effects.own.statistic", "results.static", "results.dynamic", "results.comparing",
     "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes", "results.lasso",
-    "results.describing", "results.reporting",
+    "results.describing", "results.reporting", "results.predictor", "results.score",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -188,6 +188,26 @@ def test_a_saved_model_keeps_to_its_definition(kind, tmp_path, own_effects, caps
     assert json.loads(capsys.readouterr().out)
 
 
+def test_a_count_that_has_just_begun_to_fade_compares_as_a_whole_number():
+    @rt.effect
+    def fresh(effects):
+        return (effects.inertia() >= 1) & ~(effects.inertia() > 50) | (2 ** effects.inertia() < 0)
+
+    table = rt.statistics(rt.example_events(), 'fresh(half_life="1d") + psABAB()', end="2024-01-08")
+    assert table.filter(psABAB=1)["fresh"].min() == 1
+
+
+def test_an_actor_who_has_not_yet_entered_needs_no_value():
+    @rt.effect_of_history(of="sender")
+    def own_age(history):
+        return history.attribute("age")
+
+    actors = {"actor": list("abc"), "time": [0, 0, 3], "enter": [0, 0, 3], "age": [1, 2, 4]}
+    events = rt.read_events({"time": [1, 2, 4], "sender": list("abc"), "receiver": list("baa")}, actors=actors)
+    table = rt.statistics(events, 'own_age() + send("age")')
+    assert table["own_age"].to_list() == table["send_age"].to_list()
+
+
 def test_a_built_in_name_is_refused():
     def inertia(effects):
         return effects.reciprocity()

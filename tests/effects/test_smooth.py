@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
-from conftest import DATA, assert_same, glm, office, random_network
+from conftest import DATA, assert_same, glm, office, random_network, study_file
 
 import remtide as rt
 from remtide.cli import main
@@ -53,7 +53,7 @@ def held_to_the_twin(events, twin, formula, columns, timing="interval"):
         ("totaldegreeDyad(window=2)", ""),
         ('otp(network="near")', ""),
         ("recencyContinue()", ""),
-        ('ageReciprocate(scaling="log")', ""),
+        ('ageReciprocate(scaling="log", oldest=4)', ""),
         ('tertius("age")', ""),
         ('difference("age", absolute=False)', ""),
         ('tie("near")', ""),
@@ -102,21 +102,21 @@ def test_the_clock_is_read_in_the_middle_of_each_step():
     times = ["2024-03-29 23:59:00", "2024-03-30 06:10:00", "2024-03-31 18:50:00", "2024-04-02 00:05:00"]
     events = rt.read_events({"time": times, "sender": list("abab"), "receiver": list("baba")}, timezone="Europe/Oslo")
 
-    def column(term, knots):
-        table = rt.statistics(events, f"smooth({term}, knots={knots})")
-        return table.unique("time", maintain_order=True)[:, 3:].to_numpy()
-
     def periodic(x, period):
         """The curve that is 1 at the first of three even knots. Its second derivatives there are (-4, 2, 2) / h^2."""
-        steps = np.abs((np.array(x) / period * 3 + 1.5) % 3 - 1.5)
+        steps = np.abs((x / period * 3 + 1.5) % 3 - 1.5)
         return np.where(steps < 1, 1 - 2 * steps**2 + steps**3, (steps - 1) * (steps - 2))
 
-    hours = [23.875, 6.125, 18.875, 0.125]
-    np.testing.assert_allclose(column('context("hour")', 3)[:, 0], periodic(hours, 24), atol=1e-12)
-    days = [4 + 23.5 / 24, 5 + 6.5 / 24, 6 + 18.5 / 24, 1 + 0.5 / 24]
-    np.testing.assert_allclose(column('context("weekday")', 3)[:, 0], periodic(days, 7), atol=1e-12)
-    months = [2 + 28.5 / 31, 2 + 29.5 / 31, 2 + 30.5 / 31, 3 + 1.5 / 30]
-    np.testing.assert_allclose(column('context("month")', 3)[:, 0], periodic(months, 12), atol=1e-12)
+    readings = {
+        "hour": (24, [23.875, 6.125, 18.875, 0.125]),
+        "weekday": (7, [4 + 23.5 / 24, 5 + 6.5 / 24, 6 + 18.5 / 24, 1 + 0.5 / 24]),
+        "month": (12, [2 + 28.5 / 31, 2 + 29.5 / 31, 2 + 30.5 / 31, 3 + 1.5 / 30]),
+    }
+    for name, (period, expected) in readings.items():
+        table = rt.statistics(events, f'smooth(context("{name}"), knots=3)').unique("time", maintain_order=True)
+        for column in table[:, 3:]:
+            knot = round(float(column.name.split("[")[1][:-1]) * 3) / 3
+            np.testing.assert_allclose(column, periodic(np.array(expected) - knot, period), atol=1e-12)
 
 
 def senders_with(x, counts):
@@ -407,7 +407,7 @@ def test_a_curve_in_a_count_whose_half_life_is_estimated():
         ("offset(smooth(inertia()))", {}, "an offset is fixed"),
         ("smooth(inertia(), knots=2)", {}, "at least 3"),
         ("smooth(inertia(), knots=(1, 2, 3))", {}, "0 must be a knot"),
-        ("smooth(inertia()) + inertia()", {}, "collinear"),
+        ("smooth(inertia()) + inertia()", {}, r"'smooth\(inertia\)', 'inertia' are collinear"),
         ("smooth(baseline) + inertia()", {"timing": "ordinal"}, "same for every candidate"),
         ('smooth(context("hour"))', {}, "dates or time stamps"),
         ('smooth(inertia(memory="smooth"))', {}, "not both"),
@@ -415,12 +415,40 @@ def test_a_curve_in_a_count_whose_half_life_is_estimated():
         ('inertia(memory="decay")', {}, "window or half_life"),
         ("inertia(ages=(1, 2))", {}, "Give that too"),
         ('inertia(memory="smooth", network="near")', {}, "no past events"),
-        ('recencyContinue(memory="smooth")', {}, "unique=True"),
+        ('recencySendSender(memory="smooth")', {}, r"write smooth\(ageSendSender"),
     ],
 )
 def test_what_has_no_meaning_is_refused(formula, options, message):
     with pytest.raises(rt.RemtideError, match=message):
         rt.fit(random_network(1, count=90)[0], formula, **options)
+
+
+@pytest.mark.slow
+def test_knots_follow_skewed_values_whichever_their_sign():
+    v = np.random.default_rng(0).random(40)
+    actors = {"actor": range(40), "true": 8 * (v - 0.5) ** 2, "up": np.exp(10 * v), "down": -np.exp(10 * v)}
+    events = rt.simulate('send("true")', [-5, 1], actors | {"stray": [99_999, *v[1:]]}, n_events=3000, seed=1)
+    up, down = (rt.fit(events, f'smooth(send("{name}"))', errors="model") for name in ("up", "down"))
+    assert up.loglik == pytest.approx(down.loglik, abs=1)
+    assert up.curve_df["smooth(send_up)"] > 4
+    with pytest.raises(rt.RemtideError, match="Mend any stray value"):
+        rt.fit(events, 'smooth(send("stray"))')
+
+
+def test_a_cycle_is_anchored_and_reported_where_it_was_observed():
+    fit = rt.fit(rt.example_events().during_hours(20, 4), 'smooth(context("hour"))')
+    curve = fit.curves()
+    assert curve.filter(pl.col("x").is_between(4, 20, "none")).is_empty()
+    assert (curve["upper"] - curve["lower"]).max() < 0.5
+    assert curve.filter(lower=0, upper=0).height
+    assert np.isnan(fit.plot().axes[0].lines[0].get_xdata()).sum() == 1
+
+
+@pytest.mark.slow
+def test_a_memory_of_few_events_in_short_bursts():
+    calls = rt.read_events(study_file("social_evolution_calls.csv"))
+    assert "at an age of" in rt.fit(calls, 'inertia(memory="smooth", scaling="log")').summary()
+    assert "at an age of" in rt.fit(calls, 'otp(memory="smooth", scaling="log")').summary()
 
 
 def test_other_refusals(saturated):

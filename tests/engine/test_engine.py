@@ -28,6 +28,7 @@ CUTS = [*np.arange(0, 25, 0.25), 3.1]
 def uses(effect, network):
     """The effect with each of its memories, scalings and switches."""
     variable = [repr(VARIABLES.get(effect.name, "age"))] * ("variable" in effect.options)
+    variable += ["oldest=4"] * ("oldest" in effect.options)
     switches = ["", *(f"{name}={value}" for name, value in (("unique", True), ("unit", 2.5)) if name in effect.options)]
     scalings = [scaling for scaling in effect.scalings if (effect.name, network, scaling) != ("inertia", "u", "prop")]
     for memory in MEMORIES[effect.past]:

@@ -48,6 +48,8 @@ def test_refitting_recovers_every_effect(name):
         options = ["'age'", "window=4"]  # the attribute has negative values
     if name.startswith("age"):
         options = ['scaling="log"']
+    if name == "follows":
+        options = ['scaling="std"']  # its shares are small
     network = {"d": {}, "u": {"directed": False}, "2": {"receivers": 7}}[effect.networks[0]]
     found = [
         z_scores(f"{name}({', '.join(options)})", [-2.5, 0.4], seed, types=["p", "q"], **network) for seed in range(4)

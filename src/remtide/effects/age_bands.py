@@ -95,13 +95,13 @@ def placed_bands(clock: Clock, waits: Array, history: float, count: int) -> AgeB
     shortest = float(np.quantile(waits, np.clip(_FEWEST_WAITS / len(waits), _SHORTEST_WAITS, 1))) if len(waits) else 0.0
     shortest = max(min(shortest, longest / _LEAST_RATIO**count), longest / _WIDEST_RANGE, tick)
     edges = np.geomspace(shortest, max(longest, shortest), count) if longest > 0 else np.empty(0)
-    rounded = sorted({_rounded(clock, float(edge)) for edge in edges})
+    rounded = sorted({rounded_length(clock, float(edge)) for edge in edges})
     if len(rounded) < _FEWEST_EDGES:
         raise RemtideError("the history is too short, in ticks of its clock, to show how the past fades.")
     return AgeBands(tuple(rounded), tick)
 
 
-def _rounded(clock: Clock, length: float) -> float:
+def rounded_length(clock: Clock, length: float) -> float:
     """To whole ticks, or else to two digits of a unit that a reader would use."""
     if clock.resolution:
         return round(length / clock.resolution.size) * clock.resolution.size

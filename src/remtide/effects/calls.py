@@ -65,8 +65,7 @@ def _why_not(name: str, effect: Effect) -> str:
     if name == "network" and effect.past == "order":
         return "this effect reads the order of events, and a network's ties have no order."
     if name == "memory" and effect.past == "order":
-        return (
-            "this effect reads only the latest events, so it has no memory. "
-            'For a curve over the age of the last one, write inertia(unique=True, memory="smooth").'
-        )
+        age = effect.name.replace("recency", "age")
+        advice = f' For a curve over the age of the last one, write smooth({age}(scaling="log")).'
+        return "this effect reads only the latest events, so it has no memory." + advice * age.startswith("age")
     return f"{effect.name} has no option {name!r}. {suggestion(name, effect.options)}"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from remtide.data.covariates import has_attribute
-from remtide.effects.columns import Combine, Factor, Rule, Tracker
+from remtide.effects.columns import Combine, Factor, Operation, Rule, Tracker
 from remtide.effects.declaration import CATALOGUE, SCALINGS, Factors, Use, effect, without_reference
 from remtide.effects.mixing import pairs_of_categories
 from remtide.effects.partners import partners_mean
@@ -285,45 +285,48 @@ def recency_receive_receiver(use: Use, unit: Duration | None = None) -> Factors:
     return _recency(use, unit, receiver=use.track(Rule.STAMP, at_receiver=True))
 
 
-def _age(use: Use, unit: Duration | None, **source: Any) -> Factor:
-    """What has never happened is at least as old as the history. An age of 0 would make it the most recent."""
-    return _recency(use, unit, Combine.AGE, network=Tracker(Rule.STAMP), **source)
+def _age(use: Use, unit: Duration | None, oldest: Duration | None, **source: Any) -> Factor:
+    """What has never happened has the greatest age. An age of 0 would make it the most recent."""
+    greatest = use.history_length if oldest is None else use.length(oldest, "oldest")
+    if not greatest:
+        raise RemtideError(f"what has never happened needs an age. Give oldest=, or {option('end')}.")
+    return _recency(use, unit, Combine.AGE, oldest=greatest, **source)
 
 
 @effect("ageContinue", "recency", "du2", "order")
-def age_continue(use: Use, unit: Duration | None = None) -> Factors:
-    """The age of the last event from i to j, or that of the first event of all if there was none."""
-    return _age(use, unit, dyad=use.track(Rule.STAMP))
+def age_continue(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
+    """The age of the last event from i to j, or the oldest age if there was none."""
+    return _age(use, unit, oldest, dyad=use.track(Rule.STAMP))
 
 
 @effect("ageReciprocate", "recency", "d", "order")
-def age_reciprocate(use: Use, unit: Duration | None = None) -> Factors:
+def age_reciprocate(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event from j to i."""
-    return _age(use, unit, dyad=use.track(Rule.STAMP, flip=True))
+    return _age(use, unit, oldest, dyad=use.track(Rule.STAMP, flip=True))
 
 
 @effect("ageSendSender", "recency", "d2", "order")
-def age_send_sender(use: Use, unit: Duration | None = None) -> Factors:
+def age_send_sender(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event that i sent."""
-    return _age(use, unit, sender=use.track(Rule.STAMP, at_sender=True))
+    return _age(use, unit, oldest, sender=use.track(Rule.STAMP, at_sender=True))
 
 
 @effect("ageSendReceiver", "recency", "d", "order")
-def age_send_receiver(use: Use, unit: Duration | None = None) -> Factors:
+def age_send_receiver(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event that j sent."""
-    return _age(use, unit, receiver=use.track(Rule.STAMP, at_sender=True))
+    return _age(use, unit, oldest, receiver=use.track(Rule.STAMP, at_sender=True))
 
 
 @effect("ageReceiveSender", "recency", "d", "order")
-def age_receive_sender(use: Use, unit: Duration | None = None) -> Factors:
+def age_receive_sender(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event that i received."""
-    return _age(use, unit, sender=use.track(Rule.STAMP, at_receiver=True))
+    return _age(use, unit, oldest, sender=use.track(Rule.STAMP, at_receiver=True))
 
 
 @effect("ageReceiveReceiver", "recency", "d2", "order")
-def age_receive_receiver(use: Use, unit: Duration | None = None) -> Factors:
+def age_receive_receiver(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event that j received."""
-    return _age(use, unit, receiver=use.track(Rule.STAMP, at_receiver=True))
+    return _age(use, unit, oldest, receiver=use.track(Rule.STAMP, at_receiver=True))
 
 
 @effect("rrankSend", "recency", "d2", "order")
@@ -336,6 +339,19 @@ def rank_send(use: Use) -> Factors:
 def rank_receive(use: Use) -> Factors:
     """1 / the rank of j among those whom i received from, latest first, or 0 if i never did."""
     return Factor(dyad=use.track(Rule.RANK, flip=True))
+
+
+@effect("unanswered", "recency", "d", "order")
+def unanswered(use: Use) -> Factors:
+    """1 if j has sent to i since i last sent to j, so that it is the turn of i."""
+    received, sent = (Factor(dyad=use.track(Rule.STAMP, flip=flip)) for flip in (True, False))
+    return Factor.of(Operation.EXCEEDS, received, sent)
+
+
+@effect("follows", "recency", "d2", "order")
+def follows(use: Use) -> Factors:
+    """How often, as a share, j has come soon after the latest receivers of i, in anyone's sending."""
+    return Factor(dyad=use.track(Rule.FOLLOWS))
 
 
 @effect("send", "attribute", "d2")

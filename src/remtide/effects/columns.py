@@ -19,7 +19,7 @@ class Rule(IntEnum):
     """What an event A->B does."""
 
     COUNT = 0  # adds its weight
-    STAMP = 1  # records its time; for the network, only that of the first event
+    STAMP = 1  # records its time
     RANK = 2  # puts B first among A's partners
     PATHS = 3  # changes the two-paths through it
     CYCLES = 4  # changes the three-paths through it
@@ -29,7 +29,8 @@ class Rule(IntEnum):
     TURN = 8  # marks one of its ends, and unmarks that end's dyad with the other
     OUTSIDE = 9  # marks the dyads that it does not touch
     OVERLAP = 10  # marks the pairs that share one actor with it
-    CLOCK = 11  # becomes the latest time point
+    FOLLOWS = 11  # changes which receivers are likely to come next for A
+    CLOCK = 12  # becomes the latest time point
 
 
 class Combine(IntEnum):
@@ -46,7 +47,7 @@ class Combine(IntEnum):
     CONSTANT = 8  # the factor's gain
     PAIR = 9  # a * CATEGORIES + b
     UNORDERED_PAIR = 10  # the same, with the smaller first
-    AGE = 11  # of the one time among a, b and w, or of g if that is later
+    AGE = 11  # of that sum, but at most the factor's `oldest`
 
 
 class Operation(IntEnum):
@@ -162,6 +163,7 @@ class Factor:
     over: Tracker | None = None  # a total to divide by
     level: int = -1  # if set, the factor is 1 where the value equals it
     unit: float = 1.0  # of age
+    oldest: float = 0.0
     half_life: float = 0.0
     scaling: str = "none"
     operation: Operation = Operation.NONE
@@ -197,7 +199,8 @@ class Factor:
     def is_sparse(self) -> bool:
         """Zero for dyads that nothing was ever written to, before its own standardising."""
         if not self.operands:
-            return bool(self.dyad) and not (self.sender or self.receiver or self.network or self.level == 0)
+            is_set_for_a_blank = self.level == 0 or self.combine == Combine.AGE
+            return bool(self.dyad) and not (self.sender or self.receiver or self.network or is_set_for_a_blank)
         is_zero = [operand.is_sparse and operand.scaling != "std" for operand in self.operands]
         match self.operation:
             case Operation.MULTIPLY:
@@ -265,8 +268,9 @@ class Factor:
     @property
     def is_mark(self) -> bool:
         """Only ever 0 or 1."""
-        is_shift = any(tracker.rule >= Rule.REPEAT for tracker in self.trackers)
-        return is_shift or self.level >= 0 or self.combine == Combine.EQUAL
+        is_shift = any(Rule.REPEAT <= tracker.rule <= Rule.OVERLAP for tracker in self.trackers)
+        is_comparison = self.combine == Combine.EQUAL or self.operation in (Operation.EXCEEDS, Operation.MATCHES)
+        return is_shift or is_comparison or self.level >= 0
 
     def scaled(self, scaling: str) -> "Factor":
         if scaling == "none":

@@ -38,12 +38,13 @@ class Use:
     unique: bool = False
     second: Memory | None = None  # of a two-path's second leg, where it differs from the first's
     dyads_compete: bool = True  # otherwise receivers are compared only within one sender's choice
-    means: dict[str, float] = field(default_factory=dict)  # those of `Settled`
+    means: dict[str, float] = field(default_factory=dict)  # these two are those of `Settled`
+    history_length: float = 0.0
 
     def track(self, rule: Rule, **how: Any) -> Tracker:
         if self.second and rule != Rule.PATHS:
             raise RemtideError("only a two-path has two legs. Name one type or network.")
-        tracker = Tracker(rule, self.memory, second=self.second, **({"unique": self.unique} | how))
+        tracker = replace(Tracker(rule, self.memory, second=self.second, unique=self.unique), **how)
         if not tracker.unique:
             return tracker
         # Whether a dyad ever had an event does not fade.

@@ -59,6 +59,29 @@ class Family(Protocol):
         """The choice that a term enters. It raises a RemtideError if there is none."""
 
 
+@dataclass(frozen=True)
+class OneChoiceOf:
+    """A family's likelihood is a product over its choices, so each of them can be fitted by itself."""
+
+    whole: Family
+    choices: tuple[Choice, ...]
+
+    @property
+    def name(self) -> str:
+        return self.whole.name
+
+    @property
+    def title(self) -> str:
+        return self.whole.title
+
+    @property
+    def meaning(self) -> str:
+        return self.whole.meaning
+
+    def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
+        return self.whole.choice_of(label, factors)
+
+
 def tells_receivers_apart(factors: tuple[Factor, ...]) -> bool:
     """Whether a term differs between one sender's candidates."""
     return any(each.reads("receiver") or each.reads("dyad") or each.combine == Combine.TYPE for each in factors)

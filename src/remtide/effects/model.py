@@ -7,6 +7,8 @@ from remtide.data.events import Events
 from remtide.data.network import Network
 from remtide.data.period import Period
 from remtide.data.risk import RiskSet
+from remtide.effects.columns import Stage
+from remtide.effects.family import OneChoiceOf
 from remtide.effects.resolving import resolved_again
 from remtide.effects.specification import Specification
 from remtide.support.errors import RemtideError, listing
@@ -37,6 +39,20 @@ class Model:
         """The same terms, with nothing from `end` on modelled."""
         leading_strays, _ = self.period.strays
         return replace(self, period=replace(self.period, end=end, open_ended=False, strays=(leading_strays, 0)))
+
+    def of_choice(self, stage: Stage) -> "Model":
+        """One of its choices, with the terms that enter that. Its formula is the whole, so it cannot be resolved again."""
+        whole = self.specification
+        kept = [at for at, term in enumerate(whole.terms) if term.stage == stage]
+        smooths = [smooth for smooth in whole.smooths if smooth.columns[0] in kept]
+        specification = replace(
+            whole,
+            terms=tuple(whole.terms[at] for at in kept),
+            family=OneChoiceOf(whole.family, tuple(choice for choice in whole.choices if choice.stage == stage)),
+            layers=1 if stage == Stage.OF_SENDER else whole.layers,
+            smooths=tuple(replace(smooth, columns=tuple(map(kept.index, smooth.columns))) for smooth in smooths),
+        )
+        return replace(self, specification=specification)
 
     def settling(self, **settled: Any) -> "Model":
         """The same, with these fields of its `Settled` replaced."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Attribute, Factor, Rule, Tracker
 from remtide.effects.declaration import Factors, Use
 from remtide.support.errors import RemtideError, check_choice
@@ -48,12 +49,17 @@ def _are_incoming(use: Use, of: str, partners: str | None) -> bool:
 
 
 def _tracker(use: Use, attribute: Attribute, **sides: bool) -> Tracker:
-    """An actor without partners gets the mean over all actors, as the attribute stood at the start."""
+    """An actor without partners gets the mean over all who could be partners, as the attribute stood at the start."""
+    roster = use.network.roster
+    role = SENDER if sides.get("at_receiver") else RECEIVER
     key = attribute.name if attribute.level < 0 else f"{attribute.name}[{attribute.level}]"
+    if roster.two_mode:
+        key += f" of {_SIDES[role]}s"
     if key not in use.means:
         _, found = use.known("actors", attribute.name, (), attribute.categorical)
         # An actor's latest value up to the start, or for one who comes later, its first.
         order = np.lexsort((np.abs(found.time.clip(min=-1e300) - use.start), found.time > use.start))
+        order = order[roster.roles[role][found.sender[order]]]
         _, rows = np.unique(found.sender[order], return_index=True)
         values = found.value[order][rows]
         use.means[key] = float(np.mean(values if attribute.level < 0 else values == attribute.level))

@@ -102,6 +102,7 @@ class Resolver:
             past.second,
             dyads_compete=self.family.choices[0].stage == Stage.OF_DYAD,
             means=self.settled.means,
+            history_length=self.settled.history_length,
         )
         return effect.factors(use, options)
 

@@ -29,15 +29,10 @@ class _Written:
 
 
 def specify(
-    network: Network,
-    formula: str,
-    timing: Timing,
-    family: Family,
-    described: tuple[float, float],
-    settled: Settled | None = None,
+    network: Network, formula: str, timing: Timing, family: Family, described: tuple[float, float], settled: Settled
 ) -> Specification:
     """The arguments after the network are the fields of `Specification` that have their names."""
-    resolver = Resolver(network, family, described, settled or Settled())
+    resolver = Resolver(network, family, described, settled)
     written = _written_terms(resolver, formula, timing)
     terms: list[Term] = []
     smooths = []

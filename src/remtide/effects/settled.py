@@ -19,6 +19,7 @@ class OwnEffects(dict[str, "Effect"]):
 @dataclass(frozen=True)
 class Settled:
     half_lives: dict[str, float] = field(default_factory=dict)  # by `formula.half_life_key`
+    history_length: float = 0.0  # from the first event to the end of the period
     bases: dict[str, Basis] = field(default_factory=dict)  # these two by the smooth term's label
     shapes: dict[str, Shape] = field(default_factory=dict)
     # Resolving a formula fills in what it needs of the rest, and finds missing.

@@ -85,6 +85,11 @@ class Specification:
         """[coefficient]: whether it is one of those of a free smooth term."""
         return np.isin(np.arange(self.size), [column for smooth in self.free_smooths for column in smooth.columns])
 
+    @cached_property
+    def written_names(self) -> list[str]:
+        """[coefficient]: the name of the term as a formula has it, which for a curve is the same for all of them."""
+        return [(self.smooth_at(at) or term).name for at, term in enumerate(self.terms[: self.size])]
+
     def smooth_at(self, position: int) -> Smooth | None:
         return next((smooth for smooth in self.smooths if position in smooth.columns), None)
 

@@ -1,7 +1,7 @@
 """The cubic splines of `smooth(term)`. A coefficient is the curve's value at a knot."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from scipy.interpolate import CubicSpline
 
 _POINTS_BETWEEN_KNOTS = 10  # at which a curve is reported
-_SKEWED = 1 / 3  # of the range. Values whose median lies below that get knots that crowd towards their low end.
+_SKEWED = 1 / 3  # of the range. Values whose median lies this near an end get knots that crowd towards that end.
+_CROWDED = 0.8  # the share of the values that lie between two knots
 _FINEST_SHARE = 1e-3  # of the range: below that, knots are evenly spaced however skewed the values are
 
 
@@ -26,6 +27,7 @@ class Spline:
     anchor: float
     period: float = 0.0
     is_of_whole_numbers: bool = False  # the curve then means nothing between them
+    unseen: tuple[int, ...] = ()  # the stretches of a cycle, each from its knot to the next, in which no event fell
 
     @staticmethod
     def through(knots: Array, period: float = 0.0, is_of_whole_numbers: bool = False) -> "Spline":
@@ -41,6 +43,15 @@ class Spline:
     def places(self) -> list[float]:
         """The knots that have a coefficient."""
         return [knot for knot in self.knots if knot != self.anchor]
+
+    def seen_at(self, values: Array) -> "Spline":
+        """A cycle of which only a part was observed is anchored in that part, and is reported only there."""
+        counts = np.bincount(
+            (np.searchsorted(self.knots, values, "right") - 1) % len(self.knots), None, len(self.knots)
+        )
+        support = np.minimum(counts, np.roll(counts, 1)) * len(values) + counts
+        anchor = self.anchor if support[self.knots.index(self.anchor)] > len(values) else self.knots[support.argmax()]
+        return replace(self, anchor=anchor, unseen=tuple(np.flatnonzero(counts == 0).tolist()))
 
     def _curve(self, coef: Array) -> Curve:
         values = np.insert(coef, self.knots.index(self.anchor), 0.0)
@@ -59,6 +70,9 @@ class Spline:
         cardinal = self._cardinal()
         edges = cardinal.x
         positions = np.arange((len(edges) - 1) * _POINTS_BETWEEN_KNOTS + 1) / _POINTS_BETWEEN_KNOTS
+        is_unseen = np.isin(np.floor(positions), [*self.unseen, len(edges) - 1])
+        is_unseen &= np.isin(np.ceil(positions) - 1, [-1, *self.unseen])
+        positions = positions[~is_unseen]
         points = np.interp(positions, np.arange(len(edges)), edges)
         if self.is_of_whole_numbers:
             points = np.unique(points.round())
@@ -116,12 +130,26 @@ def placed_spline(values: Array, count: int, must_hold_zero: bool) -> Spline:
     if len(distinct) <= count and np.diff(distinct).min() >= _FINEST_SHARE * np.ptp(distinct):
         return Spline.through(distinct, is_of_whole_numbers=is_whole)
 
-    low, high = distinct[[0, -1]]
+    is_skewed_left = distinct[-1] - np.median(values[values < distinct[-1]]) < _SKEWED * np.ptp(distinct)
+    knots = -_knots(-values, count, is_whole)[::-1] if is_skewed_left else _knots(values, count, is_whole)
+    between = np.histogram(distinct, [-np.inf, *knots[1:-1], np.inf])[0]
+    if between.max() > _CROWDED * len(distinct) and (between == 0).mean() > 1 / 2:
+        raise RemtideError(
+            f"its values run from {distinct[0]:g} to {distinct[-1]:g}, but nearly all lie in one small part of that, "
+            "so a curve would have to guess the rest. Mend any stray value, change the scaling or unit, or list knots."
+        )
+    return Spline.through(knots, is_of_whole_numbers=is_whole)
+
+
+def _knots(values: Array, count: int, is_whole: bool) -> Array:
+    least = values.min()
+    low = least
+    high = values.max()
     # A range that all but reaches 0 is stretched to it, since that is where a reader expects the curve to be 0.
     spacing = (high - low) / (count - 1)
     low = 0.0 if 0 < low < spacing else low
     high = 0.0 if -spacing < high < 0 else high
-    scale = _log_scale(float(np.median(values[values > distinct[0]])) - low, high - low, is_whole)
+    scale = _log_scale(float(np.median(values[values > least])) - low, high - low, is_whole)
 
     def warped(x: float) -> float:
         return math.log1p((x - low) / scale) if scale else x - low
@@ -133,7 +161,7 @@ def placed_spline(values: Array, count: int, must_hold_zero: bool) -> Spline:
         sides = [np.linspace(warped(0.0), 0, below + 1), np.linspace(warped(0.0), warped(high), count - below)]
         positions = np.unique(np.concatenate(sides))
     knots = low + (scale * np.expm1(positions) if scale else positions)
-    return Spline.through(np.unique(_rounded(knots, is_whole)), is_of_whole_numbers=is_whole)
+    return np.unique(_rounded(knots, is_whole))
 
 
 def _log_scale(median: float, width: float, is_whole: bool) -> float:

@@ -36,12 +36,11 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
         # A matrix's diagonal is no part of a degree, unless actors can have events with themselves.
         pieces.append(ties if network.self_loops else ties[found.sender != found.receiver])
     if program.functions:
-        # A function of the history may read any attribute.
-        moments = [
-            np.array([-np.inf]),
-            *(table["time"].unique().drop_nulls().to_numpy() for table in network.tables.values()),
-        ]
-        pieces.append(_scheduled(layout.NO_REGISTER, np.concatenate(moments), 0.0))
+        # A function of the history may read any attribute, and who is present.
+        spells = network.roster.spells
+        moments = [table["time"].unique().drop_nulls().to_numpy() for table in network.tables.values()]
+        moments += [np.array([-np.inf]), spells.enter, spells.leave]
+        pieces.append(_scheduled(layout.NO_REGISTER, np.unique(np.concatenate(moments)), 0.0))
     schedule = np.concatenate(pieces, dtype=layout.SCHEDULED)
     schedule = schedule[np.argsort(schedule["time"], kind="stable")]
     schedule["time"] = network.clock.next_tick(schedule["time"])

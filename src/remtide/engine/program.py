@@ -9,7 +9,7 @@ from remtide.data.risk import RiskSet
 from remtide.effects.columns import BENDING, Attribute, Combine, Memory, Rule, Term, Timer, Tracker
 from remtide.effects.specification import Specification
 from remtide.engine.factor_tables import SCOPE_OF, FactorTables, RegisterNumbers
-from remtide.engine.kernels import layout
+from remtide.engine.kernels import layout, successions
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.support import limits
 from remtide.support.arrays import Array
@@ -93,6 +93,12 @@ class Program:
         setup["ordinal"] = True
         return replace(self, setup=setup)
 
+    def by_row(self) -> "Program":
+        """The same terms, for reading one sender's dyads at a time."""
+        setup = self.setup.copy()
+        setup["by_row"] = True
+        return replace(self, setup=setup)
+
 
 def follows_events(trackers: Array) -> Array:
     """[tracker]: False for those that only read networks, whose windows no event ever enters."""
@@ -127,6 +133,7 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     setup["first_stage"] = specification.choices[0].stage
     setup["last_stage"] = specification.choices[-1].stage
     setup["full_risk_set"] = risk.pairs is None
+    setup["by_row"] = not specification.chooses_dyads
     setup["all_present"] = network.roster.always_present
     attributes = {source: number for (source, _), number in numbers.items() if not isinstance(source, Tracker)}
     functions = {row: tracker for row, tracker in enumerate(sources) if tracker.function}
@@ -208,6 +215,9 @@ def _trackers_and_registers(
             for leg in supports:
                 supports[leg] = len(registers)
                 registers.append((DYAD, -np.inf if tracker.rule == Rule.RANK else 0.0, False))
+        if tracker.rule == Rule.FOLLOWS:
+            supports[tracker.memory] = len(registers)
+            registers += [(scope, blank, False) for scope, blank in successions.REGISTERS]
         row["support"], row["second_support"] = (supports[leg] for leg in tracker.legs)
         networks |= {support: leg.network for leg, support in supports.items() if leg.network}
 

@@ -91,6 +91,13 @@ class Replay:
         return Readers(self.program, self.final, len(self.timeline.log))
 
     @cached_property
+    def readers_by_row(self) -> Readers:
+        """Those that need only one sender's dyads at a time."""
+        if not self.specification.chooses_dyads:
+            return self.readers
+        return Readers(self.program.by_row(), self.final, len(self.timeline.log))
+
+    @cached_property
     def planner(self) -> Planner:
         return Planner(self.program, self.timeline.steps, self.bounds)
 

@@ -201,7 +201,7 @@ class State:
 
     def _require_memory(self, size: float, reached: str) -> None:
         way_out = "Keep fewer events, with between() or top_actors()."
-        spreading = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.OVERLAP)
+        spreading = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.OVERLAP, Rule.FOLLOWS)
         for term in self.program.specification.terms:
             if any(tracker.rule in spreading for factor in term.all_factors for tracker in factor.trackers):
                 way_out += f" Or leave out {term.label}, of which each event changes many dyads."

@@ -45,6 +45,8 @@ def make_view(program: Program, history: History, cells: Array, position: int, s
     setup["dirty"][0, DYAD] = used - 1
     setup["position"] = position
     setup["slots"] = used
+    roles = program.network.roster.roles
+    setup["on_side"] = roles.sum(axis=1)
     return View(
         setup=setup,
         cells=cells,
@@ -59,6 +61,8 @@ def make_view(program: Program, history: History, cells: Array, position: int, s
         dirty=dirty,
         marked=marked,
         counting=np.arange(longest, dtype=np.uint32),
+        on_side=np.argsort(~roles, axis=1, kind="stable").astype(np.uint32),
+        row_versions=np.zeros(actors + 1, np.int64),
         block=block,
         work=_aligned(layout.FULL + 1),
         waiting=_aligned(int(program.factors["depth"].max(initial=0)) + 1),

@@ -12,6 +12,7 @@ from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.smoothness import Smoothness
 from remtide.inference.solving import Method, Solution
 from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 from remtide.support.progress import track
@@ -24,29 +25,19 @@ _LEAST_DISPERSION = 1.2  # below this a smoothness is not learned again
 @dataclass(frozen=True)
 class Estimation:
     model: Model  # with its half-lives and its bases
-    solution: Solution
+    coef: Array
     uncertainty: Uncertainty
-    smoothness: Smoothness
+    loglik: float | None  # without any penalty. A sample of controls has none.
+    curve_df: tuple[float, ...]  # each smooth term's effective degrees of freedom
+    solution: Solution  # of the last choice, where each was fitted by itself
     half_lives: dict[str, HalfLife] = field(default_factory=dict)  # by their keys
-
-    @property
-    def coef(self) -> Array:
-        return self.solution.evidence.coef
-
-    @property
-    def loglik(self) -> float | None:
-        """Without the penalty."""
-        return self.smoothness.unpenalised(self.solution.evidence).loglik if self.solution.has_loglik else None
-
-    @property
-    def curve_df(self) -> list[float]:
-        """Each smooth term's effective degrees of freedom."""
-        return self.smoothness.degrees_of_freedom(self.solution.estimate.model_cov) if self.smoothness.curves else []
 
 
 def estimate(model: Model, method: Method) -> Estimation:
     if not model.specification.settled.half_lives:
-        return _given_half_lives(placed(model), method)
+        model = placed(model)
+        is_sampled_in_part = method.controls is not None and len(model.specification.choices) > 1
+        return _choice_by_choice(model, method) if is_sampled_in_part else _given_half_lives(model, method)
     if method.controls is not None:
         raise RemtideError(
             f"An estimated half-life needs the exact likelihood. Give a length, or leave out {option('controls')}."
@@ -55,7 +46,7 @@ def estimate(model: Model, method: Method) -> Estimation:
     if model.specification.smooths:
         # Knots follow the range of the faded counts, so they wait for a first estimate from the plain effects.
         first = _given_half_lives(placed(profiles.model), method)
-        profiles = HalfLives(first.model, first.smoothness.penalty)
+        profiles = HalfLives(first.model, first.solution.likelihood.penalty)
     found = _given_half_lives(profiles.model, method)
     uncertainty = found.uncertainty
     half_lives, added = profiles.intervals("model")
@@ -66,29 +57,69 @@ def estimate(model: Model, method: Method) -> Estimation:
     return replace(found, uncertainty=uncertainty, half_lives=half_lives)
 
 
-def _given_half_lives(model: Model, method: Method) -> Estimation:
-    likelihood = whole_likelihood(model, sampled=method.controls is not None)
-    smoothness = Smoothness.first_guess(likelihood)
-    if not smoothness.curves:
-        solution = method.solve(model, likelihood)
-        return Estimation(model, solution, method.uncertainty(model, solution), smoothness)
+def _choice_by_choice(model: Model, method: Method) -> Estimation:
+    """The choice of a sender exactly, and that of a receiver from controls. They share no coefficient."""
+    specification = model.specification
+    size = specification.size
+    coef, df = np.zeros((2, size))
+    cov, model_cov = np.zeros((2, size, size))
+    curve_df: dict[str, float] = {}
+    parts = []
+    for choice, controls in zip(specification.choices, (None, method.controls), strict=True):
+        own = np.flatnonzero(specification.stages[:size] == choice.stage)
+        if len(own):
+            found = _given_half_lives(model.of_choice(choice.stage), replace(method, controls=controls))
+            coef[own] = found.coef
+            df[own] = found.uncertainty.df
+            cov[np.ix_(own, own)] = found.uncertainty.cov
+            model_cov[np.ix_(own, own)] = found.uncertainty.model_cov
+            curve_df |= zip((smooth.label for smooth in found.model.specification.smooths), found.curve_df, strict=True)
+            parts.append(found)
+    verdicts = [part.uncertainty.verdict for part in parts]
+    verdict = next((each for each in reversed(verdicts) if each.used == "robust"), verdicts[-1])
+    verdict = replace(verdict, lone={term: actor for each in verdicts for term, actor in each.lone.items()})
+    in_order = tuple(curve_df[smooth.label] for smooth in specification.smooths)
+    return Estimation(model, coef, Uncertainty(cov, model_cov, df, verdict), None, in_order, parts[-1].solution)
 
-    method = method.with_one_sample()
-    solution = method.solve(model, replace(likelihood, penalty=smoothness.penalty), roughly=True)
-    smoothness, solution = _learned(model, method, smoothness, solution)
+
+def first_solution(model: Model, likelihood: Likelihood, method: Method) -> tuple[Solution, Smoothness]:
+    """The maximum. If there are curves, it is only a rough one, under a first guess of their smoothness."""
+    smoothness = Smoothness.first_guess(likelihood, method.prior_events)
+    penalised = replace(likelihood, penalty=smoothness.penalty)
+    return method.solve(model, penalised, roughly=bool(smoothness.curves)), smoothness
+
+
+def _given_half_lives(model: Model, method: Method) -> Estimation:
+    solution, smoothness = first_solution(model, whole_likelihood(model, method.controls is not None), method)
+    if smoothness.curves:
+        solution, smoothness, uncertainty = _with_learned_smoothness(model, method, smoothness, solution)
+    else:
+        uncertainty = method.uncertainty(model, solution)
+    loglik = smoothness.unpenalised(solution.evidence).loglik if solution.has_loglik else None
+    curve_df = smoothness.degrees_of_freedom(solution.evidence)
+    return Estimation(model, solution.evidence.coef, uncertainty, loglik, curve_df, solution)
+
+
+def _with_learned_smoothness(
+    model: Model, method: Method, smoothness: Smoothness, solution: Solution
+) -> tuple[Solution, Smoothness, Uncertainty]:
+    solution, smoothness = _learned(method, smoothness, solution)
     uncertainty = method.uncertainty(model, solution)
     if uncertainty.verdict.used == "robust":
         tempered = smoothness.set_against(uncertainty)
         if max(curve.dispersion for curve in tempered.curves) > _LEAST_DISPERSION:
-            smoothness, solution = _learned(model, method, tempered, solution)
+            solution, smoothness = _learned(method, tempered, solution)
             insisting = replace(method, errors="robust").uncertainty(model, solution)
             uncertainty = replace(insisting, verdict=replace(uncertainty.verdict, lone=insisting.verdict.lone))
     added = smoothness.added_cov(solution.evidence)
-    uncertainty = replace(uncertainty, cov=uncertainty.cov + added, model_cov=uncertainty.model_cov + added)
-    return Estimation(model, solution, uncertainty, smoothness)
+    return (
+        solution,
+        smoothness,
+        replace(uncertainty, cov=uncertainty.cov + added, model_cov=uncertainty.model_cov + added),
+    )
 
 
-def _learned(model: Model, method: Method, smoothness: Smoothness, solution: Solution) -> tuple[Smoothness, Solution]:
+def _learned(method: Method, smoothness: Smoothness, solution: Solution) -> tuple[Solution, Smoothness]:
     """Alternate between the smoothness that the quadratic makes likeliest, and the maximum under that."""
     for _ in track(range(_MOST_ROUNDS), "Learning how smooth the curves are", None):
         data = smoothness.unpenalised(solution.evidence)
@@ -98,7 +129,7 @@ def _learned(model: Model, method: Method, smoothness: Smoothness, solution: Sol
         step = np.linalg.solve(quadratic.information, quadratic.gradient)
         has_settled = step @ quadratic.gradient < _SETTLED
         is_short = np.abs(likelihood.sample(None) @ step).max() < LONGEST_STEP
-        solution = method.solve(model, likelihood, data.coef + step if is_short else data.coef, not has_settled)
+        solution = method.solve_again(solution, smoothness.penalty, data.coef + step * is_short, not has_settled)
         if has_settled:
-            return smoothness, solution
-    return smoothness, method.solve(model, likelihood, solution.evidence.coef)
+            return solution, smoothness
+    return method.solve_again(solution, smoothness.penalty, solution.evidence.coef), smoothness

@@ -33,6 +33,7 @@ _COSTLY_PER_EVENT = 1e-11
 
 _COSTLY_WORK = 300_000  # dyads visited in one evaluation
 _FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
+_MOST_LOSS = 1.0  # in the log-likelihood of an event, that may be no more than a stand-in's own error
 _FIRST_DAMPING = 1 / 16
 _MOST_DAMPING = 1e9
 _LOGLIK_ROUNDING = 1e-9  # relative
@@ -69,7 +70,7 @@ class Problem:
         has_draft = drafts and likelihood.has_draft(batch)
         return Problem(
             evaluate=lambda coef: likelihood.evaluate(coef, batch),
-            names=specification.names,
+            names=specification.written_names,
             events=likelihood.count(batch),
             sample=likelihood.sample(batch),
             sums=likelihood.statistic_sums(batch)[: likelihood.size],
@@ -109,10 +110,8 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None, is_
     """
     if tolerance is None:
         tolerance = min(_COSTLY_PER_EVENT * problem.events, _CLOSE) if problem.costly else _EXACT
-    if (stand_in := problem.draft or problem.thinned) and not is_near:
-        with suppress(NoEstimate):
-            start = maximise(problem.using(stand_in), start, _ROUGH).coef
-    evidence = problem.evaluate(start)
+    evidence = problem.evaluate(start) if is_near else _at_a_better_start(problem, start)
+    start = evidence.coef
     if not evidence.finite:
         raise NoEstimate(
             'the rates overflow before any effect is fitted. Check the offsets, or use scaling="log" or "std".'
@@ -141,6 +140,22 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None, is_
         last_decrement = decrement
         evidence = _improve(problem, evidence, _bounded(problem, evidence, step), decrement)
     raise _unconverged(problem, step * scale if step is not None else scale)
+
+
+def _at_a_better_start(problem: Problem, start: Array) -> Evidence:
+    """The evidence at the maximum of a cheap stand-in, if there is one and that point is better than the start.
+
+    A draft can miss the short stretches in which some rate is very high, and its maximum is then far too high.
+    """
+    if stand_in := problem.draft or problem.thinned:
+        with suppress(NoEstimate):
+            at_start = stand_in(start)
+            rough = problem.using(lambda coef: at_start if coef is start else stand_in(coef))
+            evidence = problem.evaluate(maximise(rough, start, _ROUGH).coef)
+            loss = problem.posterior(at_start).loglik - problem.posterior(evidence).loglik
+            if evidence.finite and loss < _MOST_LOSS * problem.events:
+                return evidence
+    return problem.evaluate(start)
 
 
 def _solve(information: Array, gradient: Array) -> Array | None:
@@ -206,13 +221,17 @@ def require_identified(names: list[str], information: Array, uncentred: Array) -
     diagonal = np.diag(information)
     is_flat = diagonal <= _ONLY_ROUNDING * uncentred
     if is_flat.any():
-        constant = listing(names[at] for at in np.flatnonzero(is_flat))
+        constant = _named(names, np.flatnonzero(is_flat).tolist())
         raise NoEstimate(f"{constant} never differs between the candidates, so it has no estimate. Leave it out.")
     scale = np.sqrt(diagonal)
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
     if values[0] < _COLLINEAR:
-        involved = listing(names[at] for at in _involved(vectors[:, 0], _IN_COLLINEARITY))
+        involved = _named(names, _involved(vectors[:, 0], _IN_COLLINEARITY))
         raise NoEstimate(f"the terms {involved} are collinear: one follows from the others. Leave one out.")
+
+
+def _named(names: list[str], positions: list[int]) -> str:
+    return listing(dict.fromkeys(names[at] for at in positions))
 
 
 def _involved(direction: Array, share: float) -> list[int]:
@@ -225,14 +244,14 @@ def _diverged(problem: Problem, direction: Array) -> NoEstimate:
     if problem.has_baseline and len(involved) > 1 and involved[0] == 0:
         del involved[0]
     return NoEstimate(
-        f"the maximum likelihood estimate of {listing(problem.names[at] for at in involved)} does not exist: the "
+        f"the maximum likelihood estimate of {_named(problem.names, involved)} does not exist: the "
         "events only ever have its lowest or its highest value, so the estimate runs off to infinity. Leave it out, or "
         f"give it a prior with {either('fit_bayes', '--prior')}."
     )
 
 
 def _unconverged(problem: Problem, direction: Array) -> NoEstimate:
-    moving = listing(problem.names[at] for at in _involved(direction, _STILL_MOVING))
+    moving = _named(problem.names, _involved(direction, _STILL_MOVING))
     return NoEstimate(
         f"the fit did not converge; {moving} was still moving. "
         'Raw counts can be too skewed: try scaling="log" or "std", or leave the term out.'

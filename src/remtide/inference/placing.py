@@ -1,20 +1,22 @@
 """Placing the knots and the bands of age of smooth terms, by what the events show."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from remtide.data.timers import CYCLES
 from remtide.effects.age_bands import placed_bands
 from remtide.effects.columns import Term
 from remtide.effects.defaults import waits_for_repeats
 from remtide.effects.model import Model
 from remtide.effects.smooths import Basis, Smooth
-from remtide.effects.splines import placed_spline
-from remtide.engine.ranking import spread_out
+from remtide.effects.splines import Spline, placed_spline
+from remtide.engine.choosing import spread_out
 from remtide.engine.statistics import event_statistics
 from remtide.likelihoods.building import whole_replay
 from remtide.support.arrays import Array
-from remtide.support.errors import about
+from remtide.support.errors import RemtideError, about
 
 _MOST_EVENTS = 200_000  # that are looked at
 
@@ -24,32 +26,51 @@ def placed(model: Model) -> Model:
     smooths = model.specification.smooths
     if not smooths:
         return model
-    splines = [smooth for smooth in smooths if not (smooth.given or smooth.is_memory)]
-    values = dict(zip(splines, _values_at_events(model, splines), strict=True))
+    values = _values_at_events(model)
     bases = {}
     for smooth in smooths:
         with about(smooth.label):
-            bases[smooth.label] = smooth.given or (
-                _bands(model, smooth) if smooth.is_memory else _spline(smooth, values[smooth])
-            )
+            if smooth in values:
+                bases[smooth.label] = _spline(smooth, values[smooth])
+            else:
+                bases[smooth.label] = smooth.given or _bands(model, smooth)
     return model.settling(bases=bases)
 
 
-def _values_at_events(model: Model, smooths: list[Smooth]) -> Array:
-    """[smooth, event]: each one's plain effect, without whatever a product multiplies it by."""
-    if not smooths:
-        return np.empty((0, 0))
+def placeable(model: Model) -> set[str]:
+    """The labels of the splines for which the events show enough values, and which `placed` would thus not refuse."""
+    labels = set()
+    for smooth, values in _values_at_events(model, with_given=True).items():
+        with suppress(RemtideError):
+            _spline(replace(smooth, given=None), values)
+            labels.add(smooth.label)
+    return labels
+
+
+def _reads_events(smooth: Smooth) -> bool:
+    """Whether its basis depends on the values that the events saw."""
+    return smooth.timer in CYCLES or not (smooth.given or smooth.is_memory)
+
+
+def _values_at_events(model: Model, with_given: bool = False) -> dict[Smooth, Array]:
+    """The plain effects of the smooth terms that read the events, without whatever a product multiplies them by."""
     specification = model.specification
+    smooths = [smooth for smooth in specification.smooths if with_given or _reads_events(smooth)]
+    if not (smooths and len(model.events)):
+        return {}
     stages = [specification.terms[smooth.columns[0]].stage for smooth in smooths]
     terms = tuple(
         Term(each.name, each.label, (each.plain,), stage) for each, stage in zip(smooths, stages, strict=True)
     )
     replay = whole_replay(replace(model, specification=replace(specification, terms=terms, smooths=())), sampled=True)
     steps = replay.steps_with_events()
-    return event_statistics(replay, steps[spread_out(len(steps), _MOST_EVENTS)])[1]
+    _, values = event_statistics(replay, steps[spread_out(len(steps), _MOST_EVENTS)])
+    return dict(zip(smooths, values, strict=True))
 
 
 def _spline(smooth: Smooth, values: Array) -> Basis:
+    if isinstance(smooth.given, Spline):
+        return smooth.given.seen_at(values)
     plain = smooth.plain
     if not any(factor.trackers for factor in plain.with_operands()):
         values = np.unique(values)  # an attribute's values are as they are, however many events some actors have

@@ -90,7 +90,8 @@ def shrunk_terms(specification: Specification, exempt: Names | None) -> Array:
     shrunk = np.array([not specification.is_baseline(at) for at in range(specification.size)])
     shrunk &= ~specification.is_of_a_curve
     for name in [exempt] if isinstance(exempt, str) else exempt or ():
-        shrunk[specification.position(name, "exempt")] = False
+        if name not in [smooth.name for smooth in specification.free_smooths]:
+            shrunk[specification.position(name, "exempt")] = False
     return shrunk
 
 

@@ -1,6 +1,6 @@
 """Fitting to sampled controls, for formulas that are too dense for the exact likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,31 +22,38 @@ from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
 _FITTED_PER_EVENT = 2  # candidates that are drawn by the first fit's rates, for the second to draw from
+_FIRST_TOLERANCE = 25.0  # of that fit, as a decrement
 _BYTES_PER_TERM = 48
 _BYTES_PER_ROW = 150
 
 
 @dataclass(frozen=True)
-class SampledFit:
-    evidence: Evidence
-    estimate: Estimate
+class Sampled:
+    """The likelihood as one sample of controls gives it, without any penalty."""
+
+    evaluate: Callable[[Array], Evidence]
+    estimate: Callable[[Evidence], Estimate]  # from the evidence at a maximum
+    start: Array
     is_complete: bool  # the sample was every candidate, so the fit is the exact one
+    choices: Regression | None = None  # where events only choose among candidates, each with its controls
+
+    def problem(self, likelihood: Likelihood) -> Problem:
+        return Problem.of(likelihood, drafts=False).using(lambda coef: likelihood.penalised(self.evaluate(coef)))
 
 
-def fit_sampled(model: Model, likelihood: Likelihood, controls: int, seed: int | None) -> SampledFit:
+def sample_controls(model: Model, likelihood: Likelihood, controls: int, seed: int | None) -> Sampled:
     specification = likelihood.specification
     require_samples(specification)
     sampler = ControlSampler(model, likelihood, check_count("controls", controls))
     limits.require_memory(
-        len(likelihood.replay.steps)
+        (len(likelihood.replay.steps) if specification.has_baseline else likelihood.count(None))
         * (sampler.controls + 1)
         * (_BYTES_PER_TERM * len(specification.terms) + _BYTES_PER_ROW),
         f"{sampler.controls:,} controls an event",
         "Ask for fewer.",
     )
-    fitting = _fit_rates if specification.has_baseline else _fit_choices
-    evidence, estimate = fitting(likelihood, sampler, generator(seed))
-    return SampledFit(evidence, estimate, sampler.is_complete)
+    sampling = _sample_rates if specification.has_baseline else _sample_choices
+    return sampling(likelihood, sampler, generator(seed))
 
 
 def _read(likelihood: Likelihood, steps: Array, sample: Sample, inclusion: Array) -> Rows:
@@ -60,9 +67,17 @@ def _read(likelihood: Likelihood, steps: Array, sample: Sample, inclusion: Array
 
 
 def _control_rows(
-    likelihood: Likelihood, sampler: ControlSampler, steps: Array, choosers: Array, rng: np.random.Generator
+    likelihood: Likelihood,
+    sampler: ControlSampler,
+    steps: Array,
+    choosers: Array,
+    rng: np.random.Generator,
+    finished: Callable[[slice, Rows], Rows] = lambda _, rows: rows,
 ) -> Rows:
-    """A sample for each choice, whose position is the rows' stratum."""
+    """A sample for each choice, whose position is the rows' stratum.
+
+    They are drawn for a few choices at a time, and each such piece goes through `finished` while it is still small.
+    """
     size = max(piece_rows(likelihood) // sampler.controls, 1)
     firsts = range(0, len(steps), size)
 
@@ -71,7 +86,7 @@ def _control_rows(
         some = slice(first, first + size)
         sample = sampler.sample(steps[some], choosers[some], stream)
         rows = _read(likelihood, steps[some], sample, sampler.inclusion(steps[some], choosers[some], sample))
-        return replace(rows, stratum=rows.stratum + first)
+        return finished(some, replace(rows, stratum=rows.stratum + first))
 
     pieces = in_threads(draw, list(zip(firsts, rng.spawn(len(firsts)), strict=True)))
     return Rows.join(list(track(pieces, "Sampling controls", len(firsts))))
@@ -87,45 +102,54 @@ def _event_rows(likelihood: Likelihood, sampler: ControlSampler) -> Rows:
 
 def _conditional_logit(
     likelihood: Likelihood, sampler: ControlSampler, start: Array, rng: np.random.Generator
-) -> tuple[Regression, Evidence]:
+) -> Sampled:
     """Of each event and its controls, with minus the log of their inclusion as an offset."""
     cases = _event_rows(likelihood, sampler)
-    controls = _control_rows(likelihood, sampler, cases.step, cases.sender, rng)
-    differs = np.zeros(len(controls), bool)
-    for name in ("sender", "receiver", "layer"):
-        differs |= getattr(controls, name) != getattr(cases, name)[controls.stratum]
-    regression = Regression(Rows.join([cases, controls.take(differs)]), likelihood.size)
-    problem = Problem.of(likelihood, drafts=False).using(lambda coef: likelihood.penalised(regression.evaluate(coef)))
-    return regression, maximise(problem, start)
+
+    def with_their_cases(some: slice, controls: Rows) -> Rows:
+        differs = np.zeros(len(controls), bool)
+        for name in ("sender", "receiver", "layer"):
+            differs |= getattr(controls, name) != getattr(cases, name)[controls.stratum]
+        own = cases.take(np.arange(len(cases))[some])
+        rows = Rows.join([own, controls])
+        kept = np.append(np.arange(len(own)), len(own) + np.flatnonzero(differs))
+        return rows.take(kept[np.argsort(rows.stratum[kept], kind="stable")])
+
+    rows = _control_rows(likelihood, sampler, cases.step, cases.sender, rng, with_their_cases)
+    regression = Regression(rows, likelihood.size)
+
+    def estimate(evidence: Evidence) -> Estimate:
+        def accounts() -> Iterator[Accounts]:
+            _, expected = regression.fitted(evidence.coef @ regression.x)
+            means = np.add.reduceat(regression.x * expected, regression.starts, axis=1)
+            centred = regression.x - np.repeat(means, regression.sizes, axis=1)
+            yield _as_accounts(likelihood, regression.rows, regression.counts - expected, centred)
+
+        return Estimate(accounts(), evidence.information[None], invert(evidence.information))
+
+    return Sampled(regression.evaluate, estimate, start, sampler.is_complete, regression)
 
 
-def _fit_choices(
-    likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator
-) -> tuple[Evidence, Estimate]:
-    """Twice, the second time with many controls from where the first fit puts the rate.
+def _sample_choices(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator) -> Sampled:
+    """Twice, the second time with many controls from where a first fit puts the rate.
 
     Any sample gives the right answer if the model is right. If it is not, the exact fit is held back by dyads to
     which the model gives a high rate and which have few events, so those have to be in the sample.
     """
-    regression, evidence = _conditional_logit(likelihood, sampler, np.zeros(likelihood.size), rng)
-    if not sampler.is_complete:
-        _, expected = regression.fitted(evidence.coef @ regression.x)
-        likely = np.repeat(np.arange(len(expected)), rng.poisson(_FITTED_PER_EVENT * expected))
-        rows = regression.rows
-        sampler.add_fitted_events(rows.step[likely], rows.sender[likely], rows.receiver[likely])
-        del rows, regression
-        regression, evidence = _conditional_logit(likelihood, sampler, evidence.coef, rng)
-
-    def accounts() -> Iterator[Accounts]:
-        _, expected = regression.fitted(evidence.coef @ regression.x)
-        means = np.add.reduceat(regression.x * expected, regression.starts, axis=1)
-        centred = regression.x - np.repeat(means, regression.sizes, axis=1)
-        yield _as_accounts(likelihood, regression.rows, regression.counts - expected, centred)
-
-    return evidence, Estimate(accounts(), evidence.information[None], invert(evidence.information))
+    first = _conditional_logit(likelihood, sampler, np.zeros(likelihood.size), rng)
+    if sampler.is_complete:
+        return first
+    coef = maximise(first.problem(likelihood), first.start, _FIRST_TOLERANCE).coef
+    assert first.choices is not None
+    _, expected = first.choices.fitted(coef @ first.choices.x)
+    likely = np.repeat(np.arange(len(expected)), rng.poisson(_FITTED_PER_EVENT * expected))
+    rows = first.choices.rows
+    sampler.add_fitted_events(rows.step[likely], rows.sender[likely], rows.receiver[likely])
+    del rows, first
+    return _conditional_logit(likelihood, sampler, coef, rng)
 
 
-def _fit_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator) -> tuple[Evidence, Estimate]:
+def _sample_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.Generator) -> Sampled:
     """The exact likelihood, with its integral estimated from the sample as Horvitz and Thompson would."""
     size = likelihood.size
     exposure = likelihood.replay.steps.exposure
@@ -144,21 +168,21 @@ def _fit_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.random.G
         with np.errstate(all="ignore"):
             expected = expected_at(coef)
             loglik = observed @ likelihood.specification.with_offsets(coef) - expected.sum()
-            return likelihood.penalised(
-                Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
-            )
+            return Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
 
-    evidence = maximise(Problem.of(likelihood, drafts=False).using(evaluate), likelihood.first_guess())
-    expected = expected_at(evidence.coef)
-    of_sampling = x * ((1 - inclusion) * expected**2) @ x.T
-    cov = invert(evidence.information)
+    def estimate(evidence: Evidence) -> Estimate:
+        expected = expected_at(evidence.coef)
+        of_sampling = x * ((1 - inclusion) * expected**2) @ x.T
+        cov = invert(evidence.information)
 
-    def accounts() -> Iterator[Accounts]:
-        rows = Rows.join([_event_rows(likelihood, sampler), controls])
-        residuals = np.concatenate([np.ones(len(rows) - len(controls)), -expected])
-        yield _as_accounts(likelihood, rows, residuals, rows.values[:size])
+        def accounts() -> Iterator[Accounts]:
+            rows = Rows.join([_event_rows(likelihood, sampler), controls])
+            residuals = np.concatenate([np.ones(len(rows) - len(controls)), -expected])
+            yield _as_accounts(likelihood, rows, residuals, rows.values[:size])
 
-    return evidence, Estimate(accounts(), evidence.information[None], cov + cov @ of_sampling @ cov)
+        return Estimate(accounts(), evidence.information[None], cov + cov @ of_sampling @ cov)
+
+    return Sampled(evaluate, estimate, likelihood.first_guess(), sampler.is_complete)
 
 
 def _as_accounts(likelihood: Likelihood, rows: Rows, residuals: Array, values: Array) -> Accounts:

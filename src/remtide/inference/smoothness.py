@@ -63,12 +63,12 @@ class _Profile:
 class Smoothness:
     """Wherever a method takes `evidence`, it is that of the likelihood with this penalty in it."""
 
-    size: int  # of all coefficients
+    ridge: Array  # [coefficient]: the precision of a weak prior about 0, which is part of the penalty too
     curves: tuple[_Smoothing, ...]
 
     @staticmethod
-    def first_guess(likelihood: Likelihood) -> "Smoothness":
-        """A few degrees of freedom for each curve, judged by the statistics of some events."""
+    def first_guess(likelihood: Likelihood, prior_events: float) -> "Smoothness":
+        """A few degrees of freedom for each curve, and a ridge that is worth so many events, judged by some of them."""
         sample = likelihood.sample(None)
         information = sample.T @ sample * (likelihood.count(None) / len(sample))
         curves = []
@@ -79,17 +79,26 @@ class Smoothness:
             inverse = np.linalg.pinv(roughnesses[0])
             total = float(np.trace(inverse.T @ information[np.ix_(columns, columns)] @ inverse))
             curves.append(_Smoothing(columns, roughnesses, 0, _FIRST_RELATIVE_WEIGHT * total or 1.0))
-        return Smoothness(likelihood.size, tuple(curves))
+        squares = (sample**2).mean(axis=0)
+        ridge = prior_events * np.where(squares > 0, squares, 1.0)
+        if likelihood.specification.has_baseline:
+            ridge[0] = 0.0
+        return Smoothness(ridge, tuple(curves))
+
+    @property
+    def size(self) -> int:
+        return len(self.ridge)
 
     @property
     def penalty(self) -> Penalty | None:
-        if not self.curves:
+        if not (self.curves or self.ridge.any()):
             return None
-        precision, score_variance = np.zeros((2, self.size, self.size))
+        precision = np.diag(self.ridge)
+        score_variance = np.diag(self.ridge)
         for curve in self.curves:
             block = np.ix_(curve.columns, curve.columns)
-            precision[block] = curve.precision
-            score_variance[block] = curve.dispersion * curve.precision
+            precision[block] += curve.precision
+            score_variance[block] += curve.dispersion * curve.precision
         return Penalty(precision, score_variance)
 
     def unpenalised(self, evidence: Evidence) -> Evidence:
@@ -117,12 +126,11 @@ class Smoothness:
         quadratic = (data + others.evidence).at(np.zeros(self.size))
         return [_profile(quadratic, curve, roughness) for roughness in curve.roughnesses]
 
-    def degrees_of_freedom(self, cov: Array) -> list[float]:
-        """Each curve's effective ones, from the inverse of the penalised information."""
-        return [
-            len(curve.columns) - float((cov[np.ix_(curve.columns, curve.columns)] * curve.precision).sum())
-            for curve in self.curves
-        ]
+    def degrees_of_freedom(self, evidence: Evidence) -> tuple[float, ...]:
+        """Each curve's effective ones."""
+        cov = invert(evidence.information)
+        taken = [(cov[np.ix_(curve.columns, curve.columns)] * curve.precision).sum() for curve in self.curves]
+        return tuple(len(curve.columns) - float(each) for curve, each in zip(self.curves, taken, strict=True))
 
     def set_against(self, uncertainty: Uncertainty) -> "Smoothness":
         """With each curve's dispersion as these errors show it, so that bursts and odd actors do not pass for bends."""

@@ -12,8 +12,9 @@ from remtide.inference.random_effects import Mixed, Random, WithActors, fit_mixe
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
 from remtide.inference.robust.static import Estimate, assess
-from remtide.inference.sampled import fit_sampled
+from remtide.inference.sampled import Sampled, sample_controls
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 
 # The decrements of a last step, which is taken on the quadratic. A penalty is itself learned only so exactly.
@@ -26,37 +27,51 @@ class Solution:
     likelihood: Likelihood
     evidence: Evidence  # of the coefficients at their maximum, with any penalty, and random effects integrated out
     estimate: Estimate
-    has_loglik: bool = True  # a sample of controls has none
+    sampled: Sampled | None = None
     actors: WithActors | None = None
     mixed: Mixed | None = None
+
+    @property
+    def has_loglik(self) -> bool:
+        return self.sampled is None or self.sampled.is_complete
 
 
 @dataclass(frozen=True)
 class Method:
-    """The fields are options of `fit`. At most one of `cluster`, `random` and `controls` is given."""
+    """All fields but the last are options of `fit`. At most one of `cluster`, `random` and `controls` is given."""
 
     errors: ErrorsOption = "model"
     cluster: str | None = None
     random: Random = None
     controls: int | None = None
     seed: int | None = None
+    prior_events: float = 0.0  # what a weak prior is worth, under which every estimate exists
 
-    def solve(self, model: Model, likelihood: Likelihood, near: Array | None = None, roughly: bool = False) -> Solution:
-        """`near` are coefficients near the maximum, if such are known."""
-        if self.controls is not None:
-            sampled = fit_sampled(model, likelihood, self.controls, self.seed)
-            return Solution(likelihood, sampled.evidence, sampled.estimate, sampled.is_complete)
-        start = likelihood.first_guess() if near is None else near
-        problem = Problem.of(likelihood)
+    def solve(self, model: Model, likelihood: Likelihood, roughly: bool = False) -> Solution:
+        if self.controls is None:
+            return self._from(likelihood, None, likelihood.first_guess(), False, roughly)
+        sampled = sample_controls(model, likelihood, self.controls, self.seed)
+        return self._from(likelihood, sampled, sampled.start, False, roughly)
+
+    def solve_again(self, earlier: Solution, penalty: Penalty | None, near: Array, roughly: bool = False) -> Solution:
+        """Under another penalty, from coefficients near its maximum, and with the same controls."""
+        return self._from(replace(earlier.likelihood, penalty=penalty), earlier.sampled, near, True, roughly)
+
+    def _from(
+        self, likelihood: Likelihood, sampled: Sampled | None, start: Array, is_near: bool, roughly: bool
+    ) -> Solution:
+        problem = sampled.problem(likelihood) if sampled else Problem.of(likelihood)
         tolerance = _UNDER_A_PENALTY if likelihood.penalty and problem.costly else None
-        evidence = maximise(problem, start, _WHILE_LEARNING if roughly else tolerance, is_near=near is not None)
+        evidence = maximise(problem, start, _WHILE_LEARNING if roughly else tolerance, is_near)
+        if sampled:
+            return Solution(likelihood, evidence, sampled.estimate(evidence), sampled)
         if not self.random:
             return Solution(likelihood, evidence, exact_estimate(likelihood, evidence.coef, evidence.information))
         actors = WithActors(likelihood, self.random)
         mixed = fit_mixed(actors, evidence.coef)
         size = likelihood.size
         marginal = Evidence(mixed.evidence.coef[:size], mixed.loglik, np.zeros(size), invert(mixed.cov[:size, :size]))
-        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), True, actors, mixed)
+        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, actors, mixed)
 
     def uncertainty(self, model: Model, solution: Solution) -> Uncertainty:
         likelihood = solution.likelihood
@@ -68,8 +83,3 @@ class Method:
             cov = cov + likelihood.penalty.bias_cov(model_cov)
         verdict = Verdict(self.errors, "column", count=count, column=self.cluster)
         return Uncertainty(cov, model_cov, np.full(len(cov), count - 1.0), verdict)
-
-    def with_one_sample(self) -> "Method":
-        """For solving again and again. Controls that were drawn afresh each time would never settle."""
-        is_unseeded = self.controls is not None and self.seed is None
-        return replace(self, seed=int(np.random.default_rng().integers(2**32))) if is_unseeded else self

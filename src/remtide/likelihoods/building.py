@@ -44,7 +44,8 @@ def likelihood_from(state: State, records: Array, segments: Array, until: float,
     return _announced(_replay_from(state, records, segments, until, batches))
 
 
-def _period_replay(model: Model, edges: list[float], sampled: bool) -> Replay:
+def period_replay(model: Model, edges: list[float], sampled: bool = False) -> Replay:
+    """Of the batches between these edges, after the history before the first."""
     events = model.events
     segments = observed_segments(events.clock, events.observation, np.array(edges[:-1]), np.array(edges[1:]))
     state = state_at(program_of(model, sampled), events.records, edges[0])
@@ -52,15 +53,14 @@ def _period_replay(model: Model, edges: list[float], sampled: bool) -> Replay:
 
 
 def period_likelihood(model: Model, edges: list[float]) -> Likelihood:
-    """Of the batches between these edges, after the history before the first."""
-    return _announced(_period_replay(model, edges, sampled=False))
+    return _announced(period_replay(model, edges))
 
 
 def whole_replay(model: Model, sampled: bool = False) -> Replay:
     """The model's period as one batch. With `sampled`, only given dyads will be read."""
     period = model.period
     if model.n_events:
-        replay = _period_replay(model, [period.start, period.end], sampled)
+        replay = period_replay(model, [period.start, period.end], sampled)
         if replay.counts[0]:
             return replay
     show = model.events.clock.show
@@ -68,4 +68,5 @@ def whole_replay(model: Model, sampled: bool = False) -> Replay:
 
 
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
-    return _announced(whole_replay(model, sampled))
+    replay = whole_replay(model, sampled)
+    return Likelihood.of(replay) if sampled else _announced(replay)

@@ -47,7 +47,9 @@ def make_model(
     if formula is None:
         formula, defaults = default_formula(events, period, family)
     risk = make_risk_set(events, options["risk_set"])
-    settled = Settled(dict.fromkeys(estimated_half_lives(formula).values(), period.end - period.start))
+    half_lives = dict.fromkeys(estimated_half_lives(formula).values(), period.end - period.start)
+    first_time = min(float(events.records["time"][period.strays[0]]), period.start)
+    settled = Settled(half_lives, period.end - first_time)
     specification = specify(events.network, formula, timing, family, (period.start, period.end), settled)
     model = Model(replace(specification, defaults=defaults), events, period, risk)
     return with_burn_in(model, period.anchor) if options["start"] is None else model

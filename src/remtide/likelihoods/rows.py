@@ -35,7 +35,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.step)
 
-    def take(self, chosen: Array) -> "Rows":
+    def take(self, chosen: Array | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
 
     @staticmethod

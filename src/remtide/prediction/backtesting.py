@@ -9,9 +9,8 @@ import numpy as np
 
 from remtide.data.period import Schedule
 from remtide.effects.model import Model
+from remtide.engine.choosing import Chooser
 from remtide.engine.evidence import Evidence
-from remtide.engine.parameters import Parameters
-from remtide.engine.ranking import event_ranks
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.inference.settling import with_shapes
 from remtide.likelihoods.building import whole_likelihood
@@ -182,8 +181,10 @@ def _forecast(plan: Plan, observed: int, origin: Origin, ahead: Batches, drawer:
     for step, (likelihood, position) in enumerate(ahead, 1):
         coef = paths[:, step].mean(axis=0)
         record.loglik.append(likelihood.conditional().evaluate(coef, position, second=False).loglik)
-        _, ranks = event_ranks(likelihood.replay, position, Parameters(coef), _RANKED_EVENTS)
-        record.ranks.append(ranks)
+        replay = likelihood.replay
+        chooser = Chooser(replay, coef, among_dyads=replay.specification.chooses_dyads)
+        ranks = chooser.ranks(replay.steps_of(position), _RANKED_EVENTS)
+        record.ranks.append(np.column_stack([ranks.above, ranks.tied, ranks.candidates]))
     return record
 
 

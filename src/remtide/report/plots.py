@@ -11,6 +11,7 @@ from remtide.support.arrays import Array
 FAN_LEVELS = (0.95, 0.8, 0.5)
 _FAN_COLOURS = ("#cfe3f0", "#9cc6e0", "#5fa3cc")
 _CURVE_HEIGHT = 2.4  # inches
+_GAP = 8  # times the spacing of a curve's points on either side
 
 
 def _column(table: pl.DataFrame, name: str) -> Array:
@@ -155,10 +156,15 @@ def _forest(axes: Axes, table: pl.DataFrame, names: list[str], level: float) -> 
 
 
 def _curve(axes: Axes, curve: DrawnCurve, level: float, name: str) -> None:
-    estimate, lower, upper = curve.band
     is_memory = curve.anchor is None
-    axes.fill_between(curve.x, lower, upper, color=_FAN_COLOURS[0], linewidth=0, label=f"{level:.0%} band")
-    axes.plot(curve.x, estimate, "o-" if is_memory else "-", color=BLUE, linewidth=1.4, markersize=3, label="estimate")
+    # The line breaks across any part of a cycle that was not observed.
+    spacing = np.diff(curve.x)
+    gaps = 1 + np.flatnonzero(
+        (spacing > _GAP * np.append(spacing[1:], np.inf)) & (spacing > _GAP * np.append(np.inf, spacing[:-1]))
+    )
+    x, estimate, lower, upper = np.insert([curve.x, *curve.band], gaps, np.nan, axis=1)
+    axes.fill_between(x, lower, upper, color=_FAN_COLOURS[0], linewidth=0, label=f"{level:.0%} band")
+    axes.plot(x, estimate, "o-" if is_memory else "-", color=BLUE, linewidth=1.4, markersize=3, label="estimate")
     if is_memory:
         axes.set_xscale("log")
     axes.set_xlim(curve.x[0], curve.x[-1])

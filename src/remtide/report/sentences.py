@@ -138,7 +138,7 @@ def _contrast(model: Model, at: int) -> tuple[str, float]:
 def rate_ratio(estimate: float, lower: float, upper: float, size: float = 1.0) -> str:
     """A rate ratio with its interval, to as many digits as it takes to tell the three apart."""
     value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -_LARGEST_LOG, _LARGEST_LOG))
-    relative_width = max((high - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS))
+    relative_width = np.clip((min(high, 2 * value) - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS), 1)
     digits = int(np.clip(1 - math.floor(math.log10(relative_width)), _FEWEST_DIGITS, _MOST_DIGITS))
     return "{} ({} to {})".format(*(f"{each:#.{digits}g}".removesuffix(".") for each in (value, low, high)))
 

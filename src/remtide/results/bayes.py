@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _FEWEST_DRAWS = 10
 _MOST_CHAINS = 64
+_PRIOR_EVENTS = 0.01  # what stands in for the prior while the curves' smoothness is learned
 # The share of NUTS's proposals that tuning aims to accept. The horseshoe's heavy tails need shorter steps.
 _TARGET_ACCEPT = 0.85
 _HORSESHOE_TARGET_ACCEPT = 0.95
@@ -219,7 +220,7 @@ def fit_bayes(
     model = make_static_model(events, formula, options)
     if model.specification.smooths:
         # A curve's prior is the penalty of the static fit.
-        static = estimate(model, Method(errors, random=random))
+        static = estimate(model, Method(errors, random=random, prior_events=_PRIOR_EVENTS))
         model = static.model
         likelihood = static.solution.likelihood
     else:

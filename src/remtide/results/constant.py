@@ -1,18 +1,23 @@
 """What the fits with constant effects share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from remtide.effects.model import Model
+from remtide.data.events import Events
+from remtide.effects.model import Model, carried_over
 from remtide.inference.random_effects import WithActors
+from remtide.prediction.later_events import continued_by, overlaps, scored_period, through_held_events
+from remtide.prediction.next_event import Rates
 from remtide.report.choices import piling_up_in_words
 from remtide.report.curves import curve_in_words, shapes_in_words
 from remtide.report.sentences import model_in_words
 from remtide.report.text import Block
 from remtide.results.fitted import Fitted
+from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 
@@ -56,7 +61,33 @@ class Constant(Fitted):
         return self.coef[None]
 
     def _actor_effects(self) -> Array | None:
-        return self.actors.by_side if self.actors else None
+        """An actor who came after the fit has the effects of an average one."""
+        return self._actor_effects_on(self.model)
+
+    def _actor_effects_on(self, model: Model) -> Array | None:
+        if self.actors is None or self.actors.by_side is None:
+            return None
+        known = self.actors.by_side
+        return np.pad(known, ((0, 0), (0, len(model.events.roster) - known.shape[1])))
+
+    def _rates_on(self, model: Model) -> Rates:
+        return Rates(model, self._coefs(), self._actor_effects_on(model)).with_curves_fixed()
+
+    def _latest_rates(self) -> Rates:
+        return self._rates_on(through_held_events(self.model))
+
+    def _foreseen_rates(
+        self, start: Moment | None, end: Moment | None, other: Events | TableSource | None
+    ) -> tuple[Rates, list[float]]:
+        model = self.model
+        if isinstance(other, Events) and overlaps(model, other) and model.risk.kind == "full" and not self.actors:
+            _require_same_kind(model.events, other)
+            model = replace(model, events=other)
+        elif other is not None:
+            model = continued_by(model, other)
+        begins, ends = scored_period(model, self.model.period, start, end)
+        model = replace(model, specification=carried_over(model.specification, model.events.network, ends))
+        return self._rates_on(model), [begins, ends]
 
     @property
     def random_sd(self) -> dict[str, float]:
@@ -84,6 +115,13 @@ class Constant(Fitted):
             by_role = ", ".join(f"{role} {sd:.3g}" for role, sd in self.random_sd.items())
             lines.append(f"Standard deviation of the random effects: {by_role}.")
         return "\n".join(line for line in lines if line)
+
+
+def _require_same_kind(fitted: Events, other: Events) -> None:
+    if (fitted.directed, fitted.clock.calendar) != (other.directed, other.clock.calendar):
+        raise RemtideError(
+            "These events differ from the fitted ones in their direction or their clock. Read them alike."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 import numpy as np
 import polars as pl
 
-from remtide.data.appending import append_events, with_intervals
+from remtide.data.appending import with_intervals
 from remtide.data.events import Events
 from remtide.data.timers import TIME
-from remtide.effects.model import Model, carried_over
+from remtide.effects.model import Model
 from remtide.inference.robust.errors import ErrorsOption, check_errors
 from remtide.inference.settling import with_shapes
 from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
+from remtide.prediction.next_event import Rates
 from remtide.prediction.scenarios import Scenario
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
@@ -76,6 +78,28 @@ class DynamicFit(Fitted):
 
     def _batches(self) -> Batches:
         return self._run.batches()
+
+    def _filtered_through(self, model: Model) -> Run:
+        return self._run if model.period == self._model.period else self._run.extended(model)
+
+    def _latest_rates(self) -> Rates:
+        run = self._filtered_through(through_held_events(self._model))
+        return Rates(run.model, run.tracking.paths["filtered"].mean[-1:])
+
+    def _foreseen_rates(
+        self, start: Moment | None, end: Moment | None, other: Events | TableSource | None
+    ) -> tuple[Rates, list[float]]:
+        model = through_held_events(self._model) if other is None else continued_by(self._model, other)
+        begins, ends = scored_period(model, self._model.period, start, end)
+        run = self._filtered_through(model)
+        scored = (run.table["end"] > begins) & (run.table["start"] < ends)
+        if begins < model.period.start or not scored.any():
+            show = model.events.clock.show
+            raise RemtideError(
+                f"The fit has coefficients from {show(model.period.start)} to {show(model.period.end)} only."
+            )
+        edges = [begins, *run.table["start"][scored][1:], ends]
+        return Rates(model, run.tracking.paths["predicted"].mean[scored]), edges
 
     @property
     def dynamics(self) -> Learned | Discounted:
@@ -349,13 +373,11 @@ class DynamicFit(Fitted):
         run = self._run
         old = run.model
         tables = {"actors": actors, "dyads": dyads, "context": context}
-        observed = with_intervals(old.events, old.period.end, during)
-        events, period, since = append_events(observed, old.period, more_events, end, tables)
-        risk = old.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
-        model = Model(carried_over(old.specification, events.network, period.end), events, period, risk)
+        observed = replace(old, events=with_intervals(old.events, old.period.end, during))
+        model = with_more_events(observed, more_events, end, tables, risk_set)
         if not relearn:
             return DynamicFit(run.extended(model), self.notes)
-        schedule = replace(run.schedule, observation=events.observation)
+        schedule = replace(run.schedule, observation=model.events.observation)
         return DynamicFit(run_model(model, schedule, run.asked_afresh, run.periods, None, run.errors), self.notes)
 
     def save(self, path: FilePath) -> None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -11,12 +12,15 @@ import polars as pl
 from remtide.data.clock import Length
 from remtide.data.events import Events
 from remtide.data.period import Schedule
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.effects.specification import Specification
+from remtide.engine.choosing import Chooser, spread_out
 from remtide.engine.parameters import Parameters
-from remtide.engine.ranking import event_ranks, spread_out
 from remtide.inference.residuals import exponential_test, rescaled_times, time_point_scores
+from remtide.io.names import as_names
+from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events
 from remtide.prediction.scores import recall
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.replicas import Stretch, goodness_of_fit, replica
@@ -24,11 +28,13 @@ from remtide.report.curves import DrawnCurve
 from remtide.report.text import Shown
 from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
+from remtide.results.score import Score
 from remtide.results.shared import computing, crossed
 from remtide.statespace.batches import Batches
 from remtide.support import limits
+from remtide.support.aliases import ActorNames, Moment, TableSource
 from remtide.support.arrays import Array, generator
-from remtide.support.errors import RemtideError, check_choice, check_count
+from remtide.support.errors import RemtideError, check_choice, check_count, listing
 from remtide.support.progress import track
 
 ResidualKind: TypeAlias = Literal["waits", "scores", "ranks"]
@@ -48,6 +54,16 @@ class Fitted(Shown):
     @abstractmethod
     def _coefs(self) -> Array:
         """[batch or 1, coefficient]"""
+
+    @abstractmethod
+    def _latest_rates(self) -> Rates:
+        """Those that hold after all the events, those beyond the fitted period included."""
+
+    @abstractmethod
+    def _foreseen_rates(
+        self, start: Moment | None, end: Moment | None, other: Events | TableSource | None
+    ) -> tuple[Rates, list[float]]:
+        """For the batches of a period, with their edges. The arguments are those of `score`."""
 
     @property
     def _specification(self) -> Specification:
@@ -131,6 +147,90 @@ class Fitted(Shown):
     def _drawn_curves(self, level: float) -> list[DrawnCurve]:
         return [DrawnCurve.of(self._model, smooth, *band) for smooth, band in self._bands(level).items()]
 
+    @cached_property
+    def _next_event(self) -> NextEvent:
+        return NextEvent(self._latest_rates())
+
+    @computing
+    def predict(self, sender: ActorNames | None = None, top: int = 10) -> pl.DataFrame:
+        """Who is next, after all the events that the fit holds.
+
+        Args:
+            sender: An actor, or several. The probabilities are then of each receiver, given that this actor sends.
+                Without one they are of each dyad. A model of receivers alone then gives every sender's, and a model
+                of senders alone gives the likeliest senders.
+            top: How many candidates are listed, for each sender that is given.
+
+        Returns:
+            A table of sender, receiver and probability, the likeliest first, with type where types compete.
+
+        Example:
+            >>> round(fit.predict(events.actors[0], top=100)["probability"].sum(), 9)
+            1.0
+        """
+        top = check_count("top", top)
+        following = self._next_event
+        sides = self._specification.chosen_sides
+        if not len(following.possible_senders):
+            raise RemtideError("No actor can send once the events are over, so there is nobody to predict.")
+        if sender is None:
+            if SENDER not in sides:
+                return following.receivers_of(following.possible_senders, top)
+            return following.dyads(top) if RECEIVER in sides else following.senders(top)
+        if RECEIVER not in sides:
+            raise RemtideError("This model does not say who receives. Leave out the sender, to see who sends next.")
+        roster = self.events.roster
+        names = as_names(pl.Series([sender] if np.ndim(sender) == 0 else list(sender), strict=False))  # type: ignore[arg-type]
+        senders = roster.require(names, SENDER, "sender")
+        if len(absent := np.setdiff1d(senders, following.possible_senders)):
+            raise RemtideError(f"{listing(roster.names.gather(absent))} cannot send once the events are over.")
+        return following.receivers_of(senders, top)
+
+    @computing
+    def score(
+        self,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        *,
+        events: Events | TableSource | None = None,
+        among: Among | None = None,
+    ) -> Score:
+        """Rank each event of a period among all of its candidates, from strictly earlier events alone.
+
+        The history runs on through the scored events. A static fit's coefficients are held. A dynamic fit's are, for
+        each batch, those that the batches before it predict.
+
+        Args:
+            start, end: The period. By default it runs from the end of the fitted one to the last event.
+            events: In place of those that the fit holds: events that come after them, or a log that repeats them and
+                goes on. A static fit on the full risk set, without random effects, also takes another network.
+            among: "receivers" ranks the receiver given the sender, and "dyads" ranks all dyads. The default is the
+                first, but "dyads" for undirected events, and "senders" for a model of who sends.
+
+        Returns:
+            The events' ranks and probabilities, and their summaries.
+
+        Example:
+            >>> rt.fit(events, formula, end="2024-06-01").score().hits(10) > 0.5
+            True
+        """
+        among = candidates_of(self._model, among)
+        rates, edges = self._foreseen_rates(start, end, events)
+        ranked = ranked_events(rates, edges, among)
+        show = self.events.clock.show
+        span = f"from {show(edges[0])} to {show(edges[-1])}"
+        if ranked.is_empty():
+            raise RemtideError(f"There are no events to score {span}.")
+        return Score(among, ranked, span, self._fitted_among(rates.model.events, edges[0], edges[-1]))
+
+    def _fitted_among(self, events: Events, start: float, end: float) -> int:
+        """How many of the events between these times were fitted. Those of another network were not."""
+        period = self._model.period
+        start = max(start, period.start)
+        end = min(end, period.end)
+        own, scored = (each.before(end) - each.before(start) for each in (self.events, events))
+        return max(own, 0) if own == scored else 0
+
     @computing
     def residuals(self, kind: ResidualKind = "waits", most: int | None = None, seed: int = 0) -> pl.DataFrame:
         """One of three kinds of residual.
@@ -171,12 +271,14 @@ class Fitted(Shown):
         return crossed(self.events.clock.stamps(times), pl.Series("term", self.terms), columns)
 
     def _ranks(self, stretches: Iterable[Stretch], quotas: Array) -> pl.DataFrame:
-        found = [
-            event_ranks(each.likelihood.replay, each.position, each.parameters, quota)
-            for each, quota in zip(stretches, quotas, strict=True)
-        ]
-        records, counts = map(np.concatenate, zip(*found, strict=True))
-        above, tied, candidates = counts.T
+        found = []
+        for each, quota in zip(stretches, quotas, strict=True):
+            replay = each.likelihood.replay
+            parameters = each.parameters
+            chooser = Chooser(replay, parameters.coef, parameters.actor_effects, replay.specification.chooses_dyads)
+            ranks = chooser.ranks(replay.steps_of(each.position), quota)
+            found.append((ranks.events, ranks.above, ranks.tied, ranks.candidates))
+        records, above, tied, candidates = map(np.concatenate, zip(*found, strict=True))
         events = self.events
         keys = [events.clock.stamps(records["time"]), *events.pair_names(records["sender"], records["receiver"])]
         return pl.DataFrame(keys).with_columns(

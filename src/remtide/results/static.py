@@ -1,7 +1,7 @@
 """`fit`: the static relational event model."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Unpack
 
@@ -12,7 +12,7 @@ from remtide.data.events import Events
 from remtide.effects.family import OF_RECEIVER, OF_SENDER
 from remtide.effects.formula import ESTIMATE, estimated_half_lives
 from remtide.effects.smooths import Smooth
-from remtide.inference.estimating import estimate
+from remtide.inference.estimating import Estimation, estimate
 from remtide.inference.half_life import HalfLife
 from remtide.inference.random_effects import Random
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, check_errors
@@ -36,9 +36,21 @@ class Fit(WithIntervals):
 
     _uncertainty: Uncertainty
     _loglik: float | None
-    _half_lives: dict[str, HalfLife] = field(default_factory=dict)  # by their keys
-    _curve_df: tuple[float, ...] = ()
-    _controls: int | None = None
+    _half_lives: dict[str, HalfLife]  # by their keys
+    _curve_df: tuple[float, ...]
+    _method: Method
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(found: Estimation, method: Method, notes: tuple[str, ...] = ()) -> "Fit":
+        actors = found.solution.actors
+        mixed = found.solution.mixed
+        effects = None
+        if actors and mixed:
+            std_errors = np.sqrt(np.diag(mixed.cov))
+            effects = ActorEffects.of(actors, mixed.evidence.coef, std_errors, np.sqrt(mixed.variances))
+        measures = (found.uncertainty, found.loglik, found.half_lives, found.curve_df)
+        return Fit(found.model, found.coef, effects, *measures, method, notes)
 
     @property
     def half_lives(self) -> dict[str, HalfLife]:
@@ -170,9 +182,9 @@ class Fit(WithIntervals):
             notes.append(
                 f"The half-life's 95% interval{whose_half_life(self.formula, key, 'for')}: {lower} to {upper}."
             )
-        if self._controls:
-            notes.append(f"Estimated from about {self._controls:,} sampled controls an event.")
-        head = self._described("Relational event model", *notes)
+        if self._method.controls:
+            notes.append(f"Estimated from about {self._method.controls:,} sampled controls an event.")
+        head = self._described("Relational event model", *notes, *self.notes)
         return Summary.of(self.events.summary(), head, *self._findings())
 
     def _findings(self) -> list[Block]:
@@ -230,19 +242,5 @@ def fit(
     check_errors(errors)
     if bool(cluster) + bool(random) + (controls is not None) > 1:
         raise RemtideError("cluster, random and controls cannot be combined. Give one of them.")
-    found = estimate(make_static_model(events, formula, options), Method(errors, cluster, random, controls, seed))
-    actors = found.solution.actors
-    mixed = found.solution.mixed
-    effects = None
-    if actors and mixed:
-        effects = ActorEffects.of(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
-    return Fit(
-        found.model,
-        found.coef,
-        effects,
-        found.uncertainty,
-        found.loglik,
-        found.half_lives,
-        tuple(found.curve_df),
-        controls,
-    )
+    method = Method(errors, cluster, random, controls, seed)
+    return Fit.of(estimate(make_static_model(events, formula, options), method), method)

@@ -29,10 +29,10 @@ def effect(function: Function) -> Function:
 
     Example:
         >>> @rt.effect
-        ... def unanswered(effects):
+        ... def first_reply(effects):
         ...     return (effects.reciprocity() > 0) * (effects.inertia() == 0)
-        >>> rt.fit(events, 'unanswered(window="7d")').terms
-        ['baseline', 'unanswered']
+        >>> rt.fit(events, 'first_reply(window="7d")').terms
+        ['baseline', 'first_reply']
     """
     _require_usable(function)
 
@@ -43,7 +43,8 @@ def effect(function: Function) -> Function:
         except RemtideError:
             raise
         except Exception as error:
-            raise RemtideError(f"the function failed: {error!r}") from error
+            hint = " A category, such as the hour, gives a dict of statistics by level." * ("'dict'" in str(error))
+            raise RemtideError(f"the function failed: {error!r}.{hint}") from error
 
     register(Effect(function.__name__, _FAMILY, build, "du2", "counts", is_scaled=True))
     return function

@@ -7,12 +7,15 @@ import numpy as np
 
 from remtide.data.covariates import changes, has_attribute
 from remtide.data.network import Network
+from remtide.data.risk import on_ticks
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Memory, Tracker
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 _ROUNDING = 1e-12  # relative
+_EARLIEST = -1e300
 
 
 class History:
@@ -44,6 +47,12 @@ class History:
     def actors(self) -> list[str]:
         """Their names."""
         return self._network.roster.names.to_list()
+
+    @cached_property
+    def present(self) -> Array:
+        """[actor]: whether it is in the network."""
+        spells = on_ticks(self._network, self._network.roster.spells)
+        return spells.hold(np.arange(self.n_actors), np.full(self.n_actors, max(self._attributes_at, _EARLIEST)))
 
     def matrix(self) -> Array:
         """W [sender, receiver]: the summed weights of the events. It is symmetric if they are undirected."""
@@ -98,10 +107,27 @@ def values_of(tracker: Tracker, history: History) -> tuple[Array, Array]:
         dense = (answer.toarray() if sparse.issparse(given) else given).reshape(history.n_actors, -1)
         ends = list(np.nonzero(dense))
         values = dense[tuple(ends)]
-    if not np.isfinite(values).all():
-        raise RemtideError(f"{subject} gave a value that is not a finite number.")
+    if not (is_finite := np.isfinite(values)).all():
+        can_be = network.roster.roles & history.present
+        if is_of_actors:
+            is_at_risk = can_be[SENDER if tracker.at_sender else RECEIVER, ends[0]]
+        else:
+            is_at_risk = (
+                can_be[SENDER, ends[0]] & can_be[RECEIVER, ends[1]] & ((ends[0] != ends[1]) | network.self_loops)
+            )
+        if (is_at_risk & ~is_finite).any():
+            raise RemtideError(f"{subject} gave a candidate a value that is not a finite number.")
+        ends = [side[is_finite] for side in ends]
+        values = values[is_finite]
     if function.must_not_be_negative and (values < 0).any():
         raise RemtideError(f"{subject} gave a negative value, which has no logarithm or square root.")
-    if not network.directed and abs(given - given.T).max() > _ROUNDING * np.abs(values).max(initial=0):
+    if not (network.directed or _is_symmetric(ends, values, history.n_actors)):
         raise RemtideError(f"{subject} gave a pair two values. The events are undirected, so it must be symmetric.")
     return np.array(ends, np.int64), values.astype(float)
+
+
+def _is_symmetric(ends: list[Array], values: Array, actors: int) -> bool:
+    from scipy import sparse
+
+    matrix = sparse.csr_array((values.astype(float), tuple(ends)), (actors, actors))
+    return bool(abs(matrix - matrix.T).max() <= _ROUNDING * np.abs(values).max(initial=0))

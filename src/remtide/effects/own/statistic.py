@@ -18,7 +18,7 @@ from remtide.support.errors import RemtideError, about
 
 Operand: TypeAlias = "Statistic | float"
 
-_OPERATIONS = "+, -, *, /, **, abs, comparisons, and NumPy's minimum, maximum, log1p, sqrt and exp"
+_OPERATIONS = "+, -, *, /, **, &, |, ~, abs, comparisons, and NumPy's minimum, maximum, log1p, sqrt and exp"
 _FOR_THE_WHOLE_EFFECT = (
     ("scaling", "std"),
     ("memory", "smooth"),
@@ -33,8 +33,8 @@ _FOR_THE_WHOLE_EFFECT = (
 class Statistic:
     """A value for every candidate at every moment.
 
-    It takes +, -, *, /, **, `abs` and comparisons, with other statistics and with numbers, and NumPy's `minimum`,
-    `maximum`, `log1p`, `sqrt` and `exp`. A comparison gives 1 or 0, and a division by 0 gives 0.
+    It takes +, -, *, /, **, &, |, ~, `abs` and comparisons, with other statistics and with numbers, and NumPy's
+    `minimum`, `maximum`, `log1p`, `sqrt` and `exp`. A comparison gives 1 or 0, and a division by 0 gives 0.
     """
 
     factor: Factor
@@ -86,6 +86,11 @@ class Statistic:
             raise RemtideError("a power that is not whole needs values of at least 0. Take abs(x) first.")
         return self._with(Operation.POWER, exponent) if exponent > 0 else 1 / self**-exponent
 
+    def __rpow__(self, base: float) -> "Statistic":
+        if not (isinstance(base, numbers.Real) and base > 0):
+            raise RemtideError("only a positive number can be raised to a statistic.")
+        return Statistic(Factor.of(Operation.EXP, (self * math.log(base)).factor))
+
     def __abs__(self) -> "Statistic":
         return Statistic(Factor.of(Operation.ABSOLUTE, self.factor))
 
@@ -106,6 +111,15 @@ class Statistic:
 
     def __le__(self, other: Operand) -> "Statistic":
         return (self > other) == 0
+
+    def __and__(self, other: Operand) -> "Statistic":
+        return (abs(self) > 0) * (abs(_as_statistic(other)) > 0)
+
+    def __or__(self, other: Operand) -> "Statistic":
+        return abs(self) + abs(_as_statistic(other)) > 0
+
+    def __invert__(self) -> "Statistic":
+        return self == 0
 
     __hash__ = None  # type: ignore[assignment]
 

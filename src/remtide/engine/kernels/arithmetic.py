@@ -1,11 +1,12 @@
-"""Loops that vectorise: exp and log1p without library calls, and weighted sums of products."""
+"""Loops that vectorise: exp and log1p without library calls, and sums of products and of exponentials."""
 
 import math
 
 import numpy as np
 
+from remtide.engine.kernels.layout import LOWEST
 from remtide.support.arrays import Array
-from remtide.support.compiling import inline, summing
+from remtide.support.compiling import helper, inline, summing
 
 _LN2 = math.log(2)
 _LOG2_E = 1.4426950408889634
@@ -49,6 +50,47 @@ def log1p(x: float) -> float:
     for coefficient in _LOG_SERIES:
         series = series * (ratio * ratio) + coefficient
     return np.float64(np.int32(doublings)) * _LN2 + series * ratio
+
+
+@summing
+def largest_and_total(logs: Array, n: int) -> tuple[float, float]:
+    """The largest of the first n logs, and the sum of their exponentials relative to it."""
+    largest = LOWEST
+    for i in range(n):
+        largest = max(largest, logs[i])
+    total = 0.0
+    for i in range(n):
+        total += exp(logs[i] - largest)
+    return largest, total
+
+
+@helper
+def log_sum(logs: Array, n: int) -> float:
+    """The log of the sum of the exponentials of the first n."""
+    largest, total = largest_and_total(logs, n)
+    return largest + np.log(total)
+
+
+@helper
+def heap_sort(values: Array, n: int) -> None:
+    """Sort the first n in place. Numba's own sort would allocate."""
+    for root in range(n // 2 - 1, -1, -1):
+        _sift_down(values, root, n)
+    for end in range(n - 1, 0, -1):
+        values[0], values[end] = values[end], values[0]
+        _sift_down(values, 0, end)
+
+
+@inline
+def _sift_down(values: Array, node: int, n: int) -> None:
+    while 2 * node + 1 < n:
+        child = 2 * node + 1
+        if child + 1 < n and values[child + 1] > values[child]:
+            child += 1
+        if values[node] >= values[child]:
+            return
+        values[node], values[child] = values[child], values[node]
+        node = child
 
 
 @summing

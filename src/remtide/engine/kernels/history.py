@@ -37,6 +37,7 @@ from remtide.engine.kernels.rules import (
     value_of,
     write,
 )
+from remtide.engine.kernels.successions import follow_time_point, reach_of_turns
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
@@ -168,7 +169,7 @@ def _add_to_dyad(history: History, tracker: Record, support: int, event: Record,
         return
     if tracker.rule != Rule.RANK and support >= 0:
         amount = add_to_support(history, tracker, int(event.sender), int(event.receiver), amount)
-    if tracker.network >= 0 and (tracker.rule == Rule.COUNT or value_of(history, tracker.network, 0) == -NEVER):
+    if tracker.network >= 0:
         tally(history, tracker, tracker.network, 0, amount, event.time)
 
     # The event as its sender sees it, and then as its receiver does.
@@ -211,6 +212,11 @@ def _apply_time_point(history: History, tracker: Record) -> bool:
     if tracker.rule == Rule.CLOCK:
         history.status[0].clock = events[first].time
         _outdate_functions(history)
+    elif tracker.rule == Rule.FOLLOWS:
+        reach = reach_of_turns(history, first, last)
+        if not _has_room(history, reach, reach):
+            return False
+        follow_time_point(history, tracker, first, last)
     else:
         reach = _REACH_OF_AN_EVENT * (last - tracker.left) + _REACH_OF_A_TIME_POINT
         if tracker.rule == Rule.OVERLAP:

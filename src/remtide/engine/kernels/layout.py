@@ -75,6 +75,7 @@ TRACKER = record_type(
     ("dyad", "i4"),
     ("network", "i4"),
     ("support", "i4"),  # one that no factor reads, or -1: each dyad's summed weight, or its last time for ranks
+    # A tracker of what follows what has several such registers, of which that is the first.
     ("second_support", "i4"),  # the weights of a two-path's second leg, which are the same unless the legs differ
     ("attribute", "i4"),  # the register of the attribute whose mean over partners it keeps, or -1
     ("at_sender", "?"),
@@ -91,6 +92,7 @@ FACTOR = record_type(
     ("sign", "f8"),
     ("gain", "f8"),
     ("unit", "f8"),
+    ("oldest", "f8"),
     ("half_life", "f8"),
     ("sender", "i4"),  # the registers that it reads, or -1; with operands, 0 where any of them reads one
     ("receiver", "i4"),
@@ -135,6 +137,7 @@ TERM = record_type(
     ("scalar", "?"),
     # The rest move with time.
     ("stale", "?"),  # time alone has moved its parts, so all of them must be read again
+    ("version", "i8"),  # that of the view when it was last stale
     ("blank", "f8"),
     ("gain", "f8"),
     ("shift", "f8"),
@@ -152,6 +155,9 @@ SETUP = record_type(
     ("ordinal", "?"),
     ("full_risk_set", "?"),
     ("all_present", "?"),  # no actor ever enters or leaves
+    ("by_row", "?"),  # listed dyads are only read a sender at a time, so stale parts can wait until then
+    ("on_side", "2i8"),  # [side]: the lengths of the lists in View.on_side
+    ("version", "i8"),  # how often terms have been stale
     ("position", "i8"),  # in the log
     ("slots", "i8"),  # how many are in use there
     ("dirty", "3i8"),  # [SENDER, RECEIVER or DYAD]: the lengths of the lists in View.dirty
@@ -259,6 +265,8 @@ class View(NamedTuple):
     dirty: Array  # [SENDER, RECEIVER or DYAD, position]: the actors and slots whose parts are out of date
     marked: Array  # [SENDER, RECEIVER or DYAD, actor or slot]: whether it is among those
     counting: Array  # 0, 1, 2, ...: the list of all actors, or of all slots
+    on_side: Array  # [side, position]: the actors who can ever be on it
+    row_versions: Array  # [actor]: if dyads are read by row, the view's version when its own last were
     block: Array  # [SENDER, RECEIVER, DYAD, NO_SLOT or NO_ACTOR, BLOCK]: the actors and slots of a block of dyads
     work: Array  # [FACTOR_VALUE to FULL, BLOCK]: numbers of that block
     waiting: Array  # [depth, BLOCK]: its operands' values

@@ -7,6 +7,8 @@ from remtide.engine.kernels.arithmetic import exp
 from remtide.support.arrays import Array
 from remtide.support.compiling import inline
 
+_ROUNDING = 4e-15  # relative. A count that has just begun to fade must still compare as the whole number that it is.
+
 
 @inline
 def operate(operation: int, pieces: Array, x: Array, y: Array, n: int) -> None:
@@ -50,4 +52,5 @@ def _rarer_operation(operation: int, x: float, y: float) -> float:
         return min(x, y)
     if operation == Operation.LARGER:
         return max(x, y)
-    return np.float64(x > y if operation == Operation.EXCEEDS else x == y)
+    is_equal = x == y or abs(x - y) <= _ROUNDING * min(abs(x), abs(y))
+    return np.float64(is_equal if operation == Operation.MATCHES else x > y and not is_equal)

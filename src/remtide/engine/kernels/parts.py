@@ -10,7 +10,8 @@ With x(s, r, slot) a term as `values.read_term` gives it, and o the blank actor 
 A sparse or a dense term has only a dyad part, which is x itself.
 
 A part goes out of date in two ways. An actor or a slot is dirty when its raw state has changed. A whole term is stale
-when time alone has moved it, as decay inside a logarithm does.
+when time alone has moved it, as decay inside a logarithm does. Where only one sender's dyads are needed at a time,
+stale dyad parts are read again only when their row is. A choice of a receiver then costs that row, and not the network.
 """
 
 import numpy as np
@@ -41,6 +42,8 @@ from remtide.engine.kernels.layout import (
 from remtide.engine.kernels.values import read_term, register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, slicing
+
+ALL_TERMS = -1
 
 
 @inline
@@ -102,8 +105,8 @@ def _mark_dyads_of(view: View, side: int, actor: int) -> None:
 
 
 @helper
-def refresh(view: View, kind: int, indices: Array, only_stale: bool) -> None:
-    """Read the parts of one kind again, for these actors or slots: those of all terms, or of the stale ones."""
+def refresh(view: View, kind: int, indices: Array, since: int) -> None:
+    """Read one kind of part again for these actors or slots: of ALL_TERMS, or of those stale since a version."""
     setup = view.setup[0]
     values = view.work[VALUE]
     if_unlisted = view.work[BLANK_VALUE]
@@ -124,7 +127,7 @@ def refresh(view: View, kind: int, indices: Array, only_stale: bool) -> None:
                 view.dyad_parts[IS_ALLOWED, slots[i]] = allowed[slots[i]]
         for part in range(setup.part_start[kind], setup.part_start[kind + 1]):
             term = view.terms[view.part_term[part]]
-            if only_stale and not term.stale:
+            if term.version <= since:
                 continue
             read_term(view, term, senders, receivers, slots, n, values)
             out = view.dyad_parts[dyad_row(view, part)] if kind == DYAD else view.actor_parts[part]
@@ -163,23 +166,38 @@ def refresh_stale(view: View) -> bool:
             term.blank = view.work[VALUE, 0]
     if not any_stale:
         return False
+    before = setup.version
+    setup.version += 1
+    for term in view.terms:
+        if term.stale:
+            term.version = setup.version
+            term.stale = False
     changed = False
-    for kind in range(3):
+    for kind in range(2 if setup.by_row else 3):
         has_stale_part = False
         for term in view.terms:
-            has_stale_part |= term.stale and term.parts[kind] > 0
+            has_stale_part |= term.version > before and term.parts[kind] > 0
         if has_stale_part:
-            refresh(view, kind, view.counting[: setup.slots if kind == DYAD else setup.actors], True)
+            indices = view.counting[: setup.slots] if kind == DYAD else view.on_side[kind][: setup.on_side[kind]]
+            refresh(view, kind, indices, before)
             changed = True
-    for term in view.terms:
-        term.stale = False
     return changed
+
+
+@inline
+def refresh_row(view: View, sender: int) -> None:
+    """This must come before a sender's dyad parts are read."""
+    setup = view.setup[0]
+    if setup.by_row and view.row_versions[sender] != setup.version:
+        start, stop = row_of(view.graph, SENDER, sender, setup.slots)
+        refresh(view, DYAD, view.graph.pool[SLOT][start:stop], view.row_versions[sender])
+        view.row_versions[sender] = setup.version
 
 
 @helper
 def refresh_dirty(view: View) -> None:
     for kind in range(3):
-        refresh(view, kind, dirty_list(view, kind), False)
+        refresh(view, kind, dirty_list(view, kind), ALL_TERMS)
 
 
 @inline
@@ -251,6 +269,21 @@ def actor_log_weight(view: View, coef: Array, side: int, actor: int) -> float:
     return total
 
 
+@helper
+def read_actor_log_weights(view: View, side: int, out: Array) -> None:
+    """out [actor] = `actor_log_weight` under the view's coefficients, in loops that vectorise."""
+    setup = view.setup[0]
+    actors = setup.actors
+    present = register_of(view, side)
+    for actor in range(actors):
+        out[actor] = view.actor_effects[side, actor] if present[actor] else -np.inf
+    for part in range(setup.part_start[side], setup.part_start[side + 1]):
+        coef = view.coef[part]
+        values = view.actor_parts[part]
+        for actor in range(actors):
+            out[actor] += coef * values[actor]
+
+
 @inline
 def dyad_log_weight(view: View, coef: Array, slot: int) -> float:
     """log D of `sums.py`, under `coef` [part]. It is minus infinity for a dyad that is not at risk."""
@@ -278,6 +311,7 @@ def load_row(view: View, sender: int, begin: int) -> int:
     setup = view.setup[0]
     pool = view.graph.pool
     n = min(BLOCK, setup.actors - begin)
+    refresh_row(view, sender)
     slots = view.block[DYAD]
     fill(slots, 0, n)
     start, stop = row_of(view.graph, SENDER, sender, setup.slots)

@@ -60,7 +60,7 @@ def add(history: History, register: int, index: int, amount: float) -> None:
 
 
 @inline
-def _whole_row(history: History, side: int, actor: int) -> tuple[int, int]:
+def whole_row(history: History, side: int, actor: int) -> tuple[int, int]:
     """Where in the pool all listed dyads lie that have this actor on this side."""
     return row_of(history.graph, side, actor, history.graph.used[SLOTS])
 
@@ -104,7 +104,7 @@ def rank_first(history: History, tracker: Record, actor: int, partner: int, time
     """A dyad holds 1 / its rank by recency. This partner becomes first, and those whom it passes drop one place."""
     slot = slot_for(history.graph, actor, partner)
     previous_time = value_of(history, tracker.support, slot)
-    start, stop = _whole_row(history, SENDER, actor)
+    start, stop = whole_row(history, SENDER, actor)
     for other in history.graph.pool[SLOT, start:stop]:
         inverse_rank = value_of(history, tracker.dyad, other)
         if inverse_rank > 0 and other != slot and previous_time <= value_of(history, tracker.support, other) < time:
@@ -140,15 +140,17 @@ def add_to_support(history: History, tracker: Record, sender: int, receiver: int
 def average_partners(history: History, tracker: Record, actor: int) -> None:
     """An actor holds the mean of an attribute over its partners, each by the weight of their dyad."""
     pool = history.graph.pool
-    start, stop = _whole_row(history, SENDER if tracker.at_sender else RECEIVER, actor)
+    start, stop = whole_row(history, SENDER if tracker.at_sender else RECEIVER, actor)
     weights = 0.0
     mean = 0.0
     for entry in range(start, stop):
         weight = _strength(history, tracker, tracker.support, pool[SLOT, entry])
         if weight > 0:
-            # A running mean is exact where all partners have one value, so that a difference from it is 0.
+            # Stepping from the heavier of the two is exact where one value outweighs all, so a difference from it is 0.
+            value = value_of(history, tracker.attribute, pool[PARTNER, entry])
+            heavier, lighter = (value, mean) if weight > weights else (mean, value)
+            mean = heavier + min(weight, weights) / (weight + weights) * (lighter - heavier)
             weights += weight
-            mean += weight / weights * (value_of(history, tracker.attribute, pool[PARTNER, entry]) - mean)
     write(history, tracker.actor, actor, mean if weights > 0 else history.registers[tracker.actor].fill)
 
 
@@ -157,7 +159,7 @@ def follow_attribute(history: History, register: int, actor: int) -> None:
     """An actor's attribute has changed, and with it the means of all whose partner it is."""
     for tracker in history.trackers:
         if tracker.attribute == register:
-            start, stop = _whole_row(history, RECEIVER if tracker.at_sender else SENDER, actor)
+            start, stop = whole_row(history, RECEIVER if tracker.at_sender else SENDER, actor)
             for entry in range(start, stop):
                 average_partners(history, tracker, int(history.graph.pool[PARTNER, entry]))
 
@@ -203,7 +205,7 @@ def _two_paths(
         middle = sender if begins_in_middle else receiver
         outer = receiver if begins_in_middle else sender
         side_of_middle = RECEIVER if other_flipped != is_second else SENDER
-        start, stop = _whole_row(history, side_of_middle, middle)
+        start, stop = whole_row(history, side_of_middle, middle)
         for entry in range(start, stop):
             far = int(pool[PARTNER, entry])
             other_leg = _strength(history, tracker, other_support, pool[SLOT, entry])
@@ -231,13 +233,13 @@ def _three_paths(history: History, tracker: Record, sender: int, receiver: int, 
         side = SENDER if leg == _LAST_LEG else RECEIVER
         pivot = sender if leg == _LAST_LEG else receiver
         other_end = receiver if leg == _LAST_LEG else sender
-        start, stop = _whole_row(history, side, pivot)
+        start, stop = whole_row(history, side, pivot)
         for entry in range(start, stop):
             near = int(pool[PARTNER, entry])
             near_leg = _strength(history, tracker, tracker.support, pool[SLOT, entry])
             if min(new, near_leg) == min(old, near_leg) or near == other_end:
                 continue
-            far_start, far_stop = _whole_row(history, 1 - side, sender if leg == _MIDDLE_LEG else near)
+            far_start, far_stop = whole_row(history, 1 - side, sender if leg == _MIDDLE_LEG else near)
             for far_entry in range(far_start, far_stop):
                 far = int(pool[PARTNER, far_entry])
                 other_legs = min(near_leg, _strength(history, tracker, tracker.support, pool[SLOT, far_entry]))

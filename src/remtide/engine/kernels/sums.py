@@ -49,15 +49,17 @@ from remtide.engine.kernels.ledger import (
     set_entry_for_actor,
 )
 from remtide.engine.kernels.parts import (
+    ALL_TERMS,
     actor_log_weight,
     clear_dirty,
     dirty_list,
     dyad_row,
     load_row,
+    read_actor_log_weights,
     refresh,
     refresh_dirty,
+    refresh_row,
 )
-from remtide.engine.kernels.values import register_of
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
@@ -226,14 +228,7 @@ def _scan_actors(view: View, sums: Sums, side: int) -> None:
     first = setup.part_start[side]
     last = setup.part_start[side + 1]
     weights = sums.weights[side]
-    present = register_of(view, side)
-    for actor in range(actors):
-        weights[actor] = view.actor_effects[side, actor] if present[actor] else -np.inf
-    for part in range(first, last):
-        coef = view.coef[part]
-        values = view.actor_parts[part]
-        for actor in range(actors):
-            weights[actor] += coef * values[actor]
+    read_actor_log_weights(view, side, weights)
     log_scale = LOWEST
     for actor in range(actors):
         log_scale = max(log_scale, weights[actor])
@@ -272,6 +267,8 @@ def rescan(view: View, sums: Sums) -> None:
 def row_moments(view: View, sums: Sums, side: int, actor: int, posting: bool) -> float:
     """Set ROW to the moments over one actor's partners, and return the absolute sum of what went into its total."""
     setup = view.setup[0]
+    if side == SENDER:
+        refresh_row(view, actor)
     row = sums.moments[ROW]
     for i in range(len(row)):
         for j in range(i + 1):
@@ -346,7 +343,7 @@ def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
     old_weight = sums.weights[side, actor]
     rescale(change, 0.0)
     add_actor(view, sums, side, actor, -old_weight, change)
-    refresh(view, side, one_actor, False)
+    refresh(view, side, one_actor, ALL_TERMS)
     new_weight = exp(actor_log_weight(view, view.coef, side, actor) - sums.log_scales[side])
     sums.weights[side, actor] = new_weight
     add_actor(view, sums, side, actor, new_weight, change)
@@ -374,7 +371,7 @@ def adjust(view: View, sums: Sums) -> None:
     if is_kept(sums.ledger):
         set_entry(sums.ledger, sums.ledger.accrued[DYAD], -1.0)
     _add_dirty_dyads(view, sums, -1.0)
-    refresh(view, DYAD, dirty_list(view, DYAD), False)
+    refresh(view, DYAD, dirty_list(view, DYAD), ALL_TERMS)
     _add_dirty_dyads(view, sums, 1.0)
     for side in range(2):
         actors = dirty_list(view, side)

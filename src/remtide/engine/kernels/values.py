@@ -55,7 +55,7 @@ def _read_state(view: View, factor: Record, senders: Array, receivers: Array, sl
     # Fields are copied out before a loop, since one that might change within it would keep the loop from vectorising.
     combine = factor.combine
     if combine <= Combine.RECENCY or combine == Combine.AGE:
-        fill(out, 0.0 if combine == Combine.AGE else factor.network_value, n)
+        fill(out, factor.network_value, n)
         if factor.sender >= 0:
             for i in range(n):
                 out[i] += of_sender[senders[i]]
@@ -72,9 +72,9 @@ def _read_state(view: View, factor: Record, senders: Array, receivers: Array, sl
             for i in range(n):
                 out[i] = unit / (unit + (as_of - out[i]))
         elif combine == Combine.AGE:
-            earliest = max(factor.network_value, LOWEST)
+            oldest = factor.oldest
             for i in range(n):
-                out[i] = (as_of - max(out[i], earliest)) / unit
+                out[i] = min(as_of - out[i], oldest) / unit
     elif combine == Combine.CONSTANT:
         fill(out, 1.0, n)
     elif combine == Combine.SHARE:

@@ -10,6 +10,7 @@ from remtide.engine.kernels.parts import (
     dyad_log_weight,
     listed_slot,
     refresh_dirty,
+    refresh_row,
     refresh_stale,
     seek,
     set_coef,
@@ -118,6 +119,8 @@ def read_log_weights(
     clear_dirty(view)
     set_layer(view, layer)
     set_coef(view, coef)
+    for sender in range(of_actors.shape[1]):
+        refresh_row(view, sender)
     for side in range(2):
         for actor in range(of_actors.shape[1]):
             of_actors[side, actor] = actor_log_weight(view, view.coef, side, actor)

@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from remtide.effects.columns import Stage
+from remtide.engine.choosing import spread_out
 from remtide.engine.parameters import Parameters
-from remtide.engine.ranking import LogRates, spread_out
+from remtide.engine.ranking import LogRates
 from remtide.engine.statistics import statistics_of
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array

@@ -21,6 +21,7 @@ from remtide.data.side_tables import SideTables, unknown_in_dyads, with_attribut
 from remtide.data.times import moment
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
+from remtide.effects.settled import Settled
 from remtide.inference.placing import placed
 from remtide.io.names import as_names
 from remtide.io.table import stacked
@@ -178,7 +179,9 @@ def _model(network: Events, formula: str, n_events: int | None, options: ModelOp
     if not start < end:
         raise RemtideError(f"end must come after start, which is {clock.show(start)}.")
     risk = make_risk_set(network, options["risk_set"])
-    specification = specify(network.network, formula, timing, family, (start, end if math.isfinite(end) else start))
+    known_end = end if math.isfinite(end) else start
+    settled = Settled(history_length=known_end - start)
+    specification = specify(network.network, formula, timing, family, (start, known_end), settled)
     if not math.isfinite(end) and clock.calendar and specification.reads_context:
         raise RemtideError(f"A formula with context() needs {option('end')}.")
     for smooth in specification.smooths:

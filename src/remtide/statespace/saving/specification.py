@@ -32,6 +32,7 @@ def describe_specification(specification: Specification) -> dict[str, Any]:
         "family": specification.family.name,
         "described": specification.described,
         "half_lives": settled.half_lives,
+        "history_length": settled.history_length,
         "means": settled.means,
         "curves": {label: asdict(settled.bases[label]) | asdict(shape) for label, shape in settled.shapes.items()},
         "defaults": specification.defaults and asdict(specification.defaults),
@@ -63,14 +64,20 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
 
 
 def _restore_settled(described: dict[str, Any]) -> Settled:
-    settled = Settled(dict(described["half_lives"]), means=dict(described["means"]))
-    numbers = [*settled.means.values(), *map(math.log, settled.half_lives.values())]
+    settled = Settled(dict(described["half_lives"]), described["history_length"], means=dict(described["means"]))
+    numbers = [settled.history_length, *settled.means.values(), *map(math.log, settled.half_lives.values())]
     for label, curve in described["curves"].items():
         basis: Basis
         if "edges" in curve:
             basis = AgeBands(tuple(curve["edges"]), curve["tick"])
         else:
-            basis = Spline(tuple(curve["knots"]), curve["anchor"], curve["period"], curve["is_of_whole_numbers"])
+            basis = Spline(
+                tuple(curve["knots"]),
+                curve["anchor"],
+                curve["period"],
+                curve["is_of_whole_numbers"],
+                tuple(curve["unseen"]),
+            )
         shape = Shape(tuple(curve["coef"]), tuple(map(tuple, curve["cov"])), tuple(curve["inverse_df"]))
         if {len(shape.coef), len(shape.inverse_df), *np.shape(shape.cov)} != {basis.size}:
             raise ValueError(f"the curve of {label} does not fit together")

@@ -21,6 +21,7 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
         "family": model.pop("kind"),
         "terms": [{"name": name} for name in old["terms"]],
         "half_lives": {} if model["half_life"] is None else {ESTIMATE: model["half_life"]},
+        "history_length": 0.0,
         "means": {},
         "curves": {},
         "defaults": None,

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from remtide.effects.columns import Stage
-from remtide.engine.kernels.arithmetic import exp
+from remtide.engine.kernels.arithmetic import exp, log_sum
 from remtide.engine.kernels.graph import row_of
 from remtide.engine.kernels.layout import DYAD, LOWEST, RECEIVER, SENDER, SLOT, View, record_type
 from remtide.engine.kernels.parts import (
@@ -34,16 +34,7 @@ from remtide.engine.kernels.parts import (
     set_coef,
 )
 from remtide.engine.kernels.values import set_layer
-from remtide.prediction.simulation.kernels.sampling import (
-    ROOT,
-    add_up,
-    descend,
-    leaves_of,
-    log_sum,
-    pick,
-    set_weight,
-    uniform,
-)
+from remtide.prediction.simulation.kernels.sampling import ROOT, add_up, descend, leaves_of, pick, set_weight, uniform
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 

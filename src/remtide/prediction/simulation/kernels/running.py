@@ -8,6 +8,7 @@ again, which its lack of memory allows.
 import numpy as np
 
 from remtide.effects.columns import Stage
+from remtide.engine.kernels.arithmetic import log_sum
 from remtide.engine.kernels.history import ROUNDING, catch_up, next_change, tick_at
 from remtide.engine.kernels.layout import (
     BLOCK,
@@ -26,7 +27,7 @@ from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, load_row
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_clock, set_spread
 from remtide.prediction.simulation.kernels.proposals import CAP_ROUNDING, Proposals, enter_layer, propose, update_bounds
-from remtide.prediction.simulation.kernels.sampling import log_sum, pick, uniform
+from remtide.prediction.simulation.kernels.sampling import pick, uniform
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from remtide.engine.kernels.arithmetic import exp
-from remtide.engine.kernels.layout import LOWEST
+from remtide.engine.kernels.arithmetic import exp, largest_and_total
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, slicing
 
@@ -19,29 +18,10 @@ def uniform(state: Array) -> float:
     return (np.float64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@inline
-def _largest_and_total(logs: Array, n: int) -> tuple[float, float]:
-    """The largest of the first n logs, and the sum of their exponentials relative to it."""
-    largest = LOWEST
-    for i in range(n):
-        largest = max(largest, logs[i])
-    total = 0.0
-    for i in range(n):
-        total += exp(logs[i] - largest)
-    return largest, total
-
-
-@helper
-def log_sum(logs: Array, n: int) -> float:
-    """The log of the sum of the exponentials of the first n."""
-    largest, total = _largest_and_total(logs, n)
-    return largest + np.log(total)
-
-
 @helper
 def pick(logs: Array, n: int, share: float) -> int:
     """The position at which the running sum of exp(logs) reaches this share of its total; -1 if all are 0."""
-    largest, total = _largest_and_total(logs, n)
+    largest, total = largest_and_total(logs, n)
     left = share * total
     chosen = -1
     for i in range(n):

@@ -1,0 +1,1 @@
+"""Building a model for prediction from the catalogue's own terms."""
