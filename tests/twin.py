@@ -87,6 +87,8 @@ class Twin:
         w = (w > 0) * 1.0 if unique or name == "spUnique" else w
         sent, received = w.sum(axis=1), w.sum(axis=0)
         total, whole = (sent + received, w.sum()) if self.directed else (sent, w.sum() / 2)
+        if name == "contact":
+            return w + w.T
         if name in ("inertia", "reciprocity"):
             counts, own = (w, sent) if name == "inertia" else (w.T, received)
             others = max(self.risk(time).sum(axis=1).max(), 1) if self.at_risk else n - 1
@@ -128,8 +130,9 @@ class Twin:
         if not self.past(time):
             return math.inf
         last = self.last_times(time, type)
-        if name in ("ageContinue", "ageReciprocate"):
-            return self.latest(time) - (last if name == "ageContinue" else last.T)
+        by_dyad = {"ageContinue": last, "ageReciprocate": last.T, "ageContact": np.maximum(last, last.T)}
+        if name in by_dyad:
+            return self.latest(time) - by_dyad[name]
         last = last.max(axis=1 if name.startswith("ageSend") else 0)
         return self.latest(time) - (last[:, None] if name.endswith("Sender") else last[None, :])
 
@@ -186,7 +189,7 @@ class Twin:
 
     def recency(self, name, last, latest, unit):
         if name.startswith("rrank"):
-            last = last if name == "rrankSend" else last.T
+            last = {"rrankSend": last, "rrankReceive": last.T, "rrankContact": np.maximum(last, last.T)}[name]
             return (last > -np.inf) / np.array([1 + np.searchsorted(np.sort(-row), -row) for row in last])
         if name != "recencyContinue":
             last = last.max(axis=1 if name.startswith("recencySend") else 0)

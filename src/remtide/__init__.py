@@ -8,6 +8,7 @@ The examples in the docstrings take these as given:
     >>> fit = rt.fit(events, formula)
     >>> bayes = rt.fit_bayes(events, formula, seed=1, draws=250)
     >>> dynamic = rt.fit_dynamic(events, formula, batch="1w")
+    >>> score = fit.score("2024-06-01")
     >>> forecast = dynamic.forecast(4, draws=200, seed=1)
     >>> backtest = dynamic.backtest(first=23, draws=50, seed=1)
 """
@@ -30,10 +31,11 @@ if TYPE_CHECKING:
     from remtide.results.bayes import BayesFit, fit_bayes
     from remtide.results.comparing import compare
     from remtide.results.describing import describe
-    from remtide.results.dynamic import DynamicFit, fit_dynamic, load
+    from remtide.results.dynamic import DynamicFit, fit_dynamic
     from remtide.results.forecast import Forecast
     from remtide.results.goodness_of_fit import GoodnessOfFit
     from remtide.results.lasso import LassoFit, fit_lasso
+    from remtide.results.loading import load
     from remtide.results.predictor import fit_predictor
     from remtide.results.reporting import write_report
     from remtide.results.score import Score
@@ -58,7 +60,7 @@ _HOMES = (
     "support.errors", "data.reading", "data.scanning", "report.reference", "effects.own.defining",
     "effects.own.history", "effects.own.statistic", "results.static", "results.dynamic", "results.comparing",
     "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes", "results.lasso",
-    "results.describing", "results.reporting", "results.predictor", "results.score",
+    "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -340,7 +340,7 @@ def test_a_shape_stays_while_its_strength_drifts(truth, values, formula, tmp_pat
 
     with zipfile.ZipFile(tmp_path / "model.remtide") as archive, zipfile.ZipFile(tmp_path / "bad.remtide", "w") as bad:
         description = json.loads(archive.read("model.json"))
-        next(iter(description["specification"]["curves"].values()))["coef"].pop()
+        next(iter(description["specification"]["shapes"].values()))["coef"].pop()
         for name in archive.namelist():
             bad.writestr(name, json.dumps(description) if name == "model.json" else archive.read(name))
     with pytest.raises(rt.RemtideError, match="damaged"):

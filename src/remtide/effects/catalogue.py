@@ -55,6 +55,12 @@ def reciprocity(use: Use) -> Factors:
     return _dyad_counts(use, flip=True)
 
 
+@effect("contact", "dyad", "d", "counts")
+def contact(use: Use) -> Factors:
+    """Earlier events between i and j, either way."""
+    return use.counts(Factor(dyad=_total(use)))
+
+
 @effect("outdegreeSender", "degree", "d2", "counts", WITH_PROP)
 def outdegree_sender(use: Use) -> Factors:
     """Events that i sent."""
@@ -305,6 +311,12 @@ def age_reciprocate(use: Use, unit: Duration | None = None, *, oldest: Duration 
     return _age(use, unit, oldest, dyad=use.track(Rule.STAMP, flip=True))
 
 
+@effect("ageContact", "recency", "d", "order")
+def age_contact(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
+    """The age of the last event between i and j, either way."""
+    return _age(use, unit, oldest, dyad=use.track(Rule.STAMP, at_sender=True, at_receiver=True))
+
+
 @effect("ageSendSender", "recency", "d2", "order")
 def age_send_sender(use: Use, unit: Duration | None = None, *, oldest: Duration | None = None) -> Factors:
     """The age of the last event that i sent."""
@@ -339,6 +351,12 @@ def rank_send(use: Use) -> Factors:
 def rank_receive(use: Use) -> Factors:
     """1 / the rank of j among those whom i received from, latest first, or 0 if i never did."""
     return Factor(dyad=use.track(Rule.RANK, flip=True))
+
+
+@effect("rrankContact", "recency", "d", "order")
+def rank_contact(use: Use) -> Factors:
+    """1 / the rank of j among those with whom i had an event either way, latest first, or 0 if i never did."""
+    return Factor(dyad=use.track(Rule.RANK, at_sender=True, at_receiver=True))
 
 
 @effect("unanswered", "recency", "d", "order")

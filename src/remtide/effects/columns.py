@@ -121,7 +121,7 @@ class Tracker:
     rule: Rule
     memory: Memory = Memory()
     at_sender: bool = False  # an actor's value is written for A
-    at_receiver: bool = False  # and for B
+    at_receiver: bool = False  # and for B. With both, a dyad's value is written both ways
     flip: bool = False  # a dyad's value is written for (B, A); for paths, the first leg runs backwards
     flip_second: bool = False  # for paths, the second leg runs backwards
     unique: bool = False  # for counts and paths, a dyad counts 1 however many events it had

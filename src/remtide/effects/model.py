@@ -41,7 +41,7 @@ class Model:
         return replace(self, period=replace(self.period, end=end, open_ended=False, strays=(leading_strays, 0)))
 
     def of_choice(self, stage: Stage) -> "Model":
-        """One of its choices, with the terms that enter that. Its formula is the whole, so it cannot be resolved again."""
+        """One choice, with the terms that enter it. Its formula is still the whole, so it cannot be resolved again."""
         whole = self.specification
         kept = [at for at, term in enumerate(whole.terms) if term.stage == stage]
         smooths = [smooth for smooth in whole.smooths if smooth.columns[0] in kept]

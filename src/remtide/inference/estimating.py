@@ -8,11 +8,13 @@ from remtide.effects.model import Model
 from remtide.inference.half_life import HalfLife, HalfLives
 from remtide.inference.newton import LONGEST_STEP
 from remtide.inference.placing import placed
+from remtide.inference.random_effects import ActorEffects
 from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.smoothness import Smoothness
 from remtide.inference.solving import Method, Solution
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 from remtide.support.progress import track
@@ -29,7 +31,8 @@ class Estimation:
     uncertainty: Uncertainty
     loglik: float | None  # without any penalty. A sample of controls has none.
     curve_df: tuple[float, ...]  # each smooth term's effective degrees of freedom
-    solution: Solution  # of the last choice, where each was fitted by itself
+    actors: ActorEffects | None = None
+    penalty: Penalty | None = None  # under which it was fitted as a whole
     half_lives: dict[str, HalfLife] = field(default_factory=dict)  # by their keys
 
 
@@ -46,7 +49,7 @@ def estimate(model: Model, method: Method) -> Estimation:
     if model.specification.smooths:
         # Knots follow the range of the faded counts, so they wait for a first estimate from the plain effects.
         first = _given_half_lives(placed(profiles.model), method)
-        profiles = HalfLives(first.model, first.solution.likelihood.penalty)
+        profiles = HalfLives(first.model, first.penalty)
     found = _given_half_lives(profiles.model, method)
     uncertainty = found.uncertainty
     half_lives, added = profiles.intervals("model")
@@ -79,7 +82,7 @@ def _choice_by_choice(model: Model, method: Method) -> Estimation:
     verdict = next((each for each in reversed(verdicts) if each.used == "robust"), verdicts[-1])
     verdict = replace(verdict, lone={term: actor for each in verdicts for term, actor in each.lone.items()})
     in_order = tuple(curve_df[smooth.label] for smooth in specification.smooths)
-    return Estimation(model, coef, Uncertainty(cov, model_cov, df, verdict), None, in_order, parts[-1].solution)
+    return Estimation(model, coef, Uncertainty(cov, model_cov, df, verdict), None, in_order)
 
 
 def first_solution(model: Model, likelihood: Likelihood, method: Method) -> tuple[Solution, Smoothness]:
@@ -97,7 +100,7 @@ def _given_half_lives(model: Model, method: Method) -> Estimation:
         uncertainty = method.uncertainty(model, solution)
     loglik = smoothness.unpenalised(solution.evidence).loglik if solution.has_loglik else None
     curve_df = smoothness.degrees_of_freedom(solution.evidence)
-    return Estimation(model, solution.evidence.coef, uncertainty, loglik, curve_df, solution)
+    return Estimation(model, solution.evidence.coef, uncertainty, loglik, curve_df, solution.actors, smoothness.penalty)
 
 
 def _with_learned_smoothness(

@@ -34,6 +34,7 @@ _COSTLY_PER_EVENT = 1e-11
 _COSTLY_WORK = 300_000  # dyads visited in one evaluation
 _FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
 _MOST_LOSS = 1.0  # in the log-likelihood of an event, that may be no more than a stand-in's own error
+_LEAST_CURVATURE = 1e-8  # after a step, as a share of what it was before
 _FIRST_DAMPING = 1 / 16
 _MOST_DAMPING = 1e9
 _LOGLIK_ROUNDING = 1e-9  # relative
@@ -208,9 +209,12 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
             step = guided if guided @ here.gradient > 0 else step
     # Near the maximum, rounding in the sum exceeds the gain.
     acceptable = here.loglik - _LOGLIK_ROUNDING * (abs(here.loglik) + 1)
+    least_curvature = _LEAST_CURVATURE * np.diag(here.information)
     for _ in range(MOST_SHORTENINGS):
         trial = problem.evaluate(evidence.coef + step)
-        if trial.finite and problem.posterior(trial).loglik >= acceptable:
+        there = problem.posterior(trial) if trial.finite else None
+        # A rare term can be overshot so far that its events become certain, and its curvature is lost in rounding.
+        if there and there.loglik >= acceptable and (np.diag(there.information) >= least_curvature).all():
             return trial
         step = step / 3
     raise _unconverged(problem, step * np.sqrt(np.diag(here.information)))

@@ -130,6 +130,27 @@ class WithActors:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class ActorEffects:
+    """As they were estimated."""
+
+    sd: dict[str, float]  # by kind
+    roles: Array  # [effect]: its kind, as a position in `sd`
+    members: Array  # [effect]: whose it is
+    estimates: Array
+    std_errors: Array
+    by_side: Array  # [side, actor]
+
+    @staticmethod
+    def of(actors: WithActors, estimates: Array, std_errors: Array, sd: Array) -> "ActorEffects":
+        """From vectors that hold the coefficients first, and each kind of effect's standard deviation."""
+        size = actors.likelihood.size
+        by_side = actors.parameters(estimates).actor_effects
+        assert by_side is not None
+        by_kind = dict(zip(actors.groups, sd.tolist(), strict=True))
+        return ActorEffects(by_kind, actors.group_of, actors.members, estimates[size:], std_errors[size:], by_side)
+
+
 @dataclass(frozen=True)
 class Mixed:
     evidence: Evidence  # of the likelihood, at the mode

@@ -8,7 +8,7 @@ from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
 from remtide.inference.clustering import clustered_cov
 from remtide.inference.newton import Problem, invert, maximise
-from remtide.inference.random_effects import Mixed, Random, WithActors, fit_mixed
+from remtide.inference.random_effects import ActorEffects, Random, WithActors, fit_mixed
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
 from remtide.inference.robust.static import Estimate, assess
@@ -28,8 +28,7 @@ class Solution:
     evidence: Evidence  # of the coefficients at their maximum, with any penalty, and random effects integrated out
     estimate: Estimate
     sampled: Sampled | None = None
-    actors: WithActors | None = None
-    mixed: Mixed | None = None
+    actors: ActorEffects | None = None
 
     @property
     def has_loglik(self) -> bool:
@@ -38,7 +37,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Method:
-    """All fields but the last are options of `fit`. At most one of `cluster`, `random` and `controls` is given."""
+    """The first five fields are options of `fit`. At most one of `cluster`, `random` and `controls` is given."""
 
     errors: ErrorsOption = "model"
     cluster: str | None = None
@@ -46,6 +45,7 @@ class Method:
     controls: int | None = None
     seed: int | None = None
     prior_events: float = 0.0  # what a weak prior is worth, under which every estimate exists
+    is_predictor: bool = False  # the formula was chosen too, and is chosen again when the fit is
 
     def solve(self, model: Model, likelihood: Likelihood, roughly: bool = False) -> Solution:
         if self.controls is None:
@@ -71,7 +71,8 @@ class Method:
         mixed = fit_mixed(actors, evidence.coef)
         size = likelihood.size
         marginal = Evidence(mixed.evidence.coef[:size], mixed.loglik, np.zeros(size), invert(mixed.cov[:size, :size]))
-        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, actors, mixed)
+        effects = ActorEffects.of(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
+        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, effects)
 
     def uncertainty(self, model: Model, solution: Solution) -> Uncertainty:
         likelihood = solution.likelihood

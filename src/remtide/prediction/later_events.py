@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from remtide.data.appending import append_events
+from remtide.data.appending import append_events, with_intervals
 from remtide.data.events import Events
 from remtide.data.period import Period, modelled_period
 from remtide.data.side_tables import SideTables
 from remtide.effects.model import Model, carried_over
-from remtide.support.aliases import Moment, RiskSetChoice, TableSource
+from remtide.support.aliases import Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.errors import RemtideError, option
 
 
@@ -29,10 +29,12 @@ def with_more_events(
     more: Events | TableSource,
     end: Moment | None = None,
     tables: SideTables | None = None,
+    during: Intervals | None = None,
     risk_set: RiskSetChoice | None = None,
 ) -> Model:
     """The model with its period lengthened to take in these events too."""
-    events, period, since = append_events(model.events, model.period, more, end, tables or {})
+    observed = with_intervals(model.events, model.period.end, during)
+    events, period, since = append_events(observed, model.period, more, end, tables or {})
     risk = model.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
     return Model(carried_over(model.specification, events.network, period.end), events, period, risk)
 

@@ -1,7 +1,7 @@
 """`fit_bayes`: the posterior under a shrinkage prior."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -14,7 +14,7 @@ from remtide.inference.estimating import estimate
 from remtide.inference.nuts import Sampling, libraries
 from remtide.inference.posterior import Posterior, sample_posterior
 from remtide.inference.priors import Prior, PriorName, as_prior, shrunk_terms
-from remtide.inference.random_effects import Random, WithActors
+from remtide.inference.random_effects import ActorEffects, Random, WithActors
 from remtide.inference.robust.errors import ErrorsOption, check_errors
 from remtide.inference.settling import with_bases
 from remtide.inference.solving import Method
@@ -23,7 +23,7 @@ from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import errors_in_words
 from remtide.report.text import Summary
-from remtide.results.constant import ActorEffects, WithIntervals
+from remtide.results.constant import WithIntervals
 from remtide.results.shared import computing
 from remtide.support import limits
 from remtide.support.aliases import Names
@@ -222,10 +222,11 @@ def fit_bayes(
         # A curve's prior is the penalty of the static fit.
         static = estimate(model, Method(errors, random=random, prior_events=_PRIOR_EVENTS))
         model = static.model
-        likelihood = static.solution.likelihood
+        penalty = static.penalty
     else:
         model = with_bases(model)
-        likelihood = whole_likelihood(model)
+        penalty = None
+    likelihood = replace(whole_likelihood(model), penalty=penalty)
     shrunk = shrunk_terms(model.specification, exempt)
     actors = WithActors(likelihood, random) if random else None
     posterior = sample_posterior(model, likelihood, prior, shrunk, actors, sampling, exact, errors, rng)

@@ -9,7 +9,7 @@ import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model, carried_over
-from remtide.inference.random_effects import WithActors
+from remtide.inference.random_effects import ActorEffects
 from remtide.prediction.later_events import continued_by, overlaps, scored_period, through_held_events
 from remtide.prediction.next_event import Rates
 from remtide.report.choices import piling_up_in_words
@@ -23,26 +23,6 @@ from remtide.support.errors import RemtideError, option
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
-
-
-@dataclass(frozen=True)
-class ActorEffects:
-    sd: dict[str, float]
-    table: pl.DataFrame
-    by_side: Array | None  # [side, actor]
-
-    @staticmethod
-    def of(actors: WithActors, estimates: Array, std_errors: Array, sd: Array) -> "ActorEffects":
-        """From vectors that hold the coefficients first, and each kind of effect's standard deviation."""
-        likelihood = actors.likelihood
-        columns = {
-            "role": pl.Series(actors.groups).gather(actors.group_of),
-            "actor": likelihood.network.roster.names.gather(actors.members),
-            "estimate": estimates[likelihood.size :],
-            "std_error": std_errors[likelihood.size :],
-        }
-        by_role = dict(zip(actors.groups, sd.tolist(), strict=True))
-        return ActorEffects(by_role, pl.DataFrame(columns), actors.parameters(estimates).actor_effects)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +45,7 @@ class Constant(Fitted):
         return self._actor_effects_on(self.model)
 
     def _actor_effects_on(self, model: Model) -> Array | None:
-        if self.actors is None or self.actors.by_side is None:
+        if self.actors is None:
             return None
         known = self.actors.by_side
         return np.pad(known, ((0, 0), (0, len(model.events.roster) - known.shape[1])))
@@ -106,7 +86,12 @@ class Constant(Fitted):
         """
         if self.actors is None:
             raise RemtideError(f"This fit has no random effects. Ask for them with {option('random', True)}.")
-        return self.actors.table
+        actors = self.actors
+        columns = {
+            "role": pl.Series(list(actors.sd)).gather(actors.roles),
+            "actor": self.events.roster.names.gather(actors.members),
+        }
+        return pl.DataFrame(columns | {"estimate": actors.estimates, "std_error": actors.std_errors})
 
     def _described(self, title: str, *notes: str) -> str:
         lines = [title, model_in_words(self.model), *notes, shapes_in_words(self.model)]

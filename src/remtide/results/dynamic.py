@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 import numpy as np
 import polars as pl
 
-from remtide.data.appending import with_intervals
 from remtide.data.events import Events
 from remtide.data.timers import TIME
 from remtide.effects.model import Model
@@ -27,6 +26,7 @@ from remtide.results.backtest import Backtest, make_backtest
 from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast, make_forecast
 from remtide.results.shared import computing, crossed, interval_columns
+from remtide.saving.run import write_run
 from remtide.statespace.batches import Batches
 from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.drift import Drift
@@ -36,7 +36,6 @@ from remtide.statespace.learned import Learned
 from remtide.statespace.rivals import predictive_logliks
 from remtide.statespace.robust.influence import own_estimates_widened
 from remtide.statespace.run import Dynamics, Run, run_model
-from remtide.statespace.saving.archive import load_run, write_run
 from remtide.statespace.scheduling import BatchChoice, read_periods, schedule_model
 from remtide.statespace.series import Path
 from remtide.support.aliases import (
@@ -371,10 +370,8 @@ class DynamicFit(Fitted):
             True
         """
         run = self._run
-        old = run.model
         tables = {"actors": actors, "dyads": dyads, "context": context}
-        observed = replace(old, events=with_intervals(old.events, old.period.end, during))
-        model = with_more_events(observed, more_events, end, tables, risk_set)
+        model = with_more_events(run.model, more_events, end, tables, during, risk_set)
         if not relearn:
             return DynamicFit(run.extended(model), self.notes)
         schedule = replace(run.schedule, observation=model.events.observation)
@@ -518,21 +515,3 @@ def fit_dynamic(
             )
     model = with_shapes(model, errors, rate_moves=True)
     return DynamicFit(run_model(model, schedule, asked, periods, executor, errors), notes)
-
-
-@computing
-def load(path: FilePath) -> DynamicFit:
-    """Open a saved fit.
-
-    Args:
-        path: A file that `DynamicFit.save` or `write_report` wrote, with this or any earlier remtide.
-
-    Returns:
-        The fit, with its events.
-
-    Example:
-        >>> dynamic.save("model.remtide")
-        >>> rt.load("model.remtide").states().equals(dynamic.states())
-        True
-    """
-    return DynamicFit(*load_run(path))

@@ -1,17 +1,13 @@
 """`fit_predictor`: a model that is built to say who is next."""
 
-from dataclasses import replace
-
 from remtide.data.events import Events
-from remtide.inference.estimating import estimate
 from remtide.inference.robust.errors import ErrorsOption, check_errors
 from remtide.inference.solving import Method
 from remtide.likelihoods.models import require_events
-from remtide.prediction.predictor.choosing import CONTROLS, PRIOR_EVENTS, chosen_model
+from remtide.prediction.predictor.choosing import CONTROLS, PRIOR_EVENTS, fitted_predictor
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.support.aliases import Moment
-from remtide.support.errors import plural
 
 
 @computing
@@ -34,11 +30,6 @@ def fit_predictor(events: Events, end: Moment | None = None, *, errors: ErrorsOp
     """
     require_events(events)
     check_errors(errors)
-    method = Method(errors, controls=CONTROLS, seed=seed, prior_events=PRIOR_EVENTS)
-    model, choice = chosen_model(events, end, replace(method, errors="model"))
-    left_out = f" Left out: {'; '.join(choice.left_out)}." if choice.left_out else ""
-    note = (
-        f"The terms were chosen to predict the last {plural(choice.held_out, 'event')} of the period.{left_out} "
-        "They overlap in meaning and were chosen on these events, so single coefficients are not for testing."
-    )
-    return Fit.of(estimate(model, method), method, (note,))
+    method = Method(errors, controls=CONTROLS, seed=seed, prior_events=PRIOR_EVENTS, is_predictor=True)
+    found, note = fitted_predictor(events, end, method)
+    return Fit.of(found, method, (note,))

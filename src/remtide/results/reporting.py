@@ -15,7 +15,7 @@ from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast
 from remtide.results.shared import computing
 from remtide.results.static import Fit
-from remtide.statespace.saving.archive import write_run
+from remtide.saving.run import write_run
 from remtide.support.aliases import FilePath
 from remtide.support.errors import RemtideError
 from remtide.support.progress import notice

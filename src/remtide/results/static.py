@@ -1,7 +1,7 @@
 """`fit`: the static relational event model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Unpack
 
@@ -20,14 +20,19 @@ from remtide.inference.solving import Method
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.prediction.later_events import through_held_events, with_more_events
+from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
 from remtide.report.sentences import length_in_words, whose_half_life
 from remtide.report.text import Block, Summary
-from remtide.results.constant import ActorEffects, WithIntervals
+from remtide.results.constant import WithIntervals
 from remtide.results.curves import normal_band
 from remtide.results.shared import computing
+from remtide.saving.static import write_estimation
+from remtide.support.aliases import DyadSource, FilePath, Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError, option
+from remtide.support.writing import atomic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,14 +48,8 @@ class Fit(WithIntervals):
 
     @staticmethod
     def of(found: Estimation, method: Method, notes: tuple[str, ...] = ()) -> "Fit":
-        actors = found.solution.actors
-        mixed = found.solution.mixed
-        effects = None
-        if actors and mixed:
-            std_errors = np.sqrt(np.diag(mixed.cov))
-            effects = ActorEffects.of(actors, mixed.evidence.coef, std_errors, np.sqrt(mixed.variances))
         measures = (found.uncertainty, found.loglik, found.half_lives, found.curve_df)
-        return Fit(found.model, found.coef, effects, *measures, method, notes)
+        return Fit(found.model, found.coef, found.actors, *measures, method, notes)
 
     @property
     def half_lives(self) -> dict[str, HalfLife]:
@@ -165,6 +164,62 @@ class Fit(WithIntervals):
             "p_value": two_sided_p(z, self.degrees_of_freedom),
         }
         return pl.DataFrame(columns).fill_nan(None)
+
+    @computing
+    def update(
+        self,
+        more_events: Events | TableSource,
+        end: Moment | None = None,
+        relearn: bool = False,
+        *,
+        actors: TableSource | None = None,
+        dyads: DyadSource | None = None,
+        context: TableSource | None = None,
+        during: Intervals | None = None,
+        risk_set: RiskSetChoice | None = None,
+    ) -> "Fit":
+        """Take in later events as history, so that `predict` goes on from them and `score` can rank them.
+
+        Args:
+            more_events: Events, or a file or frame, which is read as the fitted events were.
+            end: How far the network has now been observed; by default up to the last event.
+            relearn: Also fit again, up to the last event. A predictor then chooses its terms again too.
+            actors, dyads, context, during, risk_set: As in `DynamicFit.update`.
+
+        Returns:
+            A new fit, whose estimates are these unless it was asked to relearn. This one stays as it is.
+
+        Example:
+            >>> early = rt.fit(events.between(None, "2024-06-03"), formula)
+            >>> early.update(events.between("2024-06-03", None)).predict().height
+            10
+        """
+        tables = {"actors": actors, "dyads": dyads, "context": context}
+        model = with_more_events(through_held_events(self.model), more_events, end, tables, during, risk_set)
+        fitted = self.model.period
+        if not relearn:
+            return replace(
+                self, model=replace(model, period=replace(fitted, open_ended=False, strays=model.period.strays))
+            )
+        if self._method.is_predictor:
+            found, note = fitted_predictor(model.events, None, self._method)
+            return Fit.of(found, self._method, (note,))
+        afresh = replace(model.specification, described=(model.specification.described[0], model.period.end))
+        return Fit.of(estimate(replace(model, specification=afresh).settling(bases={}), self._method), self._method)
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit, with its events, to one file that `load` reads.
+
+        Args:
+            path: A file that is there is replaced, but only once the new one is whole.
+
+        Example:
+            >>> fit.save("static.remtide")
+        """
+        measures = (self._uncertainty, self._loglik, self._curve_df)
+        found = Estimation(self.model, self.coef, *measures, self.actors, half_lives=self._half_lives)
+        with atomic(path) as draft:
+            write_estimation(found, self._method, self.notes, draft)
 
     def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
         columns = list(smooth.columns)

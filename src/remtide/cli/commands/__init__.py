@@ -7,6 +7,7 @@ from remtide.cli.commands.backtesting import backtest
 from remtide.cli.commands.fitting import example, fit, update
 from remtide.cli.commands.generating import export, simulate
 from remtide.cli.commands.looking import describe, effects
+from remtide.cli.commands.predicting import predict, score
 
 app = App(
     name="remtide",
@@ -24,5 +25,5 @@ For example:
 """,
 )
 
-for command in (fit, example, describe, effects, update, backtest, simulate, export):
+for command in (fit, example, describe, effects, update, backtest, predict, score, simulate, export):
     app.command(command)

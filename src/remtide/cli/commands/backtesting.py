@@ -68,6 +68,8 @@ def backtest(
     with batching.executor() as executor:
         if saved:
             dynamic = rt.load(files[0])
+            if not isinstance(dynamic, rt.DynamicFit):
+                raise rt.RemtideError("A static fit has no batches to forecast. Use remtide score.")
         else:
             events = (source or Source()).read(files)
             dynamic = rt.fit_dynamic(

@@ -94,11 +94,7 @@ def fit(
         else:
             found = rt.fit(events, cluster=cluster, random=random, controls=controls, seed=seed, **options)
         note_default(found)
-        _write(found, None, output, seed)
-        if output.json:
-            show_json({"read": events_json(events), **static_json(found)})
-        else:
-            show(found)
+        _finish_static(found, output, seed)
         return
     with batching.executor() as executor:
         dynamic = rt.fit_dynamic(events, **options, **batching.options(), executor=executor)
@@ -160,7 +156,7 @@ def update(
     Args:
         model: A saved model.
         end: How far the network has now been observed.
-        relearn: Learn the dynamics again from everything.
+        relearn: Learn the dynamics again from everything, or fit a static model again.
         save: Save here, and leave the old model as it is.
         actors: More rows for the actors table.
         dyads: More rows for the dyads table.
@@ -182,12 +178,19 @@ def update(
         require_free(output.out, output.overwrite)
     if save and not output.overwrite:
         refuse_existing(save)
-    dynamic = rt.load(model).update(
+    saved = rt.load(model)
+    if isinstance(saved, rt.Fit) and forecast is not None:
+        raise rt.RemtideError("A static fit has no batches to forecast. Leave out --forecast, or use remtide predict.")
+    updated = saved.update(
         files, end, relearn, actors=actors, dyads=dyads, context=context, during=during, risk_set=risk_set
     )
-    future, failure = _forecast(dynamic, forecast, draws, seed, n_events=n_events)
-    _finish(dynamic, future, output, seed)
-    dynamic.save(save or model)
+    failure = None
+    if isinstance(updated, rt.Fit):
+        _finish_static(updated, output, seed)
+    else:
+        future, failure = _forecast(updated, forecast, draws, seed, n_events=n_events)
+        _finish(updated, future, output, seed)
+    updated.save(save or model)
     notice(f"saved {save or model}")
     if failure:
         raise failure
@@ -217,6 +220,14 @@ def _write(
     if output.out:
         page = rt.write_report(found, output.out, future, overwrite=output.overwrite, seed=seed, command=command_line())
         notice(f"wrote {page}")
+
+
+def _finish_static(found: "rt.Fit | rt.BayesFit", output: Output, seed: int) -> None:
+    _write(found, None, output, seed)
+    if output.json:
+        show_json({"read": events_json(found.events), **static_json(found)})
+    else:
+        show(found)
 
 
 def _finish(

@@ -172,6 +172,7 @@ def _add_to_dyad(history: History, tracker: Record, support: int, event: Record,
     if tracker.network >= 0:
         tally(history, tracker, tracker.network, 0, amount, event.time)
 
+    goes_both_ways = (tracker.at_sender and tracker.at_receiver) or not history.status[0].directed
     # The event as its sender sees it, and then as its receiver does.
     for side in range(2):
         actor = int(event.receiver if side == RECEIVER else event.sender)
@@ -181,7 +182,7 @@ def _add_to_dyad(history: History, tracker: Record, support: int, event: Record,
                 average_partners(history, tracker, actor)
             else:
                 tally(history, tracker, tracker.actor, actor, amount, event.time)
-        if tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or not history.status[0].directed):
+        if tracker.dyad >= 0 and ((side == RECEIVER) == tracker.flip or goes_both_ways):
             if tracker.rule == Rule.RANK:
                 rank_first(history, tracker, actor, partner, event.time)
             else:

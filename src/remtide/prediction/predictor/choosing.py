@@ -10,7 +10,7 @@ from remtide.effects.columns import Stage
 from remtide.effects.formula import parse_formula
 from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
-from remtide.inference.estimating import first_solution
+from remtide.inference.estimating import Estimation, estimate, first_solution
 from remtide.inference.newton import invert
 from remtide.inference.placing import placeable
 from remtide.inference.solving import Method
@@ -19,11 +19,12 @@ from remtide.likelihoods.models import make_model
 from remtide.prediction.predictor.menu import Entry, menu_for
 from remtide.support.aliases import Moment
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, plural
 
 CONTROLS = 24
 PRIOR_EVENTS = 0.1  # what the prior is worth that gives every term an estimate
 _MOST_EVENTS = 30_000  # the latest ones are fitted, and earlier ones are history
+_MOST_EVENTS_TO_CHOOSE_ON = 16_000
 _LEAST_HISTORY = 0.05  # of the events
 _FEWEST_EVENTS = 20
 _HELD_OUT = 0.25
@@ -37,7 +38,18 @@ class Choice:
     left_out: tuple[str, ...]  # groups of terms
 
 
-def chosen_model(events: Events, end: Moment | None, method: Method) -> tuple[Model, Choice]:
+def fitted_predictor(events: Events, end: Moment | None, method: Method) -> tuple[Estimation, str]:
+    """The fit, and what its summary should say of how it was chosen."""
+    model, choice = _chosen_model(events, end, replace(method, errors="model"))
+    left_out = f" Left out: {'; '.join(choice.left_out)}." if choice.left_out else ""
+    note = (
+        f"The terms were chosen to predict the last {plural(choice.held_out, 'event')} of the period.{left_out} "
+        "They overlap in meaning and were chosen on these events, so single coefficients are not for testing."
+    )
+    return estimate(model, method), note
+
+
+def _chosen_model(events: Events, end: Moment | None, method: Method) -> tuple[Model, Choice]:
     period = modelled_period(events, None, end)
     first = events.before(period.start)
     last = events.before(period.end)
@@ -45,16 +57,16 @@ def chosen_model(events: Events, end: Moment | None, method: Method) -> tuple[Mo
     count = last - first
     if count < _FEWEST_EVENTS:
         raise RemtideError(f"A predictor needs at least {_FEWEST_EVENTS} events to learn from, and there are {count}.")
-    start = float(times[max(last - _MOST_EVENTS, first + int(_LEAST_HISTORY * count))])
 
-    def model_of(entries: list[Entry], curves: set[Entry]) -> Model:
+    def model_of(entries: list[Entry], curves: set[Entry], most: int = _MOST_EVENTS) -> Model:
+        start = float(times[max(last - most, first + int(_LEAST_HISTORY * count))])
         formula = " + ".join(entry.written(entry in curves) for entry in entries)
         model = make_model(events, formula, timing="ordinal", end=end, model="actor" if events.directed else "tie")
         return replace(model, period=replace(model.period, start=start, anchor=start))
 
     menu = menu_for(events, period.end)
     entries = [*menu.always, *(entry for group in menu.optional.values() for entry in group)]
-    useless, choice = _what_does_not_help(model_of(entries, set()), menu.optional, method)
+    useless, choice = _what_does_not_help(model_of(entries, set(), _MOST_EVENTS_TO_CHOOSE_ON), menu.optional, method)
     entries = [entry for entry in entries if _label(entry, False) not in useless]
 
     # A term stays straight if the events show too few of its values for a curve.

@@ -147,17 +147,22 @@ def _with_replies(menu: Menu, scales: _Scales) -> Menu:
         *scales.within_windows("indegreeSender"),
         Entry("psABB()"),
         Entry(_KNOWN_BACK),
-        Entry(scales.age("ageReciprocate"), _KNOWN_BACK, knots=8),
+        Entry(scales.age("ageReciprocate"), _KNOWN_BACK, knots=6),
         Entry(_log("reciprocity")),
         *scales.fading("reciprocity"),
-        Entry("rrankReceive()", knots=_RANKS),
+        Entry("rrankReceive()"),
+        Entry(scales.age("ageContact"), knots=8),
+        Entry("rrankContact()", knots=_RANKS),
     ]
     optional = {
         "whose turn it is": [Entry("unanswered()"), Entry(scales.age("ageReciprocate"), "unanswered()")],
         "the receiver's own sending": [
             Entry(scales.age("ageSendReceiver"), knots=7),
+            Entry(scales.age("ageSendReceiver"), _KNOWN_BACK),
+            Entry(_log("outdegreeReceiver")),
+            Entry(_log("outdegreeReceiver", "unique=True")),
             *scales.fading("outdegreeReceiver"),
         ],
-        **_of_the_sender(scales, "heard from", [_KNOWN_BACK, "rrankReceive()", "unanswered()"]),
+        **_of_the_sender(scales, "heard from", [_KNOWN_BACK, "rrankContact()", "unanswered()"]),
     }
     return Menu(menu.always + always, menu.optional | optional)

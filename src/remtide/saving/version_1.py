@@ -23,11 +23,13 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
         "half_lives": {} if model["half_life"] is None else {ESTIMATE: model["half_life"]},
         "history_length": 0.0,
         "means": {},
-        "curves": {},
+        "bases": {},
+        "shapes": {},
         "defaults": None,
     }
     return old | {
         "specification": specification,
+        "kind": "dynamic",
         "own_effects": {},
         "errors": "model",
         "events": events,

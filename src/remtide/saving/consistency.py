@@ -31,9 +31,14 @@ def require_consistent_events(events: Events) -> None:
     _require(_of_events(events))
 
 
+def require_consistent_model(model: Model) -> None:
+    """Of one whose events and specification have been checked."""
+    _require(_of_model(model))
+
+
 def require_consistent_run(run: Run) -> None:
-    """Of a run whose events and specification have been checked."""
-    for checks in (_of_model(run.model), _of_batches(run), _of_dynamics(run)):
+    """Of one whose model has been checked."""
+    for checks in (_of_batches(run), _of_dynamics(run)):
         _require(checks)
 
 

@@ -5,10 +5,10 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,26 +16,22 @@ import polars as pl
 from remtide.data.clock import Clock, Length
 from remtide.data.events import EVENT, Events, Reading
 from remtide.data.observation import Observation
-from remtide.data.period import BATCH, Period, Schedule
+from remtide.data.period import Period
 from remtide.data.risk import PAIR, RiskSet
 from remtide.data.roster import Roster
 from remtide.data.spells import Spells
 from remtide.effects.model import Model
-from remtide.statespace.discount import Discounted
-from remtide.statespace.kernels.kalman import Observations
-from remtide.statespace.learned import Learned
-from remtide.statespace.robust.tallies import Tallies
-from remtide.statespace.run import Run
-from remtide.statespace.saving.consistency import require_consistent_events, require_consistent_run
-from remtide.statespace.saving.dynamics import describe_dynamics, restore_dynamics
-from remtide.statespace.saving.own_effects import describe_own_effects, require_defined, require_unchanged
-from remtide.statespace.saving.specification import describe_specification, restore_specification
-from remtide.statespace.saving.version_1 import migrate_arrays, migrate_description
+from remtide.saving.consistency import require_consistent_events, require_consistent_model
+from remtide.saving.own_effects import describe_own_effects, require_defined, require_unchanged
+from remtide.saving.specification import describe_specification, restore_specification
+from remtide.saving.version_1 import migrate_arrays, migrate_description
 from remtide.support import limits
 from remtide.support.aliases import FilePath
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, about
 from remtide.support.writing import as_path
+
+Restored = TypeVar("Restored")
 
 FORMAT = "remtide"
 VERSION = 2
@@ -57,30 +53,29 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-def write_run(run: Run, notes: tuple[str, ...], path: Path) -> None:
+def write_archive(path: Path, model: Model, description: dict[str, Any], folders: dict[str, dict[str, Array]]) -> None:
+    """The model with its events, and what a fit adds to its description and to its arrays."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("model.json", json.dumps(_description(run, notes), default=_plain, allow_nan=False))
-        for folder, arrays in _folders(run).items():
+        archive.writestr("model.json", json.dumps(_description(model) | description, default=_plain, allow_nan=False))
+        for folder, arrays in (_folders(model) | folders).items():
             for name, values in arrays.items():
                 with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
         for name in _TABLES:
-            table = getattr(run.model.events, name)
+            table = getattr(model.events, name)
             if table is not None:
                 buffer = io.BytesIO()
                 table.write_parquet(buffer)
                 archive.writestr(f"{name}.parquet", buffer.getvalue())
 
 
-def _description(run: Run, notes: tuple[str, ...]) -> dict[str, Any]:
-    model = run.model
+def _description(model: Model) -> dict[str, Any]:
     events = model.events
     return {
         "format": FORMAT,
         "version": VERSION,
         "specification": describe_specification(model.specification),
         "own_effects": describe_own_effects(model),
-        "errors": run.errors,
         "observation": _describe_observation(events.observation),
         "period": asdict(model.period),
         "risk_set": model.risk.kind,
@@ -88,33 +83,24 @@ def _description(run: Run, notes: tuple[str, ...]) -> dict[str, Any]:
         "actors": events.actors,
         "clock": asdict(events.clock),
         "reading": asdict(events.reading),
-        "schedule": {"length": asdict(run.schedule.length), "anchor": run.schedule.anchor, "edges": run.schedule.edges},
-        "periods": run.periods,
-        "dynamics": describe_dynamics(run.dynamics),
-        "asked": None if run.asked is run.dynamics else describe_dynamics(run.asked),
-        "notes": notes,
     }
 
 
-def _folders(run: Run) -> dict[str, dict[str, Array]]:
-    events = run.model.events
-    risk = run.model.risk
+def _folders(model: Model) -> dict[str, dict[str, Array]]:
+    events = model.events
+    risk = model.risk
     folders = {
-        "events": _columns(events.records),
+        "events": as_columns(events.records),
         "actors": {"roles": events.roster.roles},
         "actor_spells": asdict(events.roster.spells),
-        "batches": _columns(run.table),
-        "evidence": run.observations._asdict(),
     }
     if risk.pairs is not None and risk.spells is not None:
-        folders["risk"] = _columns(risk.pairs)
+        folders["risk"] = as_columns(risk.pairs)
         folders["risk_spells"] = asdict(risk.spells)
-    if run.tallies:
-        folders["tallies"] = run.tallies._asdict()
     return folders
 
 
-def _columns(records: Array) -> dict[str, Array]:
+def as_columns(records: Array) -> dict[str, Array]:
     return {name: records[name] for name in records.dtype.names or ()}
 
 
@@ -131,12 +117,12 @@ def _describe_observation(observation: Observation) -> dict[str, Any]:
     return {"hours": observation.hours, "weekdays": observation.weekdays, "intervals": intervals or None}
 
 
-def load_run(path: FilePath) -> tuple[Run, tuple[str, ...]]:
-    """The run, and the notes of its summary."""
+def open_archive(path: FilePath, restore: Callable[["Contents", Model], Restored]) -> Restored:
+    """What `restore` makes of the file's contents and its model. It may raise a ValueError at any sign of damage."""
     try:
         contents = _read(path)
         with about(f"{path}, which cannot be restored"):
-            return _restore_run(contents), tuple(map(str, contents.description["notes"]))
+            return restore(contents, _restore_model(contents))
     except OSError as error:
         raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -144,7 +130,7 @@ def load_run(path: FilePath) -> tuple[Run, tuple[str, ...]]:
 
 
 @dataclass(frozen=True)
-class _Contents:
+class Contents:
     """Of an archive, in the present version."""
 
     description: dict[str, Any]
@@ -164,7 +150,7 @@ class _Contents:
         return Spells(*(self.arrays[f"{folder}/{field.name}"] for field in fields(Spells)))
 
 
-def _read(path: FilePath) -> _Contents:
+def _read(path: FilePath) -> Contents:
     with zipfile.ZipFile(as_path(path)) as archive:
         limits.require_memory(2.0 * sum(member.file_size for member in archive.infolist()), f"Opening {path}", "")
         description = json.loads(archive.read("model.json"))
@@ -187,45 +173,11 @@ def _read(path: FilePath) -> _Contents:
             name: pl.read_parquet(archive.read(f"{name}.parquet")) for name in _TABLES if f"{name}.parquet" in members
         }
     if description["version"] == 1:
-        return _Contents(migrate_description(description), migrate_arrays(arrays), tables)
-    return _Contents(description, arrays, tables)
+        return Contents(migrate_description(description), migrate_arrays(arrays), tables)
+    return Contents(description, arrays, tables)
 
 
-def _restore_run(contents: _Contents) -> Run:
-    description = contents.description
-    model = _restore_model(contents)
-    rule = description["schedule"]
-    events = model.events
-    schedule = Schedule(
-        events.clock, events.observation, Length(**rule["length"]), rule["anchor"], tuple(rule["edges"])
-    )
-    observations = Observations(
-        *(np.ascontiguousarray(contents.arrays[f"evidence/{name}"], float) for name in Observations._fields)
-    )
-    dynamics = restore_dynamics(description["dynamics"])
-    if not isinstance(dynamics, Learned | Discounted):
-        raise ValueError("its dynamics are not settled")
-    tallies = None
-    if description["errors"] != "model":
-        tallies = Tallies(*(contents.arrays[f"tallies/{name}"] for name in Tallies._fields))
-    run = Run(
-        model=model,
-        schedule=schedule,
-        table=contents.records("batches", BATCH),
-        observations=observations,
-        dynamics=dynamics,
-        asked=dynamics if description["asked"] is None else restore_dynamics(description["asked"]),
-        periods=None if description["periods"] is None else tuple(description["periods"]),
-        errors=description["errors"],
-        tallies=tallies,
-    )
-    require_consistent_run(run)
-    if isinstance(dynamics, Learned):
-        return replace(run, checkpoint=dynamics.checkpoint_before_last(observations, run.phase))
-    return run
-
-
-def _restore_model(contents: _Contents) -> Model:
+def _restore_model(contents: Contents) -> Model:
     description = contents.description
     events = _restore_events(contents)
     require_consistent_events(events)
@@ -235,11 +187,12 @@ def _restore_model(contents: _Contents) -> Model:
     require_defined(description["own_effects"])
     specification = restore_specification(description["specification"], events.network)
     model = Model(specification, events, Period(**_with_tuples(description["period"])), risk)
+    require_consistent_model(model)
     require_unchanged(description["own_effects"], model)
     return model
 
 
-def _restore_events(contents: _Contents) -> Events:
+def _restore_events(contents: Contents) -> Events:
     description = contents.description
     tick = description["clock"]["resolution"]
     names = pl.Series("actor", description["actors"], pl.String)

@@ -12,12 +12,12 @@ from remtide.effects.age_bands import AgeBands
 from remtide.effects.defaults import Defaults
 from remtide.effects.resolving import specify
 from remtide.effects.settled import Settled
-from remtide.effects.smooths import Basis, Shape
+from remtide.effects.smooths import Shape
 from remtide.effects.specification import Specification
 from remtide.effects.splines import Spline
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.models import check_options
-from remtide.statespace.saving.own_effects import changed_since
+from remtide.saving.own_effects import changed_since
 from remtide.support.errors import RemtideError
 
 _ROUNDING = 1e-12  # relative: machines may differ by this much in a number that a term has worked out
@@ -34,7 +34,8 @@ def describe_specification(specification: Specification) -> dict[str, Any]:
         "half_lives": settled.half_lives,
         "history_length": settled.history_length,
         "means": settled.means,
-        "curves": {label: asdict(settled.bases[label]) | asdict(shape) for label, shape in settled.shapes.items()},
+        "bases": {label: asdict(basis) for label, basis in settled.bases.items()},
+        "shapes": {label: asdict(shape) for label, shape in settled.shapes.items()},
         "defaults": specification.defaults and asdict(specification.defaults),
     }
 
@@ -66,23 +67,17 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
 def _restore_settled(described: dict[str, Any]) -> Settled:
     settled = Settled(dict(described["half_lives"]), described["history_length"], means=dict(described["means"]))
     numbers = [settled.history_length, *settled.means.values(), *map(math.log, settled.half_lives.values())]
-    for label, curve in described["curves"].items():
-        basis: Basis
-        if "edges" in curve:
-            basis = AgeBands(tuple(curve["edges"]), curve["tick"])
-        else:
-            basis = Spline(
-                tuple(curve["knots"]),
-                curve["anchor"],
-                curve["period"],
-                curve["is_of_whole_numbers"],
-                tuple(curve["unseen"]),
-            )
-        shape = Shape(tuple(curve["coef"]), tuple(map(tuple, curve["cov"])), tuple(curve["inverse_df"]))
-        if {len(shape.coef), len(shape.inverse_df), *np.shape(shape.cov)} != {basis.size}:
+    for label, saved in described["bases"].items():
+        kind: Any = AgeBands if "edges" in saved else Spline
+        settled.bases[label] = kind(
+            **{name: tuple(each) if isinstance(each, list) else each for name, each in saved.items()}
+        )
+        numbers += settled.bases[label].places()
+    for label, saved in described["shapes"].items():
+        shape = Shape(tuple(saved["coef"]), tuple(map(tuple, saved["cov"])), tuple(saved["inverse_df"]))
+        if {len(shape.coef), len(shape.inverse_df), *np.shape(shape.cov)} != {settled.bases[label].size}:
             raise ValueError(f"the curve of {label} does not fit together")
-        numbers += [*basis.places(), *shape.coef, *np.ravel(shape.cov), *shape.inverse_df]
-        settled.bases[label] = basis
+        numbers += [*shape.coef, *np.ravel(shape.cov), *shape.inverse_df]
         settled.shapes[label] = shape
     if not np.isfinite(numbers).all():
         raise ValueError("its specification cannot be right")
