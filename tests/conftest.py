@@ -1,3 +1,5 @@
+import copy
+import functools
 import os
 from pathlib import Path
 
@@ -40,6 +42,14 @@ def reference_events(case, weighted=False, **options):
 
 def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=False, self_loops=False, spells=None):
     """Events with ties, weights, types and changing attributes, as remtide reads them and as the twin does."""
+    spells = spells and tuple(map(tuple, spells))
+    events, twin = _random_network(seed, actors, count, directed, tick, two_mode, self_loops, spells)
+    return events, copy.copy(twin)
+
+
+# Reading one takes longer than most comparisons with it, and hundreds of tests use the same few.
+@functools.cache
+def _random_network(seed, actors, count, directed, tick, two_mode, self_loops, spells):
     rng = np.random.default_rng(seed)
     times = np.sort(rng.integers(1, 2 * count // 3, count)) * (tick or 0.5)
     senders = rng.integers(actors // 2 if two_mode else actors, size=count)
@@ -50,7 +60,7 @@ def random_network(seed, actors=5, count=30, directed=True, tick=0.0, two_mode=F
     )
     if not directed:
         senders, receivers = np.minimum(senders, receivers), np.maximum(senders, receivers)
-    enter, leave = spells or (np.full(actors, -1.0), np.full(actors, 1e3))
+    enter, leave = np.array(spells or (np.full(actors, -1.0), np.full(actors, 1e3)))
     rows = list(
         zip(
             times,

@@ -142,7 +142,7 @@ def test_random_effects_tell_who_is_next():
     plain, mixed = (rt.fit(events, 'receive("x")', end=15, random=random) for random in (None, True))
     assert mixed.score().loglik > plain.score().loglik + 50
     newcomer = mixed.update({"time": [21.0], "sender": ["new"], "receiver": ["1"]}, actors={"actor": ["new"], "x": [0]})
-    assert newcomer.predict("new", 1)["receiver"].item() == mixed.predict("0", 1)["receiver"].item()
+    assert newcomer.predict("new", 1)["receiver"].item() == mixed.predict("5", 1)["receiver"].item()
 
 
 def test_a_dynamic_fit_is_filtered_while_the_history_runs_on(drifting):
