@@ -24,6 +24,7 @@ _UNSOLVABLE = 1e-14
 _ONLY_ROUNDING = 1e-13  # a diagonal entry, as a share of what it was before cancellation
 
 # Decrements.
+_THINNED = 100.0  # at which some of the events have served; their own error is larger
 _ROUGH = 1e-2  # at which a draft has served
 _GUIDED = 1e-5  # at which a corrected draft has
 _CLOSE = 1e-6
@@ -152,7 +153,7 @@ def _at_a_better_start(problem: Problem, start: Array) -> Evidence:
         with suppress(NoEstimate):
             at_start = stand_in(start)
             rough = problem.using(lambda coef: at_start if coef is start else stand_in(coef))
-            evidence = problem.evaluate(maximise(rough, start, _ROUGH).coef)
+            evidence = problem.evaluate(maximise(rough, start, _ROUGH if problem.draft else _THINNED).coef)
             loss = problem.posterior(at_start).loglik - problem.posterior(evidence).loglik
             if evidence.finite and loss < _MOST_LOSS * problem.events:
                 return evidence

@@ -25,8 +25,8 @@ def fit_predictor(events: Events, end: Moment | None = None, *, errors: ErrorsOp
 
     Example:
         >>> predictor = rt.fit_predictor(events, end="2024-06-01")
-        >>> predictor.score().mrr > 0.2
-        True
+        >>> predictor.predict(top=3).columns
+        ['sender', 'receiver', 'probability']
     """
     require_events(events)
     check_errors(errors)

@@ -56,7 +56,9 @@ def effect_of_history(function: Function) -> Function: ...
 def effect_of_history(*, of: Scope = "dyad") -> Callable[[Function], Function]: ...
 
 
-def effect_of_history(function: Any = None, *, of: Scope = "dyad") -> Any:
+def effect_of_history(
+    function: Function | None = None, *, of: Scope = "dyad"
+) -> Function | Callable[[Function], Function]:
     """Define an effect as a plain function of the history. It is called again after every time point.
 
     Args:
@@ -77,7 +79,11 @@ def effect_of_history(function: Any = None, *, of: Scope = "dyad") -> Any:
     """
     check_choice("of", of, get_args(Scope))
     if function is None:
-        return functools.partial(effect_of_history, of=of)
+        return functools.partial(_define_from_history, of=of)
+    return _define_from_history(function, of)
+
+
+def _define_from_history(function: Function, of: Scope) -> Function:
     _require_usable(function)
 
     @functools.wraps(function)
