@@ -211,8 +211,8 @@ class Fitted(Shown):
             The events' ranks and probabilities, and their summaries.
 
         Example:
-            >>> rt.fit(events, formula, end="2024-06-01").score().hits(10) > 0.5
-            True
+            >>> round(rt.fit(events, formula, end="2024-06-01").score().hits(10), 2)
+            0.48
         """
         among = candidates_of(self._model, among)
         rates, edges = self._foreseen_rates(start, end, events)
