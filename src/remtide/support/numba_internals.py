@@ -7,7 +7,7 @@
 | `by_reference` | A tuple of arrays is passed by address, and not as some 170 words a call. |
 | `keep_on_disk` | The cache notices edits in other files, survives damage, and is not needed in order to run. |
 
-Kernels give the same results with none of these. CI checks that they do, by running their tests with
+Kernels give the same results with none of these. `.ci/kernels` checks that they do, by running their tests with
 REMTIDE_CHECKED_KERNELS=1, under which `compiling` uses plain `numba.njit` with bounds checks.
 """
 
