@@ -27,6 +27,9 @@ _REORDERED = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}
 def _helper(function: Function, **options: Any) -> Function:
     if CHECKED:
         return cast(Function, numba.njit(boundscheck=True, error_model="numpy")(function))
+    # Numba would otherwise inherit this from whichever caller it compiles first, and paste whole trees of helpers into
+    # the kernels, which then take minutes to compile.
+    options.setdefault("forceinline", False)
     return cast(Function, numba_internals.compiled_helper(function, **options))
 
 
