@@ -53,6 +53,18 @@ class RiskSet:
                 spells &= network.roster.spells.take(ends)
         return spells
 
+    def spells_of(self, network: Network, senders: Array, receivers: Array) -> Spells:
+        """When each of these dyads is at risk, on the clock's ticks. They own the spells by their position."""
+        roster = network.roster
+        spells = roster.spells_as(SENDER).take(senders) & roster.spells_as(RECEIVER).take(receivers)
+        if self.spells is not None:
+            spells &= self.spells.take(self._positions(pair_keys(senders, receivers)))
+        return on_ticks(network, spells.where((senders != receivers)[spells.owner] | network.self_loops))
+
+    def change_times(self, network: Network) -> Array:
+        """At which some dyad comes to be at risk, or ceases to be. They are in order, on the clock's ticks."""
+        return np.unique(network.clock.next_tick(self.sizes(network)[0][1:]))
+
     def sender_spells(self, network: Network) -> Spells:
         """When each actor can send: it is present, and of listed pairs it has one at risk."""
         if self.pairs is None:
@@ -135,15 +147,27 @@ def make_risk_set(events: Events, choice: RiskSetChoice | RiskSet) -> RiskSet:
     return RiskSet("listed")._with(_read_spells(events, choice, -np.inf))
 
 
-def _read_spells(events: Events, source: Any, since: float) -> Spells:
-    """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
+def read_pairs(events: Events, source: Any) -> pl.DataFrame:
+    """A table with a sender and a receiver, from a file, a frame, a matrix or a list of pairs."""
     if isinstance(source, np.ndarray) and source.shape[1:] == (2,) and len(source) != 2:
         source = source.tolist()
     if isinstance(source, list | tuple | set) and all(
         isinstance(pair, tuple | list) and len(pair) == 2 for pair in source
     ):
         source = {"sender": [pair[0] for pair in source], "receiver": [pair[1] for pair in source]}
-    table = read_for(events, "risk_set", source)
+    return read_for(events, "risk_set", source)
+
+
+def coded_pairs(events: Events, table: pl.DataFrame, where: str) -> tuple[Array, Array]:
+    """The senders' and the receivers' codes. An undirected pair has the lower one first."""
+    senders = events.roster.require(table["sender"], SENDER, where)
+    receivers = events.roster.require(table["receiver"], RECEIVER, where)
+    return (senders, receivers) if events.directed else (np.minimum(senders, receivers), np.maximum(senders, receivers))
+
+
+def _read_spells(events: Events, source: Any, since: float) -> Spells:
+    """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
+    table = read_pairs(events, source)
     if MATRIX in table.columns:
         if not table[MATRIX].dtype.is_float():
             raise RemtideError(
@@ -152,10 +176,7 @@ def _read_spells(events: Events, source: Any, since: float) -> Spells:
         table = table.filter(pl.col(MATRIX).is_not_nan()).drop(MATRIX)
     if unused := attribute_names(table, "risk_set"):
         notice(f"every row of risk_set puts its dyad at risk; its columns {listing(unused)} are not used.")
-    senders = events.roster.require(table["sender"], SENDER, "risk_set")
-    receivers = events.roster.require(table["receiver"], RECEIVER, "risk_set")
-    if not events.directed:
-        senders, receivers = np.sort([senders, receivers], axis=0)
+    senders, receivers = coded_pairs(events, table, "risk_set")
     possible = (senders != receivers) | events.self_loops
     if not possible.any():
         raise RemtideError("risk_set lists no dyad that could have an event.")

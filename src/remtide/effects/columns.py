@@ -266,11 +266,15 @@ class Factor:
         return any(memory.leave == math.inf and not memory.half_life for memory in memories)
 
     @property
+    def is_shift(self) -> bool:
+        """Whether it is a participation shift, which lasts only until the next time point."""
+        return any(Rule.REPEAT <= tracker.rule <= Rule.OVERLAP for tracker in self.trackers)
+
+    @property
     def is_mark(self) -> bool:
         """Only ever 0 or 1."""
-        is_shift = any(Rule.REPEAT <= tracker.rule <= Rule.OVERLAP for tracker in self.trackers)
         is_comparison = self.combine == Combine.EQUAL or self.operation in (Operation.EXCEEDS, Operation.MATCHES)
-        return is_shift or is_comparison or self.level >= 0
+        return self.is_shift or is_comparison or self.level >= 0
 
     def scaled(self, scaling: str) -> "Factor":
         if scaling == "none":
@@ -297,6 +301,18 @@ class Term:
     def all_factors(self) -> list[Factor]:
         """Its factors with their operands."""
         return [each for factor in self.factors for each in factor.with_operands()]
+
+    @property
+    def is_of_time_alone(self) -> bool:
+        """Whether it is the same for all candidates whatever has happened, as the baseline and the calendar are."""
+        return not any(
+            not factor.is_scalar or factor.combine == Combine.TYPE or isinstance(factor.network, Tracker)
+            for factor in self.all_factors
+        )
+
+    @property
+    def is_shift(self) -> bool:
+        return any(factor.is_shift for factor in self.all_factors)
 
     @cached_property
     def varying(self) -> tuple[Factor, ...]:

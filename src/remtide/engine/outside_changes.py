@@ -47,6 +47,25 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
     return schedule[schedule["time"] <= end]
 
 
+def changes_between_dyads(program: Program, start: float, end: float) -> Array:
+    """The times within (start, end) at which an attribute or a network changes a term that differs between dyads."""
+    if program.functions:
+        registers = [layout.NO_REGISTER, *program.attributes.values(), *program.networks]
+    else:
+        factors = [factor for term in program.specification.terms if term.varying for factor in term.all_factors]
+        read = {source for each in factors for source in (each.sender, each.receiver, each.dyad, each.network)}
+        read |= {tracker.attribute for factor in factors for tracker in factor.trackers}
+        registers = [
+            *(register for source, register in program.attributes.items() if source in read),
+            *program.networks,
+        ]
+    if not registers:
+        return np.empty(0)
+    schedule = outside_changes(program, start, end)
+    times = schedule["time"][np.isin(schedule["register"], registers)]
+    return np.unique(times[(times > start) & (times < end)])
+
+
 def _scheduled(
     register: int, time: ArrayLike, value: ArrayLike, sender: ArrayLike = 0, receiver: ArrayLike = 0
 ) -> Array:

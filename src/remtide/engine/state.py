@@ -94,6 +94,11 @@ class State:
         """The same past under the same formula, with more actors or other attributes."""
         return State(program, self.history)
 
+    def held(self) -> "State":
+        """The same a moment later, from when on only attributes and networks change any statistic."""
+        history = self.advance(_NO_EVENTS, np.nextafter(self.now, np.inf)).history
+        return State(self.program, with_statistics_held(history))
+
     def packed(self) -> "State":
         """With no spare room and no spent events, to be sent to a worker."""
         history = self.opened(_NO_EVENTS, self.now, self.now)
@@ -119,8 +124,9 @@ class State:
         status = self.history.status.copy()
 
         # Events that a window, a function or the latest time point still holds stay in front of the new ones.
-        holds_events = np.isfinite(trackers["leave"]) | (trackers["rule"] >= Rule.FUNCTION)
-        spent = int(np.where(holds_events, trackers["left"], trackers["entered"])[follows_events(trackers)].min())
+        holds_events = np.isfinite(program.trackers["leave"]) | (trackers["rule"] >= Rule.FUNCTION)
+        needed_from = np.where(holds_events, trackers["left"], trackers["entered"])
+        spent = int(needed_from[follows_events(program.trackers)].min())
         held = self.history.events[spent : status["events"][0]]
         trackers["entered"] = np.maximum(trackers["entered"] - spent, 0)
         trackers["left"] = np.maximum(trackers["left"] - spent, 0)
@@ -209,6 +215,14 @@ class State:
         limits.require_memory(
             size, f"The history has reached {reached}, and going on", way_out + self.program.thread_advice
         )
+
+
+def with_statistics_held(history: History) -> History:
+    """Where no event ever enters a window or leaves one, none changes anything."""
+    trackers = history.trackers.copy()
+    trackers["enter"] = np.inf
+    trackers["leave"] = np.inf
+    return history._replace(trackers=trackers)
 
 
 def lengthened(records: Array, used: int, length: int) -> Array:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
 
-from remtide.prediction.backtesting import MAIN, Plan, Record, naive_draws, run_backtest
+from remtide.prediction.forecasting.backtesting import MAIN, MOVING_AVERAGE, Plan, Record, run_backtest
+from remtide.prediction.forecasting.judging import Kind
+from remtide.prediction.forecasting.rivals import naive_draws, smoothed_draws
 from remtide.prediction.scores import count_scores, recall, summarise
 from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
 from remtide.report.text import Shown, Summary
@@ -37,8 +39,8 @@ class Backtest(Shown):
 
     @property
     def models(self) -> list[str]:
-        """The names of those that were scored."""
-        return [name for name, record in self._records.items() if not record.failure]
+        """The names of those in `scores`."""
+        return [name for name, record in self._records.items() if not record.failure and name != MOVING_AVERAGE]
 
     def counts(self, model: str = MAIN, level: float = 0.95) -> pl.DataFrame:
         """One model's forecasts of the number of events.
@@ -56,19 +58,18 @@ class Backtest(Shown):
             [1]
         """
         check_choice("model", model, self.models)
-        if not self._records[model].counts:
-            raise RemtideError("This model does not say how many events there are. See scores() for who had them.")
+        self._require_counts()
         plan = self._plan
         starts = plan.schedule.clock.stamps(plan.table["start"])
         origins = np.repeat(plan.origins, plan.horizon)
         columns = {
             "start": starts.gather(self._targets),
-            **summarise(np.hstack(self._records[model].counts), level),
+            **summarise(np.hstack(self._records[model].counts), level, _is_exploded(self._records[model])),
             "observed": self._observed[self._targets],
             "origin": starts.gather(origins),
             "ahead": self._targets - origins + 1,
         }
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns, nan_to_null=True)
 
     def scores(self, level: float = 0.95, k: int = 10) -> pl.DataFrame:
         """How well each model forecast.
@@ -92,13 +93,66 @@ class Backtest(Shown):
             record = self._records[name]
             row: dict[str, object] = {"model": name}
             if record.counts:
-                row |= count_scores(np.hstack(record.counts), observed, level)
+                row |= count_scores(np.hstack(record.counts), observed, level, _is_exploded(record))
             if record.ranks and observed.any():
                 recalls = [recall(ranks, k) if len(ranks) else 0.0 for ranks in record.ranks]
                 row["loglik"] = sum(record.loglik) / observed.sum()
                 row["recall"] = float(np.average(recalls, weights=observed))
                 row["exploded"] = record.exploded
             rows.append(row)
+        return pl.DataFrame(rows).fill_nan(None)
+
+    def dyad_scores(self, level: float = 0.95) -> pl.DataFrame:
+        """How well each model, and a moving average of each dyad, forecast which dyads would be active.
+
+        Args:
+            level: Of the intervals whose coverage is scored.
+
+        Returns:
+            A row for each model. Of the chances of at least one event: average_precision, brier and log_score, each the
+            mean over the batches. And coverage, of the intervals of the 20 dyads with the highest forecast means.
+
+        Example:
+            >>> backtest.dyad_scores()["model"][-1]
+            'moving average'
+        """
+        return self._unit_scores("dyad", level)
+
+    def actor_scores(self, role: Literal["sender", "receiver"] = "sender", level: float = 0.95) -> pl.DataFrame:
+        """The same as `dyad_scores`, of the actors.
+
+        Args:
+            role: "sender" or "receiver". In an undirected network, both are the same.
+            level: Of the intervals whose coverage is scored.
+
+        Returns:
+            A table of model, average_precision, brier, log_score and coverage.
+
+        Example:
+            >>> backtest.actor_scores("receiver").columns
+            ['model', 'average_precision', 'brier', 'log_score', 'coverage']
+        """
+        check_choice("role", role, ("sender", "receiver"))
+        return self._unit_scores(role if self._plan.model.events.directed else "sender", level)
+
+    @property
+    def _has_counts(self) -> bool:
+        return self._plan.model.specification.has_baseline
+
+    def _require_counts(self) -> None:
+        if not self._has_counts:
+            raise RemtideError("This model does not say how many events there are. See scores() for who had them.")
+
+    def _unit_scores(self, kind: Kind, level: float) -> pl.DataFrame:
+        self._require_counts()
+        rows = []
+        for name, record in self._records.items():
+            judgements = [judgement for of_kind, judgement in record.judgements if of_kind == kind]
+            if record.failure or not judgements:
+                continue
+            scores = pl.DataFrame([each.scores for each in judgements]).fill_nan(None).mean().row(0, named=True)
+            coverages = [count_scores(each.busiest, each.observed, level)["coverage"] for each in judgements]
+            rows.append({"model": name, **scores, "coverage": float(np.mean(coverages))})
         return pl.DataFrame(rows)
 
     def summary(self) -> Summary:
@@ -115,7 +169,11 @@ class Backtest(Shown):
             for name, record in self._records.items()
             if record.failure
         )
-        return Summary.of(lead, self.scores(), failures, model.events.left_out_in_words())
+        of_units: list[str | pl.DataFrame] = []
+        if self._has_counts:
+            senders = "send" if model.events.directed else "have an event"
+            of_units = ["Which dyads are active:", self.dyad_scores(), f"Which actors {senders}:", self.actor_scores()]
+        return Summary.of(lead, self.scores(), *of_units, failures, model.events.left_out_in_words())
 
     def plot(self, model: str = MAIN) -> "Figure":
         """Each batch's latest forecast as a fan, with what was observed.
@@ -136,6 +194,10 @@ class Backtest(Shown):
         time = canvas.TimeAxis(plan.schedule.clock, plan.table[shown])
         fans = [self.counts(model, level) for level in plots.FAN_LEVELS]
         return plots.backtest_counts(time, self._observed[shown], self._targets - shown.start, fans)
+
+
+def _is_exploded(record: Record) -> Array | bool:
+    return np.hstack(record.is_exploded) if record.is_exploded else False
 
 
 def make_backtest(
@@ -177,13 +239,13 @@ def make_backtest(
             lags["seasonal naive"] = seasons[-1]
         for name, lag in lags.items():
             records[name] = Record(naive_draws(run.counts, origins, horizon, lag, draws))
+        records["exponential smoothing"] = Record(smoothed_draws(run.counts, origins, horizon, draws))
     return Backtest(plan, records, run.counts)
 
 
 def _origins(run: Run, first: int | None, horizon: int, step: int) -> list[int]:
     """How many batches each has observed. Only whole batches are forecast."""
-    is_half_filled = len(run.schedule.segments(run.table[-1:], run.model.period.end, np.inf)) > 0
-    whole = len(run.table) - 1 if is_half_filled else len(run.table)
+    whole = len(run.table) - run.is_half_filled
     first = max(whole // 2, 1) if first is None else check_count("first", first)
     origins = list(range(first, whole - check_count("horizon", horizon) + 1, check_count("step", step)))
     if not origins:

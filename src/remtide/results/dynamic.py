@@ -14,9 +14,9 @@ from remtide.effects.model import Model
 from remtide.inference.robust.errors import ErrorsOption, check_errors
 from remtide.inference.settling import with_shapes
 from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
-from remtide.prediction.scenarios import Scenario
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
 from remtide.report.curves import shapes_in_words

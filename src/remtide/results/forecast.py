@@ -8,19 +8,23 @@ import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
-from remtide.data.roster import RECEIVER, SENDER
 from remtide.likelihoods.building import program_of
-from remtide.prediction.drawing import Drawing, Outcomes
-from remtide.prediction.origin import Origin
-from remtide.prediction.scenarios import Scenario, model_under
-from remtide.prediction.scores import sparse_summary, summarise
+from remtide.prediction.forecasting.calibrated import Calibrated
+from remtide.prediction.forecasting.drawing import Drawing
+from remtide.prediction.forecasting.origin import Origin
+from remtide.prediction.forecasting.outcomes import Outcomes
+from remtide.prediction.forecasting.scenarios import Scenario, model_under
+from remtide.prediction.forecasting.tallies import actor_table, dyad_table, dyads_to_list
+from remtide.prediction.forecasting.training import learn_persistence
+from remtide.prediction.scores import summarise
 from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
 from remtide.prediction.simulation.replicas import as_events
+from remtide.prediction.simulation.simulator import require_whole_events
 from remtide.report.text import Shown, Summary
 from remtide.results.shared import computing, crossed
 from remtide.statespace.run import Run
 from remtide.support import limits
-from remtide.support.aliases import Executor
+from remtide.support.aliases import DyadSource, Executor
 from remtide.support.arrays import Array, generator, tail
 from remtide.support.errors import RemtideError, check_choice, check_count, option, plural
 from remtide.support.progress import notice
@@ -30,8 +34,6 @@ if TYPE_CHECKING:
 
 Role: TypeAlias = Literal["sender", "receiver", "either"]
 
-_SIDES = {"sender": SENDER, "receiver": RECEIVER}
-_LEAST_OVERSHOOT_NAMED = 0.005  # below it, the factor would be shown as 1.00
 _BYTES_PER_NUMBER = 3 * 8  # the paths are copied twice while they are drawn
 
 
@@ -42,12 +44,15 @@ class Forecast(Shown):
     Its tables cover the whole batches of the horizon. `remainder` is the rest of the last batch that was observed.
     """
 
-    _run: Run
     _events: Events  # with the scenario's actors and attributes
     _origin: Origin
-    _drawing: Drawing
+    _drawing: Calibrated | Drawing
     _outcomes: Outcomes
     feedback: Feedback
+
+    @property
+    def _run(self) -> Run:
+        return self._origin.run
 
     @property
     def _starts(self) -> pl.Series:
@@ -60,11 +65,7 @@ class Forecast(Shown):
 
     @property
     def _draws(self) -> int:
-        return len(self._outcomes.draws)
-
-    @property
-    def _is_half_filled(self) -> bool:
-        return bool(self._origin.segments["batch"][0] == 0)
+        return len(self._outcomes.made)
 
     @property
     def count_draws(self) -> Array:
@@ -78,12 +79,12 @@ class Forecast(Shown):
 
     @property
     def bounded_share(self) -> float:
-        """The share of simulated events whose dyad's rate the bound had lowered."""
+        """The share of the drawn totals that were lowered to five times the highest rate observed."""
         return self._outcomes.bounded_share
 
     @property
     def exploded(self) -> dict[str, int]:
-        """How many draws were stopped, by the term that added most to the rate."""
+        """How many draws were stopped, by the term that added most to the rate, or the scenario that raised it."""
         return dict(self._outcomes.exploded)
 
     def counts(self, level: float = 0.95) -> pl.DataFrame:
@@ -99,7 +100,12 @@ class Forecast(Shown):
             >>> forecast.counts().height
             4
         """
-        return pl.DataFrame({"start": self._starts, **summarise(self.count_draws, level)})
+        return self._counts_table(self._starts, slice(1, None), level)
+
+    def _counts_table(self, starts: pl.Series, batches: slice, level: float) -> pl.DataFrame:
+        outcomes = self._outcomes
+        columns = summarise(outcomes.counts[:, batches], level, outcomes.is_exploded[:, batches])
+        return pl.DataFrame({"start": starts, **columns}, nan_to_null=True)
 
     def remainder(self, level: float = 0.95) -> pl.DataFrame:
         """The events still to come in a half-filled last batch.
@@ -116,8 +122,8 @@ class Forecast(Shown):
         """
         model = self._run.model
         start = self._events.clock.stamps(np.array([model.period.end]), "start")
-        table = pl.DataFrame({"start": start, **summarise(self._outcomes.counts[:, :1], level)})
-        return table if self._is_half_filled else table.clear()
+        table = self._counts_table(start, slice(1), level)
+        return table if self._origin.is_half_filled else table.clear()
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """The coefficients in each batch.
@@ -157,64 +163,46 @@ class Forecast(Shown):
             True
         """
         check_choice("role", role, get_args(Role))
-        roster = self._events.roster
-        sides = [role] if role != "either" and self._events.directed else list(_SIDES)
-        simulated = self._simulated()
-        taking_part = pl.concat([simulated.select("draw", "batch", actor=side) for side in sides])
-        found = self._tally(taking_part, ["actor"], by_batch, level)
+        table = actor_table(self._outcomes, self._events, role, by_batch, level)
+        return self._dated(table.with_columns(self._events.roster.names.gather(table["actor"])))
 
-        # Actors whom no draw reached get rows of zeros.
-        could_take_part = roster.roles[[_SIDES[side] for side in sides]].any(axis=0)
-        everyone = pl.DataFrame({"actor": np.flatnonzero(could_take_part).astype(np.int32)})
-        if by_batch:
-            batches = pl.DataFrame({"batch": np.arange(self._origin.horizon, dtype=np.int32)})
-            everyone = batches.join(everyone, how="cross", maintain_order="left_right")
-        found = everyone.join(found, on=everyone.columns, how="left", maintain_order="left").fill_null(0)
-        return self._dated(found.with_columns(roster.names.gather(found["actor"])))
+    @computing
+    def dyads(
+        self, by_batch: bool = True, level: float = 0.95, *, top: int | None = None, pairs: DyadSource | None = None
+    ) -> pl.DataFrame:
+        """The events that each dyad has.
 
-    def dyads(self, by_batch: bool = True, level: float = 0.95) -> pl.DataFrame:
-        """The events that each dyad has. Dyads that no draw reached are left out.
+        Every dyad is listed if that makes at most 5 million rows. Beyond that, the 100,000 likeliest are.
 
         Args:
             by_batch: If False, the whole horizon is taken together.
             level: Of the intervals.
+            top: List only so many dyads, those with the highest chance of an event within the horizon.
+            pairs: List only these, as a table of sender and receiver or a list of pairs.
 
         Returns:
             A table of start, sender, receiver, mean, median, lower, upper, and `active`, the chance of at least one
             event.
 
         Example:
-            >>> forecast.dyads(by_batch=False).columns[:3]
+            >>> forecast.dyads(by_batch=False, top=5).columns[:3]
             ['sender', 'receiver', 'mean']
         """
-        found = self._tally(self._simulated(), ["sender", "receiver"], by_batch, level)
-        names = self._events.pair_names(found["sender"].to_numpy(), found["receiver"].to_numpy())
-        return self._dated(found.with_columns(names))
-
-    def _simulated(self) -> pl.DataFrame:
-        """draw, batch, sender and receiver of every event of the horizon's whole batches."""
-        outcomes = self._outcomes.draws
-        counts = np.array([outcome.counts for outcome in outcomes])
-        draws, batches = (
-            np.repeat(index.ravel().astype(np.int32), counts.ravel()) for index in np.indices(counts.shape)
-        )
-        senders, receivers = np.hstack([outcome.ends for outcome in outcomes])
-        table = pl.DataFrame({"draw": draws, "batch": batches - 1, "sender": senders, "receiver": receivers})
-        return table.filter(pl.col("batch") >= 0)
-
-    def _tally(self, events: pl.DataFrame, keys: list[str], by_batch: bool, level: float) -> pl.DataFrame:
-        if by_batch:
-            keys = ["batch", *keys]
-        return sparse_summary(events.group_by("draw", *keys).len("count"), keys, self._draws, level).sort(keys)
+        calibrated = self._drawing if isinstance(self._drawing, Calibrated) else None
+        tables = self._origin.horizon if by_batch else 1
+        keys = dyads_to_list(self._outcomes, calibrated, self._events, self._run.model.risk, tables, top, pairs)
+        table = dyad_table(self._outcomes, calibrated, keys, by_batch, level)
+        names = self._events.pair_names(table["sender"].to_numpy(), table["receiver"].to_numpy())
+        return self._dated(table.with_columns(names))
 
     def _dated(self, table: pl.DataFrame) -> pl.DataFrame:
         if "batch" not in table.columns:
             return table
-        return table.select(self._starts.gather(table["batch"]), pl.exclude("batch"))
+        return table.select(self._starts.gather(table["batch"] - 1), pl.exclude("batch"))
 
     @computing
     def history(self, draw: int = 0) -> Events:
-        """One draw's events. They are simulated again from its seed.
+        """One draw's events, with their times. They are made anew from its seed.
 
         Args:
             draw: Its position, from 0.
@@ -253,27 +241,21 @@ class Forecast(Shown):
         blamed = ", ".join(f"{name} ({count})" for name, count in exploded.most_common())
         return (
             f"{exploded.total()} of {self._draws:,} draws exploded and were stopped; most to blame: {blamed}. "
-            f"They count as {self._outcomes.limit:,} events a batch from there on, "
-            "so the mean and upper limit may be too low."
+            f"From there on they count as {self._outcomes.limit:,} events a batch in the medians and the limits, "
+            "and the means are of the other draws alone, so both may be too low."
         )
 
     def _described(self) -> str:
         feedback = {
-            "bounded": (
-                "No dyad's rate could pass that of the busiest recent one; "
-                f"this held back {self.bounded_share:.1%} of the events."
-            ),
-            "held": "Statistics were held as they are at the end of the data.",
-            "free": "Statistics ran free.",
+            "bounded": "Events were shared out by the formula and by each actor's and dyad's own record.",
+            "held": "The formula alone was simulated, with statistics held as they are at the end of the data.",
+            "free": "The formula alone was simulated, and its statistics ran free.",
         }
         batches = plural(self._origin.horizon, "batch", "batches")
         sentences = [f"Forecast of {batches} from {self._draws:,} draws, with 95% intervals.", feedback[self.feedback]]
-        if abs(self._drawing.overshoot) >= _LEAST_OVERSHOOT_NAMED:
-            factor = np.exp(-self._drawing.overshoot)
-            sentences.append(
-                f"Rates were multiplied by {factor:.2f}, so that simulating the last batch agrees with its fit."
-            )
-        if (rest := round(self._outcomes.counts[:, 0].mean())) > 0:
+        if self.feedback == "bounded" and not self._run.model.specification.is_ordinal:
+            sentences.append("Their number follows from the past batches' counts.")
+        if (rest := round(np.median(self._outcomes.counts[:, 0]))) > 0:
             sentences.append(f"The rest of the last batch adds about {plural(rest, 'event')} first.")
         return " ".join(sentences)
 
@@ -300,7 +282,7 @@ class Forecast(Shown):
         shown = check_count("past", past)
         time = canvas.TimeAxis(self._events.clock, np.concatenate([self._run.table[-shown:], self._origin.batches[1:]]))
         fans = [self.counts(level) for level in plots.FAN_LEVELS]
-        return plots.counts_and_forecast(time, self._run.counts[-shown:], fans, self._is_half_filled)
+        return plots.counts_and_forecast(time, self._run.counts[-shown:], fans, self._origin.is_half_filled)
 
 
 def make_forecast(
@@ -317,6 +299,7 @@ def make_forecast(
     draws = check_count("draws", draws, 1, limits.DRAWS)
     rng = generator(seed)
     specification = run.model.specification
+    require_whole_events(specification)
     if n_events is not None and not specification.is_ordinal:
         raise RemtideError(
             f"With interval timing the model itself says how many events there are. Leave out {option('n_events')}."
@@ -332,9 +315,16 @@ def make_forecast(
     set_values = scenario.set_values(specification, horizon)
     state = origin.state.under(program_of(model_under(run.model, events, origin.batches["end"][-1])))
 
-    paths = origin.paths(run.dynamics, run.observations, run.phase, draws, rng)
-    drawing = Drawing.of(origin, paths, rng, feedback, given, state, set_values)
-    found = Forecast(run, events, origin, drawing, drawing.run(executor), feedback)
+    paths = origin.paths(draws, rng)
+    usual_coefs = paths.mean(axis=0)
+    for position, values in set_values.items():
+        paths[:, :, position] = values
+    if feedback == "bounded":
+        calibrated = Calibrated.of(origin, state, learn_persistence(run, horizon), usual_coefs, paths, rng, given)
+        found = Forecast(events, origin, calibrated, calibrated.outcomes, feedback)
+    else:
+        drawing = Drawing.of(origin, state, paths, rng, feedback == "held", given)
+        found = Forecast(events, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)
     return found

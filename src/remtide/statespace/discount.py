@@ -60,7 +60,6 @@ class Discounted:
     prior_variance: float
     period: int = 1
     learned: bool = False
-    moves_activity = False
 
     @staticmethod
     def of(asked: Discount, names: list[str], periods: tuple[float, ...] | None, batches: int) -> "Discounted":

@@ -65,6 +65,11 @@ class Run:
         return batch_counts(self.model, self.table)
 
     @property
+    def is_half_filled(self) -> bool:
+        """Whether some of the last batch is still to be observed."""
+        return len(self.schedule.segments(self.table[-1:], self.model.period.end, np.inf)) > 0
+
+    @property
     def shared(self) -> Learned | None:
         """The dynamics of what the actors share, if the errors are robust and those were learned."""
         return self.dynamics.shared if isinstance(self.dynamics, Learned) and self.errors != "model" else None

@@ -55,6 +55,14 @@ def pair_ends(keys: Array) -> tuple[Array, Array]:
     return keys >> 32, keys & 0xFFFFFFFF
 
 
+def positions_in(ordered: Array, values: Array) -> Array:
+    """Where each value stands among those that are in order, or -1."""
+    if not len(ordered):
+        return np.full(len(values), -1)
+    positions = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    return np.where(ordered[positions] == values, positions, -1)
+
+
 def generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
 

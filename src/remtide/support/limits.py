@@ -11,6 +11,7 @@ DRAWS = 1_000_000
 EVENTS = 2_000_000_000
 ACTORS = 10_000_000
 CUTS = 20_000_000
+DYAD_ROWS = 5_000_000  # up to which a forecast lists every dyad unasked
 TEXT_BYTES = 4 * 2**30
 
 _NEGLIGIBLE_BYTES = 2e7

@@ -1,4 +1,4 @@
-"""The default bound on feedback: no dyad's rate may pass that of the busiest dyad lately observed."""
+"""The bound on feedback when a fit's own period is simulated: no dyad's rate may pass that of the busiest observed."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
@@ -47,11 +47,6 @@ class Bound:
         return Bound(
             np.unique(candidates * raises_a_rate, axis=0), 0.0 if effects is None else effects.max(axis=1).sum()
         )
-
-    def widened(self, other: "Bound") -> "Bound":
-        if self.candidates is None or other.candidates is None:
-            return self
-        return Bound(np.vstack([self.candidates, other.candidates]), self.allowance)
 
     def caps(self, full_coefs: Array) -> Array:
         """The bound under each row of coefficients, offsets included."""

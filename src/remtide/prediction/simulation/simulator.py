@@ -10,9 +10,10 @@ from remtide.data.events import EVENT, Events
 from remtide.effects.specification import Specification
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.history import replay
-from remtide.engine.kernels.layout import DYAD, RECEIVER, SENDER, History, View
-from remtide.engine.state import State, lengthened, resized
+from remtide.engine.kernels.layout import BLOCK, DYAD, RECEIVER, SENDER, History, View
+from remtide.engine.state import State, lengthened, resized, with_statistics_held
 from remtide.engine.views import make_view
+from remtide.prediction.simulation.kernels.ordering import ORDERING, Pool, order_events
 from remtide.prediction.simulation.kernels.proposals import PROGRESS, Proposals
 from remtide.prediction.simulation.kernels.running import run_events
 from remtide.support import limits
@@ -36,7 +37,6 @@ _SPARE_EVENTS = 64
 @dataclass(frozen=True)
 class Draw:
     records: Array
-    bounded: int  # events whose dyad's rate the bound had lowered
     stopped_in: int | None = None  # the batch in which it exploded
     blamed: str = ""  # the term that then added most to the rate
 
@@ -60,11 +60,7 @@ class Simulator:
     actor_effects: Array | None = None  # [side, actor]: random effects
 
     def __post_init__(self) -> None:
-        if unsaid := self.specification.unsaid:
-            raise RemtideError(
-                f"{option('model', self.specification.family.name)} does not say {unsaid}, so it cannot be simulated. "
-                f"Use {option('model', 'actor')}."
-            )
+        require_whole_events(self.specification)
 
     @property
     def specification(self) -> Specification:
@@ -86,13 +82,7 @@ class Simulator:
             history.status["logged"] = 0
         history.status["logged"] = 0
         self._require_room_for_draws(history)
-        if not self.hold:
-            return history
-        # Where no event ever enters a window, none changes anything. Networks still change.
-        held = history.trackers.copy()
-        held["enter"] = np.inf
-        held["leave"] = np.inf
-        return history._replace(trackers=held)
+        return with_statistics_held(history) if self.hold else history
 
     def _require_room_for_draws(self, template: History) -> None:
         """Each thread works on a copy of its own."""
@@ -135,12 +125,40 @@ class Simulator:
                 view, proposals = self._readers(history, progress, random)
 
         records = history.events[first:made]
-        bounded = int(progress["bounded"][0])
         if outcome == layout.DONE:
-            return Draw(records, bounded)
+            return Draw(records)
         batch = int(progress["batch"][0])
         blamed = self.specification.terms[_largest_term(view, progress[0], coefs[batch])]
-        return Draw(records, bounded, batch, blamed.name)
+        return Draw(records, batch, blamed.name)
+
+    def ordered(self, planned: Array, coefs: Array, seed: int) -> Draw:
+        """These events, of `kernels.ordering.PLANNED`, in the order and with the types that the coefficients favour."""
+        history = self._fresh_history()
+        first = int(history.status["events"][0])
+        history = history._replace(events=lengthened(history.events, first, first + len(planned)))
+        coefs = np.ascontiguousarray(self.specification.with_offsets(coefs))
+        pool = Pool(
+            progress=np.zeros(1, ORDERING),
+            random=np.array([seed], np.uint64),
+            members=np.zeros(BLOCK, np.int64),
+            first_logs=np.zeros(BLOCK),
+            logs=np.zeros(BLOCK),
+            by_layer=np.zeros((BLOCK, self.specification.layers)),
+            spread=np.zeros((self.state.program.spreads, 2)),
+        )
+        view = self._view(history)
+        while order_events(history, view, pool, planned, coefs, self.marks) != layout.DONE:
+            if stop_flag()[0]:
+                raise KeyboardInterrupt
+            history = self.state.attended_to(history, simulating=True)
+            if history.cells is not view.cells:
+                view = self._view(history)
+        return Draw(history.events[first:])
+
+    def _view(self, history: History) -> View:
+        """Of the history's own cells."""
+        slots = history.graph.ends.shape[1]
+        return make_view(self.state.program, history, history.cells, int(history.status["logged"][0]), slots)
 
     def _fresh_history(self) -> History:
         template = self._template
@@ -153,10 +171,10 @@ class Simulator:
         )
 
     def _readers(self, history: History, progress: Array, random: Array) -> tuple[View, Proposals]:
-        """A view of the history's own cells, and bounds that are still to be built."""
+        """A view, and bounds that are still to be built."""
         program = self.state.program
         slots = history.graph.ends.shape[1]
-        view = make_view(program, history, history.cells, int(history.status["logged"][0]), slots)
+        view = self._view(history)
         if self.actor_effects is not None:
             view.actor_effects[:, :-1] = self.actor_effects
         progress["rebuild"] = True
@@ -176,6 +194,14 @@ class Simulator:
             sender_logs=np.zeros(layers * actors),
             receiver_logs=np.zeros(layers * actors),
             spread=np.zeros((program.spreads, 2)),
+        )
+
+
+def require_whole_events(specification: Specification) -> None:
+    if unsaid := specification.unsaid:
+        raise RemtideError(
+            f"{option('model', specification.family.name)} does not say {unsaid}, so it cannot be simulated. "
+            f"Use {option('model', 'actor')}."
         )
 
 

@@ -41,7 +41,6 @@ from remtide.support.compiling import helper, inline
 # In log rates.
 _SLACK = 0.06
 _WIDEST_GAP = 0.3
-CAP_ROUNDING = 1e-9
 
 _WIDEST_RANGE = 1e30  # of the trees' totals about 1, beyond which they get a new scale
 _COST_OF_MENDING = 8  # a dyad, as a multiple of its cost in a rebuild
@@ -61,7 +60,6 @@ PROGRESS = record_type(
     ("in_batch", "i8"),
     ("most", "i8"),  # at so many events the draw is done
     ("most_in_batch", "i8"),  # at so many it has exploded
-    ("bounded", "i8"),  # events whose rate the cap had lowered
     ("racing", "i8"),  # events in a row that came far too fast
     ("slots", "i8"),  # that have a bound
     ("rejected", "i8"),  # proposals since the last event
@@ -260,7 +258,4 @@ def propose(view: View, proposals: Proposals, coef: Array) -> bool:
     of_sender = actor_log_weight(view, view.coef, SENDER, progress.sender)
     of_receiver = actor_log_weight(view, view.coef, RECEIVER, progress.receiver)
     log_rate = blank + dyad_log_weight(view, view.coef, slot) + (of_sender + of_receiver)
-    accepted = uniform(random) < exp(min(log_rate, progress.cap) - bound - proposals.inflation[progress.layer])
-    if accepted and log_rate > progress.cap + CAP_ROUNDING:
-        progress.bounded += 1
-    return accepted
+    return uniform(random) < exp(min(log_rate, progress.cap) - bound - proposals.inflation[progress.layer])

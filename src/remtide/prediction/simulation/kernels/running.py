@@ -26,7 +26,7 @@ from remtide.engine.kernels.layout import (
 from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, load_row, refresh_dirty, refresh_stale, seek
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_clock, set_spread
-from remtide.prediction.simulation.kernels.proposals import CAP_ROUNDING, Proposals, enter_layer, propose, update_bounds
+from remtide.prediction.simulation.kernels.proposals import Proposals, enter_layer, propose, update_bounds
 from remtide.prediction.simulation.kernels.sampling import pick, uniform
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
@@ -140,32 +140,30 @@ def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
         return False
     progress.layer += chosen // actors
     progress.receiver = chosen % actors
-    uncapped = with_sender
-    if dyads_compete:
-        in_block = progress.receiver % BLOCK
-        load_row(view, progress.sender, progress.receiver - in_block)
-        uncapped += view.work[LOG_RATE, in_block]
-    if uncapped > progress.cap + CAP_ROUNDING:
-        progress.bounded += 1
     return True
+
+
+@inline
+def record_event(history: History, time: float, sender: int, receiver: int, layer: int, mark: Record) -> None:
+    """What the model does not choose is that of the `mark`: the weight, and the type if `layer` is negative."""
+    status = history.status[0]
+    event = history.events[status.events]
+    event.time = tick_at(history, time, 0)
+    event.sender = sender if status.directed else min(sender, receiver)
+    event.receiver = receiver if status.directed else max(sender, receiver)
+    event.weight = mark.weight
+    event.type = layer if layer >= 0 else mark.type
+    status.events += 1
+    status.happened = status.events
 
 
 @inline
 def _record(history: History, proposals: Proposals, marks: Array) -> None:
     """Make the last candidate an event."""
-    status = history.status[0]
     progress = proposals.progress[0]
-    event = history.events[status.events]
-    event.time = tick_at(history, progress.now, 0)
-    event.sender = progress.sender if status.directed else min(progress.sender, progress.receiver)
-    event.receiver = progress.receiver if status.directed else max(progress.sender, progress.receiver)
-    # What the model does not choose, a weight or a type, is that of an observed event picked at random.
     mark = marks[int(uniform(proposals.random) * len(marks))]
-    types_compete = len(proposals.layer_logs) > 1
-    event.weight = mark.weight
-    event.type = progress.layer if types_compete else mark.type
-    status.events += 1
-    status.happened = status.events
+    layer = progress.layer if len(proposals.layer_logs) > 1 else -1
+    record_event(history, progress.now, progress.sender, progress.receiver, layer, mark)
     progress.made += 1
     progress.in_batch += 1
     progress.rejected = 0

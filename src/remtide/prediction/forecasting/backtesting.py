@@ -1,22 +1,29 @@
 """Rolling origins: forecasts of batches that have been observed, from nothing but what came before them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from remtide.data.events import records_between
 from remtide.data.period import Schedule
 from remtide.effects.model import Model
 from remtide.engine.choosing import Chooser
 from remtide.engine.evidence import Evidence
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.inference.settling import with_shapes
-from remtide.likelihoods.building import whole_likelihood
-from remtide.prediction.drawing import Drawing
-from remtide.prediction.origin import Origin
+from remtide.likelihoods.building import program_of, whole_likelihood
+from remtide.prediction.forecasting.calibrated import Calibrated
+from remtide.prediction.forecasting.drawing import Drawing
+from remtide.prediction.forecasting.judging import Field, Judge, Judgement, Kind
+from remtide.prediction.forecasting.origin import Origin
+from remtide.prediction.forecasting.pace import Pace
+from remtide.prediction.forecasting.presence import Presence
+from remtide.prediction.forecasting.training import Persistence, learn_persistence
 from remtide.prediction.simulation.bounds import Feedback
+from remtide.prediction.simulation.simulator import require_whole_events
 from remtide.statespace.batches import Batches
 from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.evidence_points import own_maximum
@@ -31,7 +38,8 @@ from remtide.support.progress import track
 
 MAIN = "dynamic"
 STATIC = "static"
-_GROWTH = 1.1  # of the batches observed, after which everything is learned afresh
+MOVING_AVERAGE = "moving average"
+_GROWTH = 1.25  # of the batches observed, after which everything is learned afresh
 _RANKED_EVENTS = 100
 _STATIC_TOLERANCE = 1e-4
 
@@ -62,6 +70,8 @@ class Record:
     """One model's forecasts."""
 
     counts: list[Array] = field(default_factory=list)  # [draw, batch ahead], by origin
+    is_exploded: list[Array] = field(default_factory=list)  # likewise
+    judgements: list[tuple[Kind, Judgement]] = field(default_factory=list)
     loglik: list[float] = field(default_factory=list)  # of who had each event, by forecast batch
     ranks: list[Array] = field(default_factory=list)
     exploded: int = 0
@@ -69,6 +79,8 @@ class Record:
 
     def extend(self, other: "Record") -> None:
         self.counts += other.counts
+        self.is_exploded += other.is_exploded
+        self.judgements += other.judgements
         self.loglik += other.loglik
         self.ranks += other.ranks
         self.exploded += other.exploded
@@ -78,6 +90,8 @@ class Record:
 def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
     """By the name of each model. Origins come in runs that share one learning, and each can go to another machine."""
     model = plan.model
+    if model.specification.has_baseline:
+        require_whole_events(model.specification)
     before_all = with_shapes(model.until(plan.table["end"][plan.origins[0] - 1]), "auto", rate_moves=True)
     plan = replace(plan, model=replace(model, specification=before_all.specification))
     maxima = _own_maxima(plan, executor) if plan.discounts else None
@@ -117,6 +131,8 @@ def _forecasts(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Re
     """Every model's, from each origin. The first origin learns the dynamics, and the later ones only filter on."""
     run: Run | None = None
     static: Evidence | NoEstimate | None = None
+    persistence: Persistence | None = None
+    judge = _judge(plan) if plan.model.specification.has_baseline else None
     for observed in plan.origins:
         model = plan.model.until(plan.table["end"][observed - 1])
         already_fitted = len(run.table) if run else 0
@@ -127,21 +143,28 @@ def _forecasts(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Re
                 f"With the first {observed} batches only: {error} A larger {option('first')} gives it more data."
             ) from None
         origin = Origin.after(run, plan.horizon)
+        if judge and plan.feedback == "bounded":
+            persistence = persistence or learn_persistence(run, plan.horizon)
 
-        drawers: dict[str, PathDrawer | NoEstimate] = {
-            MAIN: partial(origin.paths, run.dynamics, run.observations, run.phase)
-        }
+        rivals: dict[str, PathDrawer | NoEstimate] = {}
         if plan.compare:
             static = _static(run, static, already_fitted)
-            drawers[STATIC] = partial(_constant_paths, static, plan.horizon) if isinstance(static, Evidence) else static
+            rivals[STATIC] = partial(_constant_paths, static, plan.horizon) if isinstance(static, Evidence) else static
         if maxima:
             for discount in plan.discounts:
                 paper = _papers_dynamics(plan, discount, observed)
-                drawers[f"Discount({discount:g})"] = partial(
-                    origin.paths, paper, select(maxima, slice(observed)), run.phase
+                rivals[f"Discount({discount:g})"] = partial(
+                    paper.paths, select(maxima, slice(observed)), run.phase, origin.batches["phase"][1:]
                 )
         ahead = Batches.of(plan.model, plan.schedule, plan.table[observed : observed + plan.horizon], origin.state)
-        yield {name: _forecast(plan, observed, origin, ahead, drawer) for name, drawer in drawers.items()}
+        fields = [judge.fields(observed + step) for step in range(plan.horizon)] if judge else []
+        trial = _Trial(plan, origin, ahead, fields)
+        records = {MAIN: trial.of_model(origin.paths, persistence)}
+        records |= {name: trial.of_model(drawer) for name, drawer in rivals.items()}
+        if judge:
+            judge.observe(observed)
+            records[MOVING_AVERAGE] = trial.of_moving_average(judge)
+        yield records
 
 
 def _papers_dynamics(plan: Plan, discount: float, observed: int) -> Discounted:
@@ -155,7 +178,7 @@ def _static(run: Run, earlier: Evidence | NoEstimate | None, already_fitted: int
     try:
         if not isinstance(earlier, Evidence):
             likelihood = whole_likelihood(run.model)
-            return maximise(Problem.of(likelihood), likelihood.first_guess())
+            return maximise(Problem.of(likelihood), likelihood.first_guess(), _STATIC_TOLERANCE)
         added = Batches.of(run.model, run.schedule, run.table[already_fitted:])
         problem = Problem.of(added.group(0, len(added)), None, earlier)
         return maximise(problem, earlier.coef, _STATIC_TOLERANCE) + earlier
@@ -168,35 +191,60 @@ def _constant_paths(static: Evidence, horizon: int, draws: int, rng: np.random.G
     return np.repeat(coefs[:, None], 1 + horizon, axis=1)
 
 
-def _forecast(plan: Plan, observed: int, origin: Origin, ahead: Batches, drawer: PathDrawer | NoEstimate) -> Record:
-    if isinstance(drawer, NoEstimate):
-        return Record(failure=str(drawer))
-    rng = np.random.default_rng([plan.seed, observed])
-    paths = drawer(plan.draws, rng)
-    record = Record()
-    if ahead.specification.has_baseline:
-        outcomes = Drawing.of(origin, paths, rng, plan.feedback).run()
-        record.counts = [outcomes.counts[:, 1:]]
-        record.exploded = outcomes.exploded.total()
-    for step, (likelihood, position) in enumerate(ahead, 1):
-        coef = paths[:, step].mean(axis=0)
-        record.loglik.append(likelihood.conditional().evaluate(coef, position, second=False).loglik)
-        replay = likelihood.replay
-        chooser = Chooser(replay, coef, among_dyads=replay.specification.chooses_dyads)
-        ranks = chooser.ranks(replay.steps_of(position), _RANKED_EVENTS)
-        record.ranks.append(np.column_stack([ranks.above, ranks.tied, ranks.candidates]))
-    return record
+def _judge(plan: Plan) -> Judge:
+    model = plan.model
+    table = plan.table[: plan.origins[-1] + plan.horizon]
+    segments = plan.schedule.segments(table, model.period.start, model.period.end)
+    pace = Pace.of(program_of(model), segments, np.zeros(model.specification.size))
+    starts = np.maximum(table["start"], model.period.start)
+    by_batch = [records_between(model.events.records, *span) for span in zip(starts, table["end"], strict=True)]
+    return Judge(Presence(model.events.network, model.risk, pace), by_batch, plan.origins[0])
 
 
-def naive_draws(counts: Array, origins: Sequence[int], horizon: int, lag: int, draws: int) -> list[Array]:
-    """The count one `lag` earlier, spread by the errors that this rule had made before each origin."""
-    found = []
-    for observed in origins:
-        columns = []
-        for step in range(horizon):
-            back = lag * (step // lag + 1)
-            errors = counts[back:observed] - counts[: observed - back] if observed > back else np.zeros(1)
-            spread = np.quantile(np.concatenate([errors, -errors]), (np.arange(draws) + 0.5) / draws)
-            columns.append(np.maximum(counts[observed + step - back] + spread, 0))
-        found.append(np.column_stack(columns))
-    return found
+@dataclass(frozen=True)
+class _Trial:
+    """What every model is tried on from one origin."""
+
+    plan: Plan
+    origin: Origin
+    ahead: Batches
+    fields: list[list[Field]]  # by batch ahead; none if the model does not say how many events there are
+
+    def of_model(self, drawer: PathDrawer | NoEstimate, persistence: Persistence | None = None) -> Record:
+        """Without a persistence, the formula is simulated alone."""
+        if isinstance(drawer, NoEstimate):
+            return Record(failure=str(drawer))
+        rng = np.random.default_rng([self.plan.seed, len(self.origin.run.table)])
+        paths = drawer(self.plan.draws, rng)
+        record = self._simulated(paths, persistence, rng) if self.fields else Record()
+        for step, (likelihood, position) in enumerate(self.ahead, 1):
+            coef = paths[:, step].mean(axis=0)
+            record.loglik.append(likelihood.conditional().evaluate(coef, position, second=False).loglik)
+            replay = likelihood.replay
+            chooser = Chooser(replay, coef, among_dyads=replay.specification.chooses_dyads)
+            ranks = chooser.ranks(replay.steps_of(position), _RANKED_EVENTS)
+            record.ranks.append(np.column_stack([ranks.above, ranks.tied, ranks.candidates]))
+        return record
+
+    def _simulated(self, paths: Array, persistence: Persistence | None, rng: np.random.Generator) -> Record:
+        origin = self.origin
+        calibrated = None
+        if persistence:
+            calibrated = Calibrated.of(origin, origin.state, persistence, paths.mean(axis=0), paths, rng)
+            outcomes = calibrated.outcomes
+        else:
+            outcomes = Drawing.of(origin, origin.state, paths, rng, hold=self.plan.feedback != "free").run()
+        record = Record([outcomes.counts[:, 1:]], [outcomes.is_exploded[:, 1:]], exploded=outcomes.exploded.total())
+        for batch, fields in enumerate(self.fields, 1):
+            if (is_calm := outcomes.stopped_in > batch).any():
+                rows = outcomes.table.filter(batch=batch)
+                record.judgements += [
+                    (each.kind, each.judge_draws(rows, is_calm, calibrated, batch)) for each in fields
+                ]
+        return record
+
+    def of_moving_average(self, judge: Judge) -> Record:
+        fields = [each for of_batch in self.fields for each in of_batch]
+        return Record(
+            judgements=[(each.kind, each.judge_average(judge.averages[each.kind], self.plan.draws)) for each in fields]
+        )

@@ -1,0 +1,1 @@
+"""Forecasts of the next batches, and backtests of them."""

@@ -1,0 +1,224 @@
+"""Every dyad's share of the events of the next batches, and what a scenario does to their number."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from remtide.data.period import observed_segments
+from remtide.effects.columns import Stage
+from remtide.engine.outside_changes import changes_between_dyads
+from remtide.engine.snapshot import DyadLogs, Snapshot
+from remtide.engine.state import State
+from remtide.likelihoods.building import likelihood_from, program_of, state_at
+from remtide.prediction.forecasting.averages import Averages, Contacts, batch_positions
+from remtide.prediction.forecasting.bursts import mean_size
+from remtide.prediction.forecasting.origin import Origin, recent_events
+from remtide.prediction.forecasting.persistence import Predictors, lasting_coefs
+from remtide.prediction.forecasting.presence import Presence
+from remtide.prediction.forecasting.timing import Timing
+from remtide.prediction.forecasting.training import Persistence
+from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
+
+_MOMENTS = 8  # of a batch, at which attributes that change are read
+_WIDEST_LOG_FACTOR = 100.0
+_DYADS_AT_ONCE = 50_000
+_ROUNDING = 1e-9  # of a sum from which others have been subtracted
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """One batch's rates of bursts, for each event of its total."""
+
+    presence: Presence
+    batch: int  # as the presence numbers it
+    keys: Array  # the listed dyads, in order
+    rates: Array  # [listed dyad]
+    log_odds: Array  # [listed dyad]
+    strangers: Array  # [side, actor]: the rate of any other pair is their product, for as long as it is at risk
+    strangers_log_odds: float
+    factor: float  # by which the future's attributes, actors and set coefficients multiply the total
+
+    def of(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
+        """The rates and the log odds of any dyads."""
+        listed = positions_in(self.keys, pair_keys(senders, receivers))
+        rates = np.append(self.rates, 0.0)[listed]
+        others = (senders[listed < 0], receivers[listed < 0])
+        at_risk = self.presence.of_dyads(*others, self.batch)
+        rates[listed < 0] = self.strangers[0, others[0]] * self.strangers[1, others[1]] * at_risk
+        return rates, np.append(self.log_odds, self.strangers_log_odds)[listed]
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """The formula's statistics are held as they are at the origin. Attributes and networks change as they are told to.
+
+    What the formula gave a dyad until now is weighed against its own record, by the persistence. What the future changes
+    multiplies the result in full.
+    """
+
+    timing: Timing
+    persistence: Persistence
+    state: State  # the origin's, under the scenario
+    usual_coefs: Array  # [batch, coefficient]: as they are forecast
+    coefs: Array  # likewise, but with those that the scenario sets
+
+    @property
+    def origin(self) -> Origin:
+        return self.timing.origin
+
+    @cached_property
+    def presence(self) -> Presence:
+        return Presence(self.state.program.network, self.state.program.risk, self.timing.pace)
+
+    def shares(self, batch: int) -> Shares:
+        """Of one of the origin's batches."""
+        timing = self.timing
+        specification = self.state.program.specification
+        then = [self._snapshot_at(time) for time in self._moments(batch)]
+        expected = DyadLogs.mean([each.log_rates(lasting_coefs(specification, self.coefs[batch])) for each in then])
+        usual = _completed(self._usual.log_rates(lasting_coefs(specification, self.usual_coefs[batch])), expected)
+        change = expected - usual
+
+        predictors = Predictors(self._averages, usual)
+        coefficients = self.persistence.ahead(batch + timing.origin.is_half_filled / 2)
+        ends = pair_ends(self._listed)
+        logs = np.empty((2, len(self._listed)))
+        for first in range(0, len(self._listed), _DYADS_AT_ONCE):
+            some = slice(first, first + _DYADS_AT_ONCE)
+            columns = predictors.columns(ends[0][some], ends[1][some])
+            logs[:, some] = coefficients.log_rates(columns), coefficients.log_odds(columns)
+        log_rates, log_odds = logs
+        *of_strangers, strangers_log_odds = coefficients.of_strangers(predictors)
+
+        def scaled(at: int, of_listed: Array | float, of_actors: Array | float) -> tuple[Array, Array, float]:
+            """The listed dyads' rates, the strangers' and the events that all of them make, in a batch of the pace."""
+            rates = np.exp(log_rates + of_listed) * self.presence.of_dyads(*ends, at)
+            present = self.presence.of_actors(at) * (self.presence.risk.pairs is None)
+            strangers = np.exp(np.add(of_strangers, of_actors)) * (present > 0)
+            of_all_strangers = self._unlisted_sum(strangers * present)
+            total = rates @ mean_size(log_odds) + of_all_strangers * mean_size(np.array(strangers_log_odds))
+            return rates, strangers * (of_all_strangers > 0), float(total)
+
+        at = timing.past + batch
+        rates, strangers, total = scaled(
+            at, _tamed(change.of(*ends)), _tamed(np.array([change.senders, change.receivers]))
+        )
+        strangers[0] /= max(total, TINY)
+        # If nobody was at risk of late, the total has no such batch to start from, and is taken as it is.
+        factor = total / (scaled(timing.past - 1, 0.0, 0.0)[2] or total or 1.0)
+        set_change = specification.with_offsets(self.coefs[batch]) - specification.with_offsets(self.usual_coefs[batch])
+        factor *= timing.pace.factor(at, set_change) * self._factor_of_shifts(set_change)
+        return Shares(
+            self.presence, at, self._listed, rates / max(total, TINY), log_odds, strangers, strangers_log_odds, factor
+        )
+
+    def _unlisted_sum(self, strangers: Array) -> float:
+        senders, receivers = pair_ends(self._listed)
+        whole = strangers[0].sum() * strangers[1].sum()
+        listed = strangers[0, senders] * strangers[1, receivers]
+        if not self.presence.network.directed:
+            whole /= 2
+            listed /= np.where(senders == receivers, 2, 1)
+        rest = float(whole - listed.sum())
+        return rest if rest > _ROUNDING * whole else 0.0
+
+    @cached_property
+    def _averages(self) -> Averages:
+        run = self.origin.run
+        end = run.model.period.end
+        contacts = Contacts.before(run.model.events.records, self.presence.network, run.table, end)
+        now = float(batch_positions(run.table, np.array([end]))[0])
+        return Averages.empty(contacts, self.persistence.half_lives).at(now, is_end=True)
+
+    @cached_property
+    def _listed(self) -> Array:
+        """The keys of the dyads whose rate is not the product of a sender's and a receiver's."""
+        network = self.presence.network
+        if self.presence.risk.pairs is not None:
+            return np.sort(pair_keys(*self.presence.risk.dyads(network)))
+        everyone = np.arange(len(network.roster))
+        keys = np.unique(
+            np.concatenate([self._averages.contacts.keys, self._formula_keys, pair_keys(everyone, everyone)])
+        )
+        return keys if network.directed else keys[np.less_equal(*pair_ends(keys))]
+
+    @cached_property
+    def _recent(self) -> Array:
+        return recent_events(self.origin.run.model.events, self.state.now)
+
+    @cached_property
+    def _usual(self) -> Snapshot:
+        return Snapshot.of(self.origin.state.held(), self._recent)
+
+    @cached_property
+    def _held(self) -> State:
+        return self.state.held()
+
+    @cached_property
+    def _changes(self) -> Array:
+        """The times from which on the attributes are the same for a while, beginning with the origin."""
+        program = self.state.program
+        return np.append(self._held.now, changes_between_dyads(program, self._held.now, self.origin.batches["end"][-1]))
+
+    @cached_property
+    def _formula_keys(self) -> Array:
+        """Of the dyads that have a history or an attribute by the end of the horizon."""
+        last = self._held_until(self._changes[-1])
+        return np.sort(pair_keys(*last.listed_ends[:, 1:]))
+
+    def _held_until(self, time: float) -> State:
+        """With the changes of that moment."""
+        return self._held.advance(self._recent[:0], np.nextafter(time, np.inf))
+
+    def _moments(self, batch: int) -> Array:
+        """For each of some even parts of a batch, when its attributes last changed. If they are all one, once."""
+        middles = self.timing.pace.time_at(self.timing.past + batch + (np.arange(_MOMENTS) + 0.5) / _MOMENTS)
+        moments = self._changes[np.maximum(np.searchsorted(self._changes, middles, "right") - 1, 0)]
+        return moments[:1] if moments[0] == moments[-1] else moments
+
+    @cached_property
+    def _snapshots(self) -> dict[float, Snapshot]:
+        return {}
+
+    def _snapshot_at(self, time: float) -> Snapshot:
+        """The batches come in order, so only the latest snapshot is kept."""
+        if time not in self._snapshots:
+            self._snapshots.clear()
+            self._snapshots[time] = Snapshot.of(self._held_until(time), self._recent, self._formula_keys)
+        return self._snapshots[time]
+
+    def _factor_of_shifts(self, change: Array) -> float:
+        """A participation shift moves from dyad to dyad, so what it does to the total is taken from recent events."""
+        terms = self.state.program.specification.terms
+        change = change * [term.is_shift and term.stage != Stage.OF_RECEIVER for term in terms]
+        if not change.any() or not len(statistics := self._recent_statistics):
+            return 1.0
+        return float(np.exp(_tamed(statistics @ change)).mean())
+
+    @cached_property
+    def _recent_statistics(self) -> Array:
+        """[event, term]"""
+        model = self.origin.run.model
+        events = model.events
+        since = np.array([max(self._recent["time"][0], model.period.start)])
+        segments = observed_segments(events.clock, events.observation, since, np.array([model.period.end]))
+        state = state_at(program_of(model), events.records, since[0])
+        return likelihood_from(state, events.records, segments, model.period.end).observed.sample_of(0)
+
+
+def _tamed(logs: Array) -> Array:
+    return np.clip(logs, -_WIDEST_LOG_FACTOR, _WIDEST_LOG_FACTOR)
+
+
+def _completed(usual: DyadLogs, expected: DyadLogs) -> DyadLogs:
+    """With the actors and the dyads of the future. For an actor who enters, whatever is expected counts as usual."""
+    known = len(usual.senders)
+    is_new = np.maximum(*pair_ends(expected.keys)) >= known
+    excess = np.append(usual.excess, 0.0)[positions_in(usual.keys, expected.keys)]
+    return DyadLogs(
+        np.append(usual.senders, expected.senders[known:]),
+        np.append(usual.receivers, expected.receivers[known:]),
+        expected.keys,
+        np.where(is_new, expected.excess, excess),
+    )
