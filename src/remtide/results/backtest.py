@@ -15,6 +15,7 @@ from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
 from remtide.report.text import Shown, Summary
 from remtide.statespace.discount import Discount
 from remtide.statespace.run import Run
+from remtide.statespace.scheduling import natural_periods
 from remtide.support import limits
 from remtide.support.aliases import Executor
 from remtide.support.arrays import Array, generator, new_seed
@@ -235,7 +236,8 @@ def make_backtest(
     records = run_backtest(plan, executor)
     if run.model.specification.has_baseline:
         lags = {"naive": 1}
-        if seasons := [round(period) for period in run.periods or run.dynamics.periods if period <= origins[0]]:
+        periods = run.periods or run.dynamics.periods or natural_periods(run.schedule, len(run.table))
+        if seasons := [round(period) for period in periods if period <= origins[0]]:
             lags["seasonal naive"] = seasons[-1]
         for name, lag in lags.items():
             records[name] = Record(naive_draws(run.counts, origins, horizon, lag, draws))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.support.arrays import TINY, Array, pair_ends, pair_keys
+from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
 
 _REACH = 0.9  # the chance that an episode reaches the member with the highest rate
 _MOST_REPEATED = 0.9
@@ -20,6 +20,7 @@ _LEVEL_STEPS = 30
 @dataclass(frozen=True)
 class Togetherness:
     shares: tuple[float, ...] = (0.0, 0.0, 0.0)  # of the bursts, for each of the `groupings`
+    answered: float = 0.0  # the share of the bursts between strangers that come with one the other way
     repeated: float = 0.0  # the share of a batch's bursts that go on in the next
 
 
@@ -44,15 +45,14 @@ def _highest(groups: Array, rates: Array) -> Array:
     return highest
 
 
-def togetherness(keys: Array, rates: Array, is_active: Array, directed: bool) -> Togetherness:
+def togetherness(keys: Array, rates: Array, is_active: Array, directed: bool, answered: float) -> Togetherness:
     """By the method of moments, from `rates` and `is_active` [consecutive batch, dyad]. The rates may have any scale.
 
     Two dyads that share bursts at the rate c are both idle exp(c) times as often as they would be apart.
     """
-    is_active = is_active & (rates > 0)
     rates = np.array([_levelled(*of_batch) for of_batch in zip(rates, is_active, strict=True)])
     idle = np.exp(-rates)
-    residuals = ~is_active - idle
+    residuals = (~is_active - idle) * (rates > 0)
     shares = []
     for groups in groupings(keys, directed):
         observed = sum(_products(groups, row).sum() for row in residuals)
@@ -61,9 +61,24 @@ def togetherness(keys: Array, rates: Array, is_active: Array, directed: bool) ->
             for row, chances in zip(rates, idle, strict=True)
         )
         shares.append(max(observed / (if_all_shared + _DOUBT), 0.0))
-    if_all_repeated = (idle[1:] * idle[:-1] * np.minimum(rates[1:], rates[:-1])).sum()
-    repeated = (residuals[1:] * residuals[:-1]).sum() / (if_all_repeated + _DOUBT)
-    return Togetherness(tuple(np.divide(shares, max(sum(shares), 1.0))), float(np.clip(repeated, 0, _MOST_REPEATED)))
+
+    # The next batch as it looked from the same origin. Its own rates have already taken in what is repeated.
+    later = np.array([_levelled(*of_batch) for of_batch in zip(rates[:-1], is_active[1:], strict=True)])
+    later = later.reshape(rates[1:].shape)
+    observed = (residuals[:-1] * (~is_active[1:] - np.exp(-later)) * (later > 0)).sum()
+    repeated = observed / ((idle[:-1] * np.exp(-later) * np.minimum(rates[:-1], later)).sum() + _DOUBT)
+    return Togetherness(
+        tuple(np.divide(shares, max(sum(shares), 1.0)).tolist()), answered, float(np.clip(repeated, 0, _MOST_REPEATED))
+    )
+
+
+def share_answered(first_contacts: list[Array]) -> float:
+    """From each of some batches, the keys of its active dyads between strangers, in order."""
+    answered = 0
+    for keys in first_contacts:
+        senders, receivers = pair_ends(keys)
+        answered += int(((positions_in(keys, pair_keys(receivers, senders)) >= 0) & (senders != receivers)).sum())
+    return answered / (sum(map(len, first_contacts)) + _DOUBT)
 
 
 def _products(groups: Array, values: Array) -> Array:
@@ -74,7 +89,7 @@ def _products(groups: Array, values: Array) -> Array:
 def _levelled(rates: Array, is_active: Array) -> Array:
     """Scaled so that as many dyads are expected to be active as were."""
     for _ in range(_LEVEL_STEPS):
-        rates = rates * is_active.sum() / max(-np.expm1(-rates).sum(), TINY)
+        rates = rates * is_active[rates > 0].sum() / max(-np.expm1(-rates).sum(), TINY)
     return rates
 
 

@@ -42,7 +42,7 @@ class Outcomes:
         return Counter(self.blamed)
 
     def of_draw(self, draw: int) -> pl.DataFrame:
-        first, beyond = self.table["draw"].search_sorted([draw, draw + 1], "left")
+        first, beyond = self.table["draw"].search_sorted(pl.Series([draw, draw + 1], dtype=pl.Int32), "left")
         return self.table[first:beyond]
 
 

@@ -125,7 +125,15 @@ class Streams:
         keys = pair_keys(*ends)
         is_kept = positions_in(shares.keys, keys) < 0
         is_kept &= rng.random(len(keys)) < shares.presence.of_dyads(*ends, shares.batch)
-        yield draws[is_kept], levels[is_kept], keys[is_kept], np.full(is_kept.sum(), shares.strangers_log_odds)
+        draws, levels, ends = draws[is_kept], levels[is_kept], ends[:, is_kept]
+
+        # A burst that comes with its answer could have been proposed from either side, so half of those are dropped.
+        answerable = np.minimum(shares.of(*ends[::-1])[0] / shares.of(*ends)[0], 1.0) * (ends[0] != ends[1])
+        lots = rng.random(len(draws))
+        chances = self.together.answered * answerable * (positions_in(shares.keys, pair_keys(*ends[::-1])) < 0)
+        for is_kept, pairs in ((lots > chances / 2, ends), ((lots > chances / 2) & (lots < chances), ends[::-1])):
+            log_odds = np.full(is_kept.sum(), shares.strangers_log_odds)
+            yield draws[is_kept], levels[is_kept], pair_keys(*pairs[:, is_kept]), log_odds
 
     def _repeated(self, earlier: Shared, rng: np.random.Generator) -> Array:
         """The bursts that go on from the batch before, each with a new size."""

@@ -11,7 +11,7 @@ from remtide.engine.snapshot import Snapshot
 from remtide.likelihoods.building import program_of, state_at
 from remtide.prediction.forecasting.averages import Averages, Contacts, half_lives_for
 from remtide.prediction.forecasting.bursts import BurstRegression
-from remtide.prediction.forecasting.episodes import Togetherness, togetherness
+from remtide.prediction.forecasting.episodes import Togetherness, share_answered, togetherness
 from remtide.prediction.forecasting.origin import recent_events
 from remtide.prediction.forecasting.pace import Pace
 from remtide.prediction.forecasting.persistence import Coefficients, Columns, Predictors, lasting_coefs
@@ -23,7 +23,7 @@ from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in
 _EVENTS_WANTED = 40_000
 _FEWEST_ORIGINS = 8
 _MOST_ORIGINS = 40
-_OLDEST_WEIGHT = 0.3  # of an origin, as a share of the latest one's
+_OLDEST_WEIGHT = 0.1  # of an origin, as a share of the latest one's
 
 # Rows, over all origins.
 _BUSY_ROWS = 10_000
@@ -33,7 +33,7 @@ _ORIGINS_IN_FULL = 4  # the latest, whose known dyads all show which are active 
 _MOST_IN_FULL = 100_000  # dyads of one such origin
 
 # The prior. Every column but the constants is a logarithm.
-_SLOPE_SD = 0.3
+_SLOPE_SD = 0.25
 _CONSTANT_SD = 2.0
 _LEVEL_SD = 10.0
 _USUAL_LOG_ODDS = -2.0
@@ -246,4 +246,6 @@ def _togetherness(cases: list[_Case], coefficients: Coefficients) -> Togethernes
         is_listed = columns.is_known | (case.presence.risk.pairs is not None)
         rates.append(np.exp(logs - logs.max(initial=0)) * case.presence.of_dyads(*ends, case.batch) * is_listed)
     is_active = np.array([case.counts_of(keys) > 0 for case in cases])
-    return togetherness(keys, np.array(rates), is_active, cases[-1].presence.network.directed)
+    first_contacts = [case.keys[case.predictors.averages.known(*pair_ends(case.keys)) < 0] for case in cases]
+    directed = cases[-1].presence.network.directed
+    return togetherness(keys, np.array(rates), is_active, directed, share_answered(first_contacts))
