@@ -82,7 +82,7 @@ class Snapshot:
         first_step = np.zeros(ends.shape[1], int)
         values = np.zeros((len(program.terms), ends.shape[1]))
         for layer, count in zip(*np.unique(program.specification.layers_of(recent), return_counts=True), strict=True):
-            of_layer, is_at_risk = statistics_of(replay, first_step, *ends, first_step + layer)
+            of_layer, is_at_risk = statistics_of(replay, first_step, ends[0], ends[1], first_step + layer)
             values += of_layer * (count / len(recent))
         of_senders, of_receivers, of_listed = np.split(values, [actors + 1, 2 * (actors + 1)], axis=1)
         of_receivers = of_receivers[:, :-1] - of_receivers[:, -1:]

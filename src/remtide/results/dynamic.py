@@ -335,8 +335,9 @@ class DynamicFit(Fitted):
         from remtide.report import canvas, plots
 
         run = self._run
-        is_half_filled = bool(run.table["end"][-1] > run.model.period.end)
-        return plots.counts_and_forecast(canvas.TimeAxis(self.events.clock, run.table), run.counts, [], is_half_filled)
+        return plots.counts_and_forecast(
+            canvas.TimeAxis(self.events.clock, run.table), run.counts, [], run.is_half_filled
+        )
 
     @computing
     def update(
@@ -406,20 +407,21 @@ class DynamicFit(Fitted):
         during: Intervals | None = None,
         executor: Executor | None = None,
     ) -> Forecast:
-        """Simulate the next batches, each draw along its own path of the coefficients.
+        """Draw the next batches: how many events they hold, and who has them.
 
         Args:
             horizon: Whole batches after the last one. The rest of a half-filled last batch is simulated first.
             draws: Simulated futures.
             seed: One seed gives one result.
-            feedback: "bounded" keeps every dyad's rate under that of the busiest in the last batch; "held"
-                keeps the statistics as they are now; "free" lets them run, as the paper does.
+            feedback: "bounded" forecasts each batch's total from the past counts, and shares it out by the formula
+                and each actor's and dyad's own record. The others simulate the formula alone: "held" keeps the
+                statistics as they are now, and "free" lets them run, as the paper does.
             n_events: With ordinal timing, the number of events in each batch.
             set_coef: Terms to hold at a value, or at one for each batch.
             remove: Actors who leave at the end of the data.
             actors, dyads, context: Future attributes, as rows with times.
             during: More intervals in which the network will be observed, as `Events.during` takes them.
-            executor: A Dask client or a concurrent.futures executor.
+            executor: A Dask client or a concurrent.futures executor, on which the formula alone is simulated.
 
         Returns:
             The simulated futures, from which tables of counts, actors and dyads are made.
@@ -454,8 +456,9 @@ class DynamicFit(Fitted):
             draws: Simulated futures at each origin.
             seed: One seed gives one result.
             discounts: The paper's filter is scored with each of these, which makes a grid search.
-            compare: False scores this fit's own dynamics and the naive rules only.
-            feedback: As in `forecast`.
+            compare: False leaves out the static model and the paper's filter.
+            feedback: As in `forecast`. The static model and the paper's filter are always the formula alone, with
+                the statistics held unless this is "free".
             executor: A Dask client or a concurrent.futures executor.
 
         Returns:
@@ -463,7 +466,7 @@ class DynamicFit(Fitted):
 
         Example:
             >>> dynamic.backtest(first=23, draws=50, seed=1).models
-            ['dynamic', 'static', 'Discount(0.99)', 'naive']
+            ['dynamic', 'static', 'Discount(0.99)', 'naive', 'exponential smoothing']
         """
         return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)
 

@@ -15,7 +15,7 @@ from remtide.cli.options import (
 from remtide.cli.output import events_json, note_default, show, show_json
 from remtide.support.writing import Replacement, csv_text
 
-_BACKTEST_FILES = ("scores.csv", "backtest.csv", "backtest.png")
+_BACKTEST_FILES = ("scores.csv", "dyad_scores.csv", "actor_scores.csv", "backtest.csv", "backtest.png")
 
 
 def backtest(
@@ -37,7 +37,8 @@ def backtest(
 ) -> None:
     """Score forecasts from rolling origins, beside the static model, the paper's discount and naive rules.
 
-    It takes events or a saved model. With --out it writes scores.csv, backtest.csv and backtest.png. For example:
+    It takes events or a saved model. With --out it writes scores.csv, dyad_scores.csv, actor_scores.csv, backtest.csv
+    and backtest.png. For example:
 
         remtide backtest mail.csv --batch 1mo --first 12 --discounts 0.5,0.9,0.99
 
@@ -47,7 +48,7 @@ def backtest(
         step: Batches between origins.
         draws: Simulated futures at each origin.
         discounts: Discounts to score the paper's filter with, joined by commas.
-        feedback: Bound simulated rates, hold the statistics, or let them run free.
+        feedback: Share out a forecast total (bounded), or simulate the formula alone, its statistics held or free.
         seed: For everything random.
     """
     from remtide.results.reporting import require_free
@@ -80,15 +81,19 @@ def backtest(
             first, horizon, step, draws, seed, discounts=grid, feedback=feedback, executor=executor
         )
     counts = found.counts() if dynamic._specification.has_baseline else None
+    scores = {"scores": found.scores()}
+    if counts is not None:
+        scores |= {"dyad_scores": found.dyad_scores(), "actor_scores": found.actor_scores()}
     if output.out:
         with Replacement() as results:
-            results.write(output.out / "scores.csv", csv_text(found.scores()).encode())
+            for name, table in scores.items():
+                results.write(output.out / f"{name}.csv", csv_text(table).encode())
             if counts is not None:
                 results.write(output.out / "backtest.csv", csv_text(counts).encode())
                 results.write(output.out / "backtest.png", found.plot().png())
             for name in _BACKTEST_FILES:
                 results.remove(output.out / name)  # an earlier run's would contradict this one
     if output.json:
-        show_json({"read": events_json(dynamic.events), "scores": found.scores(), "counts": counts})
+        show_json({"read": events_json(dynamic.events), **scores, "counts": counts})
     else:
         show(found)

@@ -59,7 +59,7 @@ def fit(
     Args:
         forecast: Forecast this many batches.
         draws: Simulated futures.
-        feedback: Bound simulated rates, hold the statistics, or let them run free.
+        feedback: Share out a forecast total (bounded), or simulate the formula alone, its statistics held or free.
         n_events: With ordinal timing, the events in each future batch.
         seed: For everything random.
         errors: The model's own, as in R; robust to messages, bursts and differences between actors; or as the data ask.

@@ -1,8 +1,8 @@
 """A dyad's events in a batch, as bursts.
 
 The number of bursts is Poisson with the mean `rate`, and a burst's size follows the logarithmic series with the
-parameter odds / (1 + odds). The count is then negative binomial: a Poisson whose mean has a gamma frailty. The chance of
-at least one event is 1 - exp(-rate), whatever the sizes, and as the odds go to 0 every burst is one event.
+parameter odds / (1 + odds). The count is then negative binomial: a Poisson whose mean has a gamma frailty. The chance
+of at least one event is 1 - exp(-rate), whatever the sizes, and as the odds go to 0 every burst is one event.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,9 @@ from remtide.engine.evidence import Evidence
 from remtide.support.arrays import Array
 
 LOG_ODDS_RANGE = (-10.0, 8.0)
+_LOG_FACTOR_SD = 0.8  # at which the busiest dyads' and actors' intervals held on e-mail logs
+_FACTORS = 4096
+
 _HIGHEST_LOG_RATE = 30.0
 _MOST_ITERATIONS = 60
 _TOLERANCE = 1e-2  # of the decrement
@@ -25,8 +28,28 @@ def mean_size(log_odds: Array) -> Array:
     return odds / np.log1p(odds)
 
 
-def draw_sizes(log_odds: Array, rng: np.random.Generator) -> Array:
-    return rng.logseries(1 / (1 + np.exp(-log_odds)))
+@dataclass(frozen=True)
+class Sizes:
+    """Draws the sizes of one batch's bursts.
+
+    In a batch, a sender's bursts are long or short together, and the longest are longer than the series allows. So
+    their events after the first are multiplied by a log-normal factor with the mean 1, which leaves a dyad's mean and
+    its chance as they were.
+    """
+
+    factors: Array
+    starts: Array  # [draw]: the place of its first sender's factor. Senders far apart in the roster may share one.
+    rng: np.random.Generator
+
+    @staticmethod
+    def of(draws: int, rng: np.random.Generator) -> "Sizes":
+        factors = rng.lognormal(0.0, _LOG_FACTOR_SD, _FACTORS)
+        return Sizes(factors / factors.mean(), rng.integers(_FACTORS, size=draws), rng)
+
+    def draw(self, draws: Array, senders: Array, log_odds: Array) -> Array:
+        further = self.rng.logseries(1 / (1 + np.exp(-log_odds))) - 1
+        factors = self.factors[(self.starts[draws] + senders) % _FACTORS]
+        return 1 + np.floor(further * factors + self.rng.random(len(draws)))
 
 
 @dataclass(frozen=True)

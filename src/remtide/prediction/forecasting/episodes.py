@@ -1,8 +1,8 @@
 """Which dyads are active together: an actor's, when it writes to many or has a busy spell, and the two of a pair.
 
-The dyads are put in groups in several ways. Under each grouping, a share of every dyad's bursts comes in episodes of its
-group. An episode reaches each member or not, independently, with a chance in proportion to the member's rate. A dyad's
-own bursts therefore stay Poisson with the same rate, and its chance of being active is as it was.
+The dyads are put in groups in several ways. Under each grouping, a share of every dyad's bursts comes in episodes of
+its group. An episode reaches each member or not, independently, with a chance in proportion to the member's rate. A
+dyad's own bursts therefore stay Poisson with the same rate, and its chance of being active is as it was.
 """
 
 from dataclasses import dataclass

@@ -49,13 +49,17 @@ def _timed(outlook: Outlook, batch: int, bursts: pl.DataFrame, rng: np.random.Ge
 
     presence = outlook.presence
     shares = outlook.timing.shares_passed(batch, np.sort(rng.random(len(senders))))
-    times = presence.network.clock.tick_start(presence.placed(senders, receivers, outlook.timing.past + batch, shares))
+    times = presence.placed(senders, receivers, outlook.timing.past + batch, shares)
+    clock = presence.network.clock
+    if clock.resolution:
+        # The clock takes a time within rounding of the next tick for that tick, which may not be observed.
+        times = clock.tick_start(times - (clock.tick_start(times) > times) * clock.resolution.size / 2)
     stretches = batch + np.searchsorted(presence.changes, times, "right")
     return pl.DataFrame({"time": times, "sender": senders, "receiver": receivers, "batch": batch, "stretch": stretches})
 
 
 def _recent_sizes(model: Model) -> pl.DataFrame:
-    """sender and size, for each of the latest messages, by sender. A message is one sender's events at an exact time."""
+    """sender and size, for each of the latest messages, by sender. A message is one sender's events at one instant."""
     events = model.events
     records = events.records[: events.before(model.period.end)][-_LATEST_EVENTS:]
     if events.clock.resolution or model.specification.is_ordinal or not events.directed:

@@ -53,8 +53,8 @@ class Shares:
 class Outlook:
     """The formula's statistics are held as they are at the origin. Attributes and networks change as they are told to.
 
-    What the formula gave a dyad until now is weighed against its own record, by the persistence. What the future changes
-    multiplies the result in full.
+    What the formula gave a dyad until now is weighed against its own record, by the persistence. What the future
+    changes multiplies the result in full.
     """
 
     timing: Timing

@@ -40,7 +40,7 @@ class Presence:
         return _lengths(self._within(self.risk.spells_of(self.network, senders, receivers), batch), len(senders))
 
     def placed(self, senders: Array, receivers: Array, batch: int, shares: Array) -> Array:
-        """A time for each of these dyads' events, by which this share of the dyad's exposure in the batch has passed."""
+        """For each of these dyads, the time by which its share of its own exposure in the batch has passed."""
         if self._is_plain:
             return self.pace.time_at(batch + shares)
         spells = self.risk.spells_of(self.network, senders, receivers)

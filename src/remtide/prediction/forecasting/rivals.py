@@ -69,7 +69,7 @@ class MovingAverage:
         counts = np.bincount(np.searchsorted(self.units, events), minlength=len(self.units))
         self.batches += 1
         gains = np.maximum(_AVERAGE_GAINS, 1 / self.batches)[:, None]
-        errors = (counts > 0) - self.chances
+        errors: Array = (counts > 0) - self.chances
         self.errors += (errors**2).sum(axis=1)
         self.chances += gains * errors
         self.means += gains * (counts - self.means)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.prediction.forecasting.bursts import draw_sizes
+from remtide.prediction.forecasting.bursts import Sizes
 from remtide.prediction.forecasting.episodes import Choices, Episodes, Togetherness, groupings
 from remtide.prediction.forecasting.outlook import Shares
 from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
@@ -58,13 +58,14 @@ class Streams:
 
     def share_out(self, totals: Array, earlier: Shared | None, rng: np.random.Generator) -> Shared:
         """Among so many draws. `earlier` is the same draws' batch before."""
-        parts = [] if earlier is None else [self._repeated(earlier, rng)]
+        sizes = Sizes.of(len(totals), rng)
+        parts = [] if earlier is None else [self._repeated(earlier, sizes, rng)]
         reached = np.zeros(len(totals))
         wanted = np.where(totals > 0, totals * (1 + _SPARE_SHARE) + _SPARE_EVENTS, 0.0)
         if earlier is not None:
             wanted = np.maximum(wanted, earlier.levels * (totals > 0))
         for _ in range(_MOST_ROUNDS):
-            parts.append(self._fresh(reached, wanted, earlier, rng))
+            parts.append(self._fresh(reached, wanted, earlier, sizes, rng))
             made = sum(np.bincount(part["draw"], part["size"], len(totals)) for part in parts)
             if (made >= totals).all():
                 break
@@ -80,12 +81,17 @@ class Streams:
         levels[bursts["draw"]] = bursts["level"]  # the last one stays
         return Shared(self.shares, bursts, levels)
 
-    def _fresh(self, lowest: Array, highest: Array, earlier: Shared | None, rng: np.random.Generator) -> Array:
+    def _fresh(
+        self, lowest: Array, highest: Array, earlier: Shared | None, sizes: Sizes, rng: np.random.Generator
+    ) -> Array:
         """The bursts of each draw between two levels."""
         parts = []
         for draws, levels, keys, log_odds in self._arrivals(lowest, highest, rng):
             part = np.empty(len(keys), BURST)
-            part["draw"], part["level"], part["key"], part["size"] = draws, levels, keys, draw_sizes(log_odds, rng)
+            part["draw"] = draws
+            part["level"] = levels
+            part["key"] = keys
+            part["size"] = sizes.draw(draws, pair_ends(keys)[0], log_odds)
             parts.append(part)
         bursts = np.concatenate(parts)
         if earlier is None:
@@ -124,7 +130,7 @@ class Streams:
         ends = ends if is_directed else np.sort(ends, axis=0)
         keys = pair_keys(*ends)
         is_kept = positions_in(shares.keys, keys) < 0
-        is_kept &= rng.random(len(keys)) < shares.presence.of_dyads(*ends, shares.batch)
+        is_kept &= rng.random(len(keys)) < shares.presence.of_dyads(ends[0], ends[1], shares.batch)
         draws, levels, ends = draws[is_kept], levels[is_kept], ends[:, is_kept]
 
         # A burst that comes with its answer could have been proposed from either side, so half of those are dropped.
@@ -135,12 +141,12 @@ class Streams:
             log_odds = np.full(is_kept.sum(), shares.strangers_log_odds)
             yield draws[is_kept], levels[is_kept], pair_keys(*pairs[:, is_kept]), log_odds
 
-    def _repeated(self, earlier: Shared, rng: np.random.Generator) -> Array:
+    def _repeated(self, earlier: Shared, sizes: Sizes, rng: np.random.Generator) -> Array:
         """The bursts that go on from the batch before, each with a new size."""
         bursts = earlier.bursts[rng.random(len(earlier.bursts)) < self.together.repeated]
         ends = pair_ends(bursts["key"])
         rates, log_odds = self.shares.of(*ends)
         goes_on = rng.random(len(bursts)) < rates / np.maximum(earlier.shares.of(*ends)[0], TINY)
         bursts = bursts[goes_on]
-        bursts["size"] = draw_sizes(log_odds[goes_on], rng)
+        bursts["size"] = sizes.draw(bursts["draw"], ends[0][goes_on], log_odds[goes_on])
         return bursts

@@ -56,13 +56,13 @@ def _tallied(outcomes: Outcomes, rows: pl.DataFrame, units: pl.DataFrame, by_bat
     horizon = outcomes.made.shape[1] - 1
     batches = pl.DataFrame({"batch": np.arange(1 if by_batch else horizon, horizon + 1, dtype=np.int32)})
     batches = batches.with_columns(draws=(~outcomes.is_exploded).sum(axis=0)[batches["batch"]])
-    rows = rows.lazy().filter(pl.col("batch") > 0).join(units.lazy(), on=units.columns, how="semi")
+    kept = rows.lazy().filter(pl.col("batch") > 0).join(units.lazy(), on=units.columns, how="semi")
     if not by_batch:
-        rows = rows.with_columns(batch=pl.lit(horizon, pl.Int32))
+        kept = kept.with_columns(batch=pl.lit(horizon, pl.Int32))
     if outcomes.blamed:
-        rows = rows.filter(pl.col("batch") < pl.lit(pl.Series(outcomes.stopped_in)).gather(pl.col("draw")))
+        kept = kept.filter(pl.col("batch") < pl.lit(pl.Series(outcomes.stopped_in)).gather(pl.col("draw")))
     keys = ["batch", *units.columns]
-    counts = rows.group_by("draw", *keys).agg(pl.col("count").sum()).join(batches.lazy(), on="batch")
+    counts = kept.group_by("draw", *keys).agg(pl.col("count").sum()).join(batches.lazy(), on="batch")
     reached = counts.group_by(keys).agg(**_statistics(level)).collect()
     table = batches.join(units, how="cross", maintain_order="left_right")
     table = table.join(reached, on=keys, how="left", maintain_order="left")

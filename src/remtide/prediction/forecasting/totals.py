@@ -74,8 +74,10 @@ class _Smoothers:
     @staticmethod
     def after_first_cycle(series: Series, counts: Array) -> "_Smoothers":
         season_count = series.seasons.shape[1]
-        choices = itertools.product(_LEVEL_GAINS, _TREND_GAINS, _PASSING, *[_SEASON_GAINS] * season_count)
-        grid = np.array([(level, trend, *passing, *seasons) for level, trend, passing, *seasons in choices])
+        choices = itertools.product(
+            _LEVEL_GAINS, _TREND_GAINS, _PASSING, itertools.product(_SEASON_GAINS, repeat=season_count)
+        )
+        grid = np.array([(level, trend, *passing, *seasons) for level, trend, passing, seasons in choices])
         # Where there are too many, a fixed random sample of them covers the grid about as well.
         grid = np.random.default_rng(0).permutation(grid)[:_MOST_SMOOTHERS].T
         ones = np.ones(grid.shape[1])
@@ -87,7 +89,19 @@ class _Smoothers:
             places = series.seasons[: len(counts), 0]
             seasons[0, places] = np.where(grid[4] > 0, _ratio(counts, level * exposures)[:, None], 1.0)
             visits[0, places] = 1.0
-        return _Smoothers(*grid[:4], grid[4:], level * ones, ones, ones, seasons, visits, len(counts))
+        return _Smoothers(
+            level_gain=grid[0],
+            trend_gain=grid[1],
+            passing_gain=grid[2],
+            persistence=grid[3],
+            season_gains=grid[4:],
+            level=level * ones,
+            growth=ones,
+            passing=ones,
+            seasons=seasons,
+            visits=visits,
+            batches=len(counts),
+        )
 
     def take(self, chosen: Array) -> "_Smoothers":
         own = {name: value[..., chosen] for name, value in vars(self).items() if name not in ("visits", "batches")}

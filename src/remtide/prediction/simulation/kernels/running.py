@@ -245,7 +245,8 @@ def run_events(
         if not setup.ordinal:
             constant_until = min(constant_until, segment.end)
             wait = -np.log(uniform(proposals.random)) * np.exp(-progress.log_total)
-            if not progress.now + wait < constant_until:
+            # A time within rounding of the next tick counts as that tick, which may lie beyond the segment.
+            if not (progress.now + wait < constant_until and tick_at(history, progress.now + wait, 0) < segment.end):
                 progress.now = constant_until
                 continue
             progress.now += wait
