@@ -66,9 +66,9 @@ for name, (file, read, batch, papers) in DATA.items():
     for label, formula in [("default formula", None), *([("paper's formula", papers)] if papers else [])]:
         fit = rt.fit_dynamic(events, formula, batch)
         first = second_half(events, fit)
-        counts.append(backtest(f"{name}, {label}", fit, first=first, draws=1000))
+        counts.append(backtest(f"{name}, {label}", fit, first=first, draws=500))
         if name == "Enron":
-            backtest(f"{name}, {label}, every second month", fit, first=first, step=2, draws=1000, compare=False)
+            backtest(f"{name}, {label}, every second month", fit, first=first, step=2, draws=500, compare=False)
     if name == "Enron":
         seconds, forecast = timed(lambda fit=fit: fit.forecast(1, 1000, seed=1))
         print(f"January 2002, 1,000 draws in {seconds:.1f} s")

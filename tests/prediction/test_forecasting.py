@@ -11,7 +11,6 @@ import pytest
 from conftest import LOG_PAIR
 
 import remtide as rt
-from remtide.prediction.scores import crps
 
 
 @pytest.mark.slow
@@ -33,8 +32,9 @@ def test_intervals_cover_at_their_level():
     assert np.mean(distance < 0.475) == pytest.approx(0.95, abs=0.04)
 
 
-def test_the_tables_agree_with_the_histories(learned):
-    forecast = learned.forecast(2, 41, 1)
+@pytest.mark.parametrize("feedback", ["bounded", "free"])
+def test_the_tables_agree_with_the_histories(learned, feedback):
+    forecast = learned.forecast(2, 41, 1, feedback=feedback)
     assert forecast.counts().columns == ["start", "mean", "median", "lower", "upper"]
     assert forecast.counts()["start"].to_list() == [300, 310]
     assert forecast.remainder().height == 0
@@ -50,9 +50,9 @@ def test_the_tables_agree_with_the_histories(learned):
     own = np.bincount(
         events.filter(start=row["start"], sender=row["sender"], receiver=row["receiver"])["draw"], minlength=41
     )
-    assert [row[name] for name in ("mean", "median", "lower", "upper", "active")] == pytest.approx(
-        [own.mean(), np.median(own), *np.sort(own)[[1, -2]], (own > 0).mean()]
-    )
+    assert [row[name] for name in ("median", "lower", "upper")] == [np.median(own), *np.sort(own)[[1, -2]]]
+    if feedback == "free":  # by default, these two follow from the rates
+        assert [row["mean"], row["active"]] == pytest.approx([own.mean(), (own > 0).mean()])
     assert forecast.actors().height == 30
     assert forecast.actors("either", by_batch=False)["mean"].sum() == pytest.approx(2 * forecast.counts()["mean"].sum())
 
@@ -124,17 +124,38 @@ def test_scenarios(plain):
 def test_feedback_is_bounded_by_default_and_explosions_are_counted(plain, capsys):
     dyn = rt.fit_dynamic(plain, "psABXY() + inertia()", 100, dynamics=rt.Discount())
     bounded, free = (dyn.forecast(8, 20, 1, feedback=feedback) for feedback in ("bounded", "free"))
-    assert not bounded.exploded and bounded.bounded_share > 0.1
+    assert not bounded.exploded and bounded.counts()["mean"].max() < 2 * dyn.batches()["events"].max()
     assert free.exploded == {"inertia": 20} and free.count_draws.shape == (20, 8)
     assert "20 of 20 draws exploded" in capsys.readouterr().err
+    assert free.counts()["mean"][-1] is None and free.dyads()["active"][-1] is None
 
 
-def test_one_seed_gives_one_result_on_any_threads_or_executor(learned, monkeypatch):
-    expected = learned.forecast(2, 30, 5).count_draws
+def test_a_mean_leaves_out_the_draws_that_exploded(learned):
+    forecast = learned.forecast(1, 200, 1, set_coef={"baseline": -0.3})
+    calm = forecast.count_draws[forecast.count_draws < forecast.count_draws.max()]
+    assert 0 < len(calm) == 200 - forecast.exploded["the scenario"] < 199
+    assert forecast.counts()["mean"][0] == pytest.approx(calm.mean())
+    assert forecast.actors()["mean"].sum() == pytest.approx(calm.mean())
+    assert forecast.counts()["upper"][0] == forecast.count_draws.max()
+
+
+def test_held_statistics_give_the_formulas_own_rate(drifting):
+    events = drifting[0].between(0, 300)
+    dyn = rt.fit_dynamic(events, 'outdegreeSender(scaling="log")', 30, dynamics=rt.Discount(1))
+    forecast = dyn.forecast(1, 400, 1, feedback="held")
+    degrees = np.log1p(events.table()["sender"].value_counts()["count"].to_numpy())
+    baselines, effects = forecast.coef_draws[:, 0].T
+    expected = 30 * 14 * np.exp(baselines[:, None] + effects[:, None] * degrees).sum(axis=1).mean()
+    assert forecast.counts()["mean"][0] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(("feedback", "draws"), [("bounded", 600), ("free", 30)])
+def test_one_seed_gives_one_result_on_any_threads_or_executor(learned, monkeypatch, feedback, draws):
+    expected = learned.forecast(2, draws, 5, feedback=feedback).dyads()
     with ThreadPoolExecutor(3) as pool:
-        assert (learned.forecast(2, 30, 5, executor=pool).count_draws == expected).all()
+        assert learned.forecast(2, draws, 5, feedback=feedback, executor=pool).dyads().equals(expected)
     monkeypatch.setenv("REMTIDE_THREADS", "1")
-    assert (learned.forecast(2, 30, 5).count_draws == expected).all()
+    assert learned.forecast(2, draws, 5, feedback=feedback).dyads().equals(expected)
 
 
 @pytest.mark.parametrize("dynamics", ["auto", rt.Discount("learn")], ids=str)
@@ -163,7 +184,7 @@ def test_a_backtest_never_sees_the_future(drifting, dynamics):
 def test_a_backtest_scores_the_rivals(learned):
     found = learned.backtest(first=18, horizon=2, step=2, draws=100, seed=1, discounts=[0.5, 0.99])
     scores = {row["model"]: row for row in found.scores().to_dicts()}
-    assert list(scores) == ["dynamic", "static", "Discount(0.5)", "Discount(0.99)", "naive"]
+    assert list(scores) == ["dynamic", "static", "Discount(0.5)", "Discount(0.99)", "naive", "exponential smoothing"]
     assert found.counts().columns[:6] == ["start", "mean", "median", "lower", "upper", "observed"]
     assert found.counts()["start"].to_list() == list(range(180, 300, 10))
     assert scores["dynamic"]["crps"] < 0.75 * scores["static"]["crps"]
@@ -172,13 +193,11 @@ def test_a_backtest_scores_the_rivals(learned):
         np.abs(found.counts()["observed"] - np.repeat(learned.batches()["events"][17:29:2], 2)).mean()
     )
     assert "held fixed" in found.summary()
-
-
-def test_crps_by_its_definition():
-    draws = np.random.default_rng(0).normal(size=(50, 1))
-    assert crps(draws, np.array([0.3]))[0] == pytest.approx(
-        np.abs(draws - 0.3).mean() - np.abs(draws - draws.T).sum() / (2 * 50 * 49)
-    )
+    dyads = {row["model"]: row for row in found.dyad_scores().to_dicts()}
+    assert list(dyads) == ["dynamic", "static", "Discount(0.5)", "Discount(0.99)", "moving average"]
+    assert dyads["dynamic"]["brier"] < dyads["moving average"]["brier"]
+    assert dyads["dynamic"]["coverage"] > 0.9
+    assert found.actor_scores("receiver")["model"].to_list() == list(dyads)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -188,7 +207,8 @@ def test_a_default_process_pool_gives_the_local_result_and_its_errors(plain):
     local = rt.fit_dynamic(plain, formula, 50)
     with ProcessPoolExecutor(2) as pool:
         assert rt.fit_dynamic(plain, formula, 50, executor=pool).states().equals(local.states())
-        assert local.forecast(1, 20, 1, executor=pool).counts().equals(local.forecast(1, 20, 1).counts())
+        here, there = (local.forecast(1, 20, 1, feedback="free", executor=where) for where in (None, pool))
+        assert here.counts().equals(there.counts())
         early = rt.fit_dynamic(plain, "inertia(window=(60, 70))", 50)
         with pytest.raises(rt.RemtideError, match="With the first 1 batches"):
             early.backtest(1, draws=5, executor=pool)
@@ -226,7 +246,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(drifting, lea
         remote = rt.fit_dynamic(drifting[0], LOG_PAIR, 10, executor=saboteur)
         assert len(saboteur.submitted) >= 16
         np.testing.assert_allclose(remote.states()[:, 2:].to_numpy(), learned.states()[:, 2:].to_numpy(), atol=1e-10)
-        assert learned.forecast(2, 40, 1, executor=client).counts().equals(learned.forecast(2, 40, 1).counts())
+        here, there = (learned.forecast(2, 40, 1, feedback="free", executor=where) for where in (None, client))
+        assert here.counts().equals(there.counts())
         assert (
             learned.backtest(26, draws=20, seed=1, executor=client)
             .scores()

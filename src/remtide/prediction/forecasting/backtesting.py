@@ -34,6 +34,7 @@ from remtide.support.aliases import Executor
 from remtide.support.arrays import Array, square_root
 from remtide.support.errors import RemtideError, option
 from remtide.support.executors import executor_map
+from remtide.support.parallel import thread_map
 from remtide.support.progress import track
 
 MAIN = "dynamic"
@@ -235,12 +236,14 @@ class _Trial:
         else:
             outcomes = Drawing.of(origin, origin.state, paths, rng, hold=self.plan.feedback != "free").run()
         record = Record([outcomes.counts[:, 1:]], [outcomes.is_exploded[:, 1:]], exploded=outcomes.exploded.total())
-        for batch, fields in enumerate(self.fields, 1):
-            if (is_calm := outcomes.stopped_in > batch).any():
-                rows = outcomes.table.filter(batch=batch)
-                record.judgements += [
-                    (each.kind, each.judge_draws(rows, is_calm, calibrated, batch)) for each in fields
-                ]
+
+        def judged(item: tuple[int, Field]) -> tuple[Kind, Judgement]:
+            batch, of_batch = item
+            rows = outcomes.table.filter(batch=batch)
+            return of_batch.kind, of_batch.judge_draws(rows, outcomes.stopped_in > batch, calibrated, batch)
+
+        reached = self.fields[: outcomes.stopped_in.max(initial=1) - 1]  # by a draw that had not exploded
+        record.judgements = thread_map(judged, [(batch, each) for batch, own in enumerate(reached, 1) for each in own])
         return record
 
     def of_moving_average(self, judge: Judge) -> Record:

@@ -17,7 +17,9 @@ from remtide.prediction.forecasting.sharing import Shared, Streams
 from remtide.prediction.forecasting.timing import Timing
 from remtide.prediction.forecasting.totals import draw_totals, poisson
 from remtide.prediction.forecasting.training import Persistence
+from remtide.prediction.simulation.replicas import explosion_limit
 from remtide.prediction.simulation.simulator import Draw, Simulator
+from remtide.support import limits
 from remtide.support.arrays import TINY, Array, new_seeds, pair_ends
 from remtide.support.parallel import thread_map
 from remtide.support.progress import track
@@ -63,19 +65,20 @@ class Calibrated:
 
         rates = np.zeros((draws, len(factors)))
         bounded_share = 0.0
+        limit = simulator.most_in_batch
         if given is None:
             found = draw_totals(timing.series(), timing.counts, draws, rng)
             rates[:, timing.batches_ahead] = found.rates
             rates *= factors
             totals = poisson(rates, rng)
             bounded_share = found.bounded_share
+            limit = max(limit, explosion_limit(np.array([min(found.highest, limits.EVENTS)])))
         else:
             rates += given * (factors > 0)
             totals = rates.astype(np.int64)
 
-        # The ceiling on the total keeps it under the limit, unless the future is unlike the past.
-        limit = simulator.most_in_batch
-        is_exploded = np.logical_or.accumulate(totals > limit, axis=1)
+        # The ceiling on the total keeps it under the limit, unless a scenario raises it.
+        is_exploded = np.logical_or.accumulate(totals >= limit, axis=1)
         totals[is_exploded] = 0
         rates[is_exploded] = 0.0
         require_room(draws, totals.sum() / draws)

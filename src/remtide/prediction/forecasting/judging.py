@@ -82,7 +82,7 @@ class Field:
     def judge_draws(self, rows: pl.DataFrame, draws: Array, calibrated: Calibrated | None, batch: int) -> Judgement:
         """From one batch's rows of `Outcomes.table`. `draws` [draw] tells which of them count."""
         of_rows = units_of(self.kind, self.network, rows)
-        units = positions_in(self.units, of_rows.ravel())
+        units = pl.Series(of_rows.ravel()).replace_strict(self.units, np.arange(len(self.units)), default=-1).to_numpy()
         draw, count = (np.tile(rows[name].to_numpy(), len(of_rows)) for name in ("draw", "count"))
         kept = (units >= 0) & draws[draw]
         units, draw, count = units[kept], draw[kept], count[kept]

@@ -52,6 +52,7 @@ class Series:
 @dataclass(frozen=True)
 class Totals:
     rates: Array  # [draw, future batch]: the count is Poisson with this mean
+    highest: float  # the count of the longest future batch, at the highest rate observed
     bounded_share: float  # of them, that the ceiling has lowered
 
 
@@ -153,6 +154,7 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
     weights = _posterior(counts[first:], means, series.shares[first : len(counts)])
     chosen, dispersions = np.unravel_index(rng.choice(weights.size, draws, p=weights.ravel()), weights.shape)
     smoothers = smoothers.take(chosen)
+    # A batch that was barely observed, or is half filled, shows no rate worth the name.
     whole_exposures = series.exposures[: len(counts)] / series.shares[: len(counts)]
     highest_rate = ((counts + 1) / np.maximum(whole_exposures, np.median(whole_exposures) / _CEILING)).max()
     highest_rate = max(highest_rate, (counts.sum() + 1) / series.exposures[: len(counts)].sum())
@@ -167,7 +169,7 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
         bounded += int((unbounded > ceiling).sum())
         rate[:] = np.minimum(unbounded, ceiling)
         smoothers.take_in(series, batch, poisson(rate, rng), mean)
-    return Totals(rates, bounded / rates.size)
+    return Totals(rates, highest_rate * series.exposures[len(counts) :].max(), bounded / rates.size)
 
 
 def poisson(rates: Array, rng: np.random.Generator) -> Array:

@@ -176,7 +176,7 @@ def _strangers(case: _Case, wanted: int, rng: np.random.Generator) -> tuple[Arra
     senders, receivers = (rng.choice(len(own), wanted, p=own) for own in chances)
     weights = 1 / (wanted * chances[0, senders] * chances[1, receivers])
     if not network.directed:
-        weights /= np.where(senders == receivers, 1, 2)
+        weights /= 2
         senders, receivers = np.sort([senders, receivers], axis=0)
     keys = pair_keys(senders, receivers)
     is_stranger = (averages.known(senders, receivers) < 0) & (case.counts_of(keys) == 0)
