@@ -241,7 +241,10 @@ def make_backtest(
             lags["seasonal naive"] = seasons[-1]
         for name, lag in lags.items():
             records[name] = Record(naive_draws(run.counts, origins, horizon, lag, draws))
-        records["exponential smoothing"] = Record(smoothed_draws(run.counts, origins, horizon, draws))
+        # A first batch that began before the data did would mislead it for long.
+        skipped = int(run.table["start"][0] < run.model.period.start and origins[0] > 1)
+        smoothed = smoothed_draws(run.counts[skipped:], [origin - skipped for origin in origins], horizon, draws)
+        records["exponential smoothing"] = Record(smoothed)
     return Backtest(plan, records, run.counts)
 
 

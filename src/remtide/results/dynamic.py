@@ -457,8 +457,8 @@ class DynamicFit(Fitted):
             seed: One seed gives one result.
             discounts: The paper's filter is scored with each of these, which makes a grid search.
             compare: False leaves out the static model and the paper's filter.
-            feedback: As in `forecast`. The static model and the paper's filter are always the formula alone, with
-                the statistics held unless this is "free".
+            feedback: As in `forecast`. The static model and the paper's filter are always the formula alone. For
+                them, "bounded" is as in `simulate`.
             executor: A Dask client or a concurrent.futures executor.
 
         Returns:

@@ -323,7 +323,7 @@ def make_forecast(
         calibrated = Calibrated.of(origin, state, learn_persistence(run, horizon), usual_coefs, paths, rng, given)
         found = Forecast(events, origin, calibrated, calibrated.outcomes, feedback)
     else:
-        drawing = Drawing.of(origin, state, paths, rng, feedback == "held", given)
+        drawing = Drawing.of(origin, state, paths, rng, feedback, given)
         found = Forecast(events, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)

@@ -234,7 +234,7 @@ class _Trial:
             calibrated = Calibrated.of(origin, origin.state, persistence, paths.mean(axis=0), paths, rng)
             outcomes = calibrated.outcomes
         else:
-            outcomes = Drawing.of(origin, origin.state, paths, rng, hold=self.plan.feedback != "free").run()
+            outcomes = Drawing.of(origin, origin.state, paths, rng, self.plan.feedback).run()
         record = Record([outcomes.counts[:, 1:]], [outcomes.is_exploded[:, 1:]], exploded=outcomes.exploded.total())
 
         def judged(item: tuple[int, Field]) -> tuple[Kind, Judgement]:

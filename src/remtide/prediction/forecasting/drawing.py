@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
+from remtide.engine.parameters import Parameters
 from remtide.engine.state import State
 from remtide.prediction.forecasting.origin import Origin
 from remtide.prediction.forecasting.outcomes import Outcomes, expected_events, require_room, rows
+from remtide.prediction.simulation.bounds import Bound, Feedback
 from remtide.prediction.simulation.replicas import explosion_limit
 from remtide.prediction.simulation.simulator import Draw, Simulator, even_times, marks_before
 from remtide.support.aliases import Executor
@@ -32,19 +33,35 @@ class Drawing:
     simulator: Simulator
     paths: Array  # [draw, batch, coefficient]
     seeds: Array  # [draw]
+    bound: Bound
 
     @staticmethod
     def of(
-        origin: Origin, state: State, paths: Array, rng: np.random.Generator, hold: bool, given: Array | None = None
+        origin: Origin,
+        state: State,
+        paths: Array,
+        rng: np.random.Generator,
+        feedback: Feedback,
+        given: Array | None = None,
     ) -> "Drawing":
-        """`state` is the origin's, perhaps under a scenario. With ordinal timing, each batch's events are `given`."""
-        simulator = simulator_after(origin, state, hold, given)
+        """Along these paths.
+
+        Args:
+            state: The origin's, perhaps under a scenario.
+            feedback: As in `Fitted.simulate`. The bound is that of the last stretch observed.
+            given: With ordinal timing, the events of each batch.
+        """
+        simulator = simulator_after(origin, state, feedback == "held", given)
         require_room(len(paths), simulator.expected)
-        return Drawing(simulator, paths, new_seeds(rng, len(paths)))
+        bound = Bound()
+        if feedback == "bounded":
+            bound = Bound.of(origin.recent, 0, Parameters(paths[:, 0].mean(axis=0)), feedback)
+        return Drawing(simulator, paths, new_seeds(rng, len(paths)), bound)
 
     def one(self, draw: int) -> Draw:
         coefs = self.paths[draw]
-        return self.simulator.draw(coefs, np.full(len(coefs), np.inf), int(self.seeds[draw]))
+        caps = self.bound.caps(self.simulator.specification.with_offsets(coefs))
+        return self.simulator.draw(coefs, caps, int(self.seeds[draw]))
 
     def run(self, executor: Executor | None = None) -> Outcomes:
         if executor is None:
@@ -59,7 +76,7 @@ class Drawing:
             found = [outcome for part in parts for outcome in part]
         made = np.array([each.counts for each in found])
         draws, batches = (np.repeat(index.ravel().astype(np.int32), made.ravel()) for index in np.indices(made.shape))
-        table: pl.DataFrame = rows(draws, batches, *np.hstack([each.ends for each in found]), 1)
+        table = rows(draws, batches, *np.hstack([each.ends for each in found]), 1)
         stopped_in = np.array([made.shape[1] if each.stopped_in is None else each.stopped_in for each in found])
         blamed = [each.blamed for each in found if each.stopped_in is not None]
         return Outcomes(table, made, self.simulator.most_in_batch, stopped_in, blamed)

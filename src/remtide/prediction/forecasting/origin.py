@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from remtide.data.events import Events, records_between
 from remtide.data.observation import Observation
+from remtide.data.period import observed_segments
 from remtide.engine.state import State
+from remtide.likelihoods.building import likelihood_from, program_of, state_at
+from remtide.likelihoods.exact import Likelihood
 from remtide.statespace.run import Run
 from remtide.support import limits
 from remtide.support.arrays import Array
@@ -40,6 +44,19 @@ class Origin:
     @property
     def is_half_filled(self) -> bool:
         return bool(self.segments["batch"][0] == 0)
+
+    @cached_property
+    def recent(self) -> Likelihood:
+        """Of the last batch's length of time, or more if that holds too few events to show short-lived effects."""
+        run = self.run
+        events = run.model.events
+        period = run.model.period
+        last = run.table[-1]
+        a_batch_back = events.clock.next_tick(period.end - (last["end"] - last["start"]))
+        since = max(min(a_batch_back, recent_events(events, period.end)["time"][0]), period.start)
+        state = run.last_state if since == last["start"] else state_at(program_of(run.model), events.records, since)
+        segments = observed_segments(events.clock, events.observation, np.array([since]), np.array([period.end]))
+        return likelihood_from(state, events.records, segments, period.end)
 
     def paths(self, draws: int, rng: np.random.Generator) -> Array:
         """Coefficients [draw, batch, coefficient] for `batches`."""

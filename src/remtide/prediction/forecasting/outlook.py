@@ -5,12 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.data.period import observed_segments
 from remtide.effects.columns import Stage
 from remtide.engine.outside_changes import changes_between_dyads
 from remtide.engine.snapshot import DyadLogs, Snapshot
 from remtide.engine.state import State
-from remtide.likelihoods.building import likelihood_from, program_of, state_at
 from remtide.prediction.forecasting.averages import Averages, Contacts, batch_positions
 from remtide.prediction.forecasting.bursts import mean_size
 from remtide.prediction.forecasting.origin import Origin, recent_events
@@ -192,19 +190,9 @@ class Outlook:
         """A participation shift moves from dyad to dyad, so what it does to the total is taken from recent events."""
         terms = self.state.program.specification.terms
         change = change * [term.is_shift and term.stage != Stage.OF_RECEIVER for term in terms]
-        if not change.any() or not len(statistics := self._recent_statistics):
+        if not change.any() or not len(statistics := self.origin.recent.observed.sample_of(0)):
             return 1.0
         return float(np.exp(_tamed(statistics @ change)).mean())
-
-    @cached_property
-    def _recent_statistics(self) -> Array:
-        """[event, term]"""
-        model = self.origin.run.model
-        events = model.events
-        since = np.array([max(self._recent["time"][0], model.period.start)])
-        segments = observed_segments(events.clock, events.observation, since, np.array([model.period.end]))
-        state = state_at(program_of(model), events.records, since[0])
-        return likelihood_from(state, events.records, segments, model.period.end).observed.sample_of(0)
 
 
 def _tamed(logs: Array) -> Array:

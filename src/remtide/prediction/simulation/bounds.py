@@ -1,4 +1,4 @@
-"""The bound on feedback when a fit's own period is simulated: no dyad's rate may pass that of the busiest observed."""
+"""The bound on a formula that is simulated alone: no dyad's rate may pass that of the busiest one observed."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
