@@ -66,7 +66,7 @@ for name, (file, read, batch, papers) in DATA.items():
     for label, formula in [("default formula", None), *([("paper's formula", papers)] if papers else [])]:
         fit = rt.fit_dynamic(events, formula, batch)
         first = second_half(events, fit)
-        counts.append(backtest(f"{name}, {label}", fit, first=first, draws=500))
+        counts.append(backtest(f"{name}, {label}", fit, first=first, draws=500, compare=name == "Enron"))
         if name == "Enron":
             backtest(f"{name}, {label}, every second month", fit, first=first, step=2, draws=500, compare=False)
     if name == "Enron":

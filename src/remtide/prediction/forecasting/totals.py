@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 
 # What a smoother is made of. A gain is the share of a batch's surprise that a factor takes in.
-_LEVEL_GAINS = (0.02, 0.07, 0.15, 0.3, 0.5, 0.8, 1.0)
+_LEVEL_GAINS = (0.03, 0.1, 0.25, 0.5, 0.7, 0.85, 1.0)
 _TREND_GAINS = (0.0, 0.1)  # as a share of the level's
 _PASSING = ((0.0, 0.0), (0.3, 0.6), (0.7, 0.6), (0.5, 0.9))  # the gain, and the share that outlasts a batch
 _SEASON_GAINS = (0.0, 0.05, 0.2)
@@ -26,14 +26,20 @@ _TREND_DAMPING = 0.8
 _MOST_SMOOTHERS = 500
 _DOUBT_OF_A_LONGER_SEASON = 0.3  # in cycles: what its first one shows is partly chance
 
-# A count's coefficient of variation beyond Poisson's, with a log-normal prior.
-_DISPERSIONS = 0.01 * 1.3 ** np.arange(24)
+# A count's coefficient of variation beyond Poisson's. Its usual one is among the first, with a log-normal prior.
+_DISPERSION_STEP = 1.3
+_DISPERSIONS = 0.01 * _DISPERSION_STEP ** np.arange(24)
+_USUAL_PLACES = np.arange(20)
 _USUAL_DISPERSION = 0.15
 _LOG_DISPERSION_SD = 1.2
-# Now and then a batch is far off, as on a holiday. Its dispersion is then so many places higher in that list.
-_FAR_OFF_SHARE = 0.1
-_FAR_OFF_PLACES = 4
+# Now and then a batch is far off, as on a holiday. With these chances, its dispersion is so many places higher.
+_FAR_OFF_CHANCES = np.array([0.91, 0.07, 0.02])
+_FAR_OFF_PLACES = np.array([0, 4, 8])
+# Half of the smoothers take the errors for additive: they keep their size when the level leaves its long-run mean.
+_LONG_RUN_GAIN = 0.1
+_MOST_PLACES_MOVED = 6
 
+_TEMPERING = 0.7  # of the smoothers' weights, since several together forecast better than the best so far
 _CREDIT_KEPT = 0.99  # of a smoother's past log-likelihood, from one batch to the next
 _BATCHES_SCORED = 200
 _CEILING = 5.0  # times the highest rate observed
@@ -64,8 +70,10 @@ class _Smoothers:
     trend_gain: Array
     passing_gain: Array
     persistence: Array
+    is_additive: Array
     season_gains: Array  # [season, smoother]
     level: Array
+    long_run_level: Array
     growth: Array
     passing: Array
     seasons: Array  # [season, place, smoother]
@@ -76,9 +84,11 @@ class _Smoothers:
     def after_first_cycle(series: Series, counts: Array) -> "_Smoothers":
         season_count = series.seasons.shape[1]
         choices = itertools.product(
-            _LEVEL_GAINS, _TREND_GAINS, _PASSING, itertools.product(_SEASON_GAINS, repeat=season_count)
+            _LEVEL_GAINS, _TREND_GAINS, _PASSING, (False, True), itertools.product(_SEASON_GAINS, repeat=season_count)
         )
-        grid = np.array([(level, trend, *passing, *seasons) for level, trend, passing, seasons in choices])
+        grid = np.array(
+            [(level, trend, *passing, errors, *seasons) for level, trend, passing, errors, seasons in choices]
+        )
         # Where there are too many, a fixed random sample of them covers the grid about as well.
         grid = np.random.default_rng(0).permutation(grid)[:_MOST_SMOOTHERS].T
         ones = np.ones(grid.shape[1])
@@ -88,15 +98,17 @@ class _Smoothers:
         visits = np.zeros((*seasons.shape[:2], 1))
         if season_count:
             places = series.seasons[: len(counts), 0]
-            seasons[0, places] = np.where(grid[4] > 0, _ratio(counts, level * exposures)[:, None], 1.0)
+            seasons[0, places] = np.where(grid[5] > 0, _ratio(counts, level * exposures)[:, None], 1.0)
             visits[0, places] = 1.0
         return _Smoothers(
             level_gain=grid[0],
             trend_gain=grid[1],
             passing_gain=grid[2],
             persistence=grid[3],
-            season_gains=grid[4:],
+            is_additive=grid[4] > 0,
+            season_gains=grid[5:],
             level=level * ones,
+            long_run_level=level * ones,
             growth=ones,
             passing=ones,
             seasons=seasons,
@@ -112,6 +124,13 @@ class _Smoothers:
         of_seasons = self.seasons[np.arange(len(self.seasons)), series.seasons[batch]].prod(axis=0)
         return series.exposures[batch] * self.level * self.passing * of_seasons
 
+    def places_moved(self) -> Array:
+        """Of the dispersion, from its usual one."""
+        places = np.log(self.long_run_level / np.maximum(self.level * self.passing, TINY) + TINY) / np.log(
+            _DISPERSION_STEP
+        )
+        return self.is_additive * np.clip(np.rint(places), -_MOST_PLACES_MOVED, _MOST_PLACES_MOVED).astype(int)
+
     def take_in(self, series: Series, batch: int, count: Array, mean: Array) -> None:
         """Each factor in turn takes its share of what the earlier ones have left of the surprise.
 
@@ -120,6 +139,8 @@ class _Smoothers:
         share = series.shares[batch]
         surprise = share * (_ratio(count, mean) - 1)
         self.batches += share
+        gain = share * max(_LONG_RUN_GAIN, 1 / self.batches)
+        self.long_run_level = self.long_run_level + gain * (self.level * self.passing - self.long_run_level)
         taken = np.maximum(self.level_gain, 1 / self.batches)
         self.growth = (self.growth * (1 + self.trend_gain * self.level_gain * surprise)) ** (_TREND_DAMPING**share)
         self.level = self.level * (1 + taken * surprise) * self.growth**share
@@ -147,11 +168,13 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
     first = min(series.first_cycle, len(counts))
     smoothers = _Smoothers.after_first_cycle(series, counts[:first])
     means = np.empty((len(counts) - first, len(smoothers.level)))
-    for batch, mean in enumerate(means, first):
+    moves = np.empty(means.shape, int)
+    for batch, (mean, moved) in enumerate(zip(means, moves, strict=True), first):
         mean[:] = smoothers.mean(series, batch)
+        moved[:] = smoothers.places_moved()
         smoothers.take_in(series, batch, counts[batch], mean)
 
-    weights = _posterior(counts[first:], means, series.shares[first : len(counts)])
+    weights = _posterior(counts[first:], means, moves, series.shares[first : len(counts)])
     chosen, dispersions = np.unravel_index(rng.choice(weights.size, draws, p=weights.ravel()), weights.shape)
     smoothers = smoothers.take(chosen)
     # A batch that was barely observed, or is half filled, shows no rate worth the name.
@@ -163,7 +186,8 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
     bounded = 0
     for batch, rate in enumerate(rates.T, len(counts)):
         mean = smoothers.mean(series, batch)
-        shape = _DISPERSIONS[dispersions + _FAR_OFF_PLACES * (rng.random(draws) < _FAR_OFF_SHARE)] ** -2
+        places = dispersions + smoothers.places_moved() + rng.choice(_FAR_OFF_PLACES, draws, p=_FAR_OFF_CHANCES)
+        shape = _DISPERSIONS.take(places, mode="clip") ** -2
         ceiling = _CEILING * highest_rate * series.exposures[batch]
         unbounded = mean * rng.gamma(shape) / shape
         bounded += int((unbounded > ceiling).sum())
@@ -177,20 +201,22 @@ def poisson(rates: Array, rng: np.random.Generator) -> Array:
     return rng.poisson(np.minimum(rates, 1e15))
 
 
-def _posterior(counts: Array, means: Array, shares: Array) -> Array:
-    """[smoother, dispersion], from each one's `means` [batch, smoother] as they were before the counts."""
+def _posterior(counts: Array, means: Array, moves: Array, shares: Array) -> Array:
+    """[smoother, usual dispersion], from `means` and `moves` [batch, smoother] as they were before the counts."""
     from scipy.special import gammaln
 
-    usual = _DISPERSIONS[:-_FAR_OFF_PLACES]
-    log_weights = np.zeros((means.shape[1], 1)) - (np.log(usual / _USUAL_DISPERSION) / _LOG_DISPERSION_SD) ** 2 / 2
+    smoothers = np.arange(means.shape[1])[:, None]
+    prior = -((np.log(_DISPERSIONS[_USUAL_PLACES] / _USUAL_DISPERSION) / _LOG_DISPERSION_SD) ** 2) / 2
+    log_weights = np.tile(prior, (len(smoothers), 1))
     shape = _DISPERSIONS**-2
     for age in range(1, min(len(counts), _BATCHES_SCORED) + 1):
         count = counts[-age]
         odds = np.maximum(means[-age, :, None], 1e-12) / shape
         logliks = gammaln(count + shape) - gammaln(shape) + count * np.log(odds) - (count + shape) * np.log1p(odds)
         largest = logliks.max(axis=1, keepdims=True)
-        likelihoods = np.exp(logliks - largest)
-        mixed = (1 - _FAR_OFF_SHARE) * likelihoods[:, : len(usual)] + _FAR_OFF_SHARE * likelihoods[:, _FAR_OFF_PLACES:]
-        log_weights += _CREDIT_KEPT ** (age - 1) * shares[-age] * (largest + np.log(mixed + 1e-300))
-    weights = np.exp(log_weights - log_weights.max())
+        places = np.clip(_USUAL_PLACES + moves[-age, :, None] + _FAR_OFF_PLACES[:, None, None], 0, len(shape) - 1)
+        mixed = np.tensordot(_FAR_OFF_CHANCES, np.exp(logliks - largest)[smoothers, places], 1)
+        log_weights += _CREDIT_KEPT ** (age - 1) * shares[-age] * (largest + np.log(mixed + TINY))
+    of_smoothers = np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
+    weights = np.exp(log_weights - of_smoothers + _TEMPERING * (of_smoothers - of_smoothers.max()))
     return weights / weights.sum()
