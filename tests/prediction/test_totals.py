@@ -13,7 +13,7 @@ from remtide.prediction.scores import count_scores
 def drawn(counts, horizon, rng, period=0, draws=300):
     length = len(counts) + horizon
     seasons = (np.arange(length) % period)[:, None] if period else np.empty((length, 0), int)
-    series = Series(np.ones(length), np.ones(length), seasons, period or 1)
+    series = Series(np.ones(length), np.ones(length), np.zeros(length), seasons, period or 1)
     return rng.poisson(draw_totals(series, counts, draws, rng).rates)
 
 

@@ -42,6 +42,8 @@ STATIC = "static"
 MOVING_AVERAGE = "moving average"
 _GROWTH = 1.25  # of the batches observed, after which everything is learned afresh
 _RANKED_EVENTS = 100
+_DRAWS_FOR_ONE_OF_A_RIVAL = 4
+_FEWEST_DRAWS_OF_A_RIVAL = 50
 _STATIC_TOLERANCE = 1e-4
 
 # From a number of draws and a generator to coefficients [draw, batch, coefficient].
@@ -64,6 +66,13 @@ class Plan:
     feedback: Feedback
     discounts: tuple[float, ...]
     compare: bool
+
+    @property
+    def rivals_draws(self) -> int:
+        """Beside a default forecast they get fewer, since simulating them would take most of the time."""
+        if self.feedback != "bounded":
+            return self.draws
+        return max(self.draws // _DRAWS_FOR_ONE_OF_A_RIVAL, min(self.draws, _FEWEST_DRAWS_OF_A_RIVAL))
 
 
 @dataclass
@@ -160,8 +169,8 @@ def _forecasts(maxima: Observations | None, plan: Plan) -> Iterator[dict[str, Re
         ahead = Batches.of(plan.model, plan.schedule, plan.table[observed : observed + plan.horizon], origin.state)
         fields = [judge.fields(observed + step) for step in range(plan.horizon)] if judge else []
         trial = _Trial(plan, origin, ahead, fields)
-        records = {MAIN: trial.of_model(origin.paths, persistence)}
-        records |= {name: trial.of_model(drawer) for name, drawer in rivals.items()}
+        records = {MAIN: trial.of_model(origin.paths, plan.draws, persistence)}
+        records |= {name: trial.of_model(drawer, plan.rivals_draws) for name, drawer in rivals.items()}
         if judge:
             judge.observe(observed)
             records[MOVING_AVERAGE] = trial.of_moving_average(judge)
@@ -211,12 +220,12 @@ class _Trial:
     ahead: Batches
     fields: list[list[Field]]  # by batch ahead; none if the model does not say how many events there are
 
-    def of_model(self, drawer: PathDrawer | NoEstimate, persistence: Persistence | None = None) -> Record:
+    def of_model(self, drawer: PathDrawer | NoEstimate, draws: int, persistence: Persistence | None = None) -> Record:
         """Without a persistence, the formula is simulated alone."""
         if isinstance(drawer, NoEstimate):
             return Record(failure=str(drawer))
         rng = np.random.default_rng([self.plan.seed, len(self.origin.run.table)])
-        paths = drawer(self.plan.draws, rng)
+        paths = drawer(draws, rng)
         record = self._simulated(paths, persistence, rng) if self.fields else Record()
         for step, (likelihood, position) in enumerate(self.ahead, 1):
             coef = paths[:, step].mean(axis=0)

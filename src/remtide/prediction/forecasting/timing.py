@@ -17,7 +17,6 @@ from remtide.support.arrays import TINY, Array
 _FEWEST_BATCHES_KEPT = 400  # of a long past
 _CYCLES_KEPT = 6
 _MOST_BATCHES_KEPT = 2000
-_CYCLES_TO_SPARE = 3  # with so many, the first only starts the smoothers
 _SATURDAY = 5
 
 _COURSE_BATCHES = 20  # the latest whole ones
@@ -79,12 +78,12 @@ class Timing:
             is_weekend = weekday_numbers(origin.run.schedule.clock.wall(table["start"])) >= _SATURDAY
             places = (table["phase"] % per_day).astype(int) + per_day * is_weekend
             seasons.insert(self.periods.index(7 * per_day), places)
-        first_cycle = int(np.ceil(self.periods[0])) if self.periods else 1
         return Series(
             np.maximum(exposures, TINY),
             np.maximum(shares, TINY),
+            np.append(np.maximum(table["start"][1:] - table["end"][:-1], 0), 0) / (table["end"] - table["start"]),
             np.array(seasons, int).reshape(len(seasons), len(table)).T,
-            first_cycle if _CYCLES_TO_SPARE * first_cycle <= self.past else 1,
+            round(max(self.periods, default=1)),
         )
 
     def shares_passed(self, batch: int, quantiles: Array) -> Array:

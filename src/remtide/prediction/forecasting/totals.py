@@ -2,12 +2,12 @@
 
 A count is negative binomial, with the mean
 
-    exposure * level * passing excess * one factor for each season.
+    exposure * seasonal factor * level * passing excess.
 
-After every batch each factor moves some of the way towards what was observed, as in exponential smoothing. How far is
-what makes one smoother differ from another. A few hundred of them run side by side, and each draw takes one of them and
-one dispersion, in proportion to how well those have foretold the recent counts. No step raises the expected count but
-that of a trend, which is damped, so a forecast cannot run away.
+After every batch the last two move some of the way towards what was observed, as in exponential smoothing. How far is
+what makes one smoother differ from another. Over a hundred run side by side, and each draw takes one of them and one
+dispersion, by how well those have foretold the recent counts. No step raises the expected count but that of a
+trend, which is damped, so a forecast cannot run away.
 """
 
 import itertools
@@ -15,16 +15,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from remtide.prediction.forecasting.seasons import seasonal_factors
 from remtide.support.arrays import TINY, Array
 
 # What a smoother is made of. A gain is the share of a batch's surprise that a factor takes in.
-_LEVEL_GAINS = (0.03, 0.1, 0.25, 0.5, 0.7, 0.85, 1.0)
+_LEVEL_GAINS = (0.01, 0.03, 0.1, 0.25, 0.5, 0.7, 0.85, 1.0)
 _TREND_GAINS = (0.0, 0.1)  # as a share of the level's
 _PASSING = ((0.0, 0.0), (0.3, 0.6), (0.7, 0.6), (0.5, 0.9))  # the gain, and the share that outlasts a batch
-_SEASON_GAINS = (0.0, 0.05, 0.2)
 _TREND_DAMPING = 0.8
-_MOST_SMOOTHERS = 500
-_DOUBT_OF_A_LONGER_SEASON = 0.3  # in cycles: what its first one shows is partly chance
 
 # A count's coefficient of variation beyond Poisson's. Its usual one is among the first, with a log-normal prior.
 _DISPERSION_STEP = 1.3
@@ -51,8 +49,9 @@ class Series:
 
     exposures: Array  # to which a count is proportional
     shares: Array  # of a whole batch: less than 1 for the two parts of a half-filled one
+    pauses: Array  # the unobserved time until the next batch, in lengths of a batch
     seasons: Array  # [batch, season]: its place in each, numbered from 0. The shortest season is first.
-    first_cycle: int  # the batches in that season, or 1
+    longest: int  # the batches in the longest season, or 1
 
 
 @dataclass(frozen=True)
@@ -64,136 +63,103 @@ class Totals:
 
 @dataclass
 class _Smoothers:
-    """Every array ends in [smoother]."""
+    """Every array is [smoother]."""
 
     level_gain: Array
     trend_gain: Array
     passing_gain: Array
     persistence: Array
     is_additive: Array
-    season_gains: Array  # [season, smoother]
     level: Array
     long_run_level: Array
     growth: Array
     passing: Array
-    seasons: Array  # [season, place, smoother]
-    visits: Array  # [season, place, 1]
     batches: float  # taken in so far
 
     @staticmethod
-    def after_first_cycle(series: Series, counts: Array) -> "_Smoothers":
-        season_count = series.seasons.shape[1]
-        choices = itertools.product(
-            _LEVEL_GAINS, _TREND_GAINS, _PASSING, (False, True), itertools.product(_SEASON_GAINS, repeat=season_count)
-        )
-        grid = np.array(
-            [(level, trend, *passing, errors, *seasons) for level, trend, passing, errors, seasons in choices]
-        )
-        # Where there are too many, a fixed random sample of them covers the grid about as well.
-        grid = np.random.default_rng(0).permutation(grid)[:_MOST_SMOOTHERS].T
+    def starting_at(level: float, batches: float) -> "_Smoothers":
+        choices = itertools.product(_LEVEL_GAINS, _TREND_GAINS, _PASSING, (False, True))
+        grid = np.array([(gain, trend, *passing, errors) for gain, trend, passing, errors in choices]).T
         ones = np.ones(grid.shape[1])
-        exposures = series.exposures[: len(counts)]
-        level = (counts.sum() + 0.5) / exposures.sum()
-        seasons = np.ones((season_count, series.seasons.max(initial=0) + 1, len(ones)))
-        visits = np.zeros((*seasons.shape[:2], 1))
-        if season_count:
-            places = series.seasons[: len(counts), 0]
-            seasons[0, places] = np.where(grid[5] > 0, _ratio(counts, level * exposures)[:, None], 1.0)
-            visits[0, places] = 1.0
         return _Smoothers(
             level_gain=grid[0],
             trend_gain=grid[1],
             passing_gain=grid[2],
             persistence=grid[3],
             is_additive=grid[4] > 0,
-            season_gains=grid[5:],
             level=level * ones,
             long_run_level=level * ones,
             growth=ones,
             passing=ones,
-            seasons=seasons,
-            visits=visits,
-            batches=len(counts),
+            batches=batches,
         )
 
     def take(self, chosen: Array) -> "_Smoothers":
-        own = {name: value[..., chosen] for name, value in vars(self).items() if name not in ("visits", "batches")}
-        return replace(self, **own)
+        return replace(self, **{name: value[chosen] for name, value in vars(self).items() if name != "batches"})
 
-    def mean(self, series: Series, batch: int) -> Array:
-        of_seasons = self.seasons[np.arange(len(self.seasons)), series.seasons[batch]].prod(axis=0)
-        return series.exposures[batch] * self.level * self.passing * of_seasons
+    @property
+    def rate(self) -> Array:
+        return self.level * self.passing
 
     def places_moved(self) -> Array:
         """Of the dispersion, from its usual one."""
-        places = np.log(self.long_run_level / np.maximum(self.level * self.passing, TINY) + TINY) / np.log(
-            _DISPERSION_STEP
-        )
+        places = np.log(self.long_run_level / np.maximum(self.rate, TINY) + TINY) / np.log(_DISPERSION_STEP)
         return self.is_additive * np.clip(np.rint(places), -_MOST_PLACES_MOVED, _MOST_PLACES_MOVED).astype(int)
 
     def take_in(self, series: Series, batch: int, count: Array, mean: Array) -> None:
-        """Each factor in turn takes its share of what the earlier ones have left of the surprise.
+        """The level takes its share of the surprise, and the passing excess its share of the rest.
 
-        Until there are enough batches for its own gain, a factor is the plain mean of all so far.
+        Until there are enough batches for its own gain, the level is the plain mean of all so far.
         """
         share = series.shares[batch]
-        surprise = share * (_ratio(count, mean) - 1)
+        # Its expectation is 0. The added event keeps a batch in which few were expected from saying much.
+        surprise = share * (count - mean) / (mean + 1)
         self.batches += share
-        gain = share * max(_LONG_RUN_GAIN, 1 / self.batches)
-        self.long_run_level = self.long_run_level + gain * (self.level * self.passing - self.long_run_level)
-        taken = np.maximum(self.level_gain, 1 / self.batches)
+        long_run_gain = share * max(_LONG_RUN_GAIN, 1 / self.batches)
+        self.long_run_level = self.long_run_level + long_run_gain * (self.rate - self.long_run_level)
+        gain = np.maximum(self.level_gain, min(1 / self.batches, 1.0))
         self.growth = (self.growth * (1 + self.trend_gain * self.level_gain * surprise)) ** (_TREND_DAMPING**share)
-        self.level = self.level * (1 + taken * surprise) * self.growth**share
-
-        def factor(gain: Array) -> Array:
-            nonlocal taken
-            before = 1 + taken * surprise
-            taken = taken + gain * (1 - taken)
-            return (1 + taken * surprise) / before
-
-        for season, (place, gain) in enumerate(zip(series.seasons[batch], self.season_gains, strict=True)):
-            self.visits[season, place] += share
-            cycles = max(self.visits[season, place, 0], 1.0) + (_DOUBT_OF_A_LONGER_SEASON if season else 0.0)
-            self.seasons[season, place] *= factor(np.where(gain > 0, np.maximum(gain, 1 / cycles), 0.0))
-        self.passing = (self.passing * factor(self.passing_gain)) ** (self.persistence**share)
-
-
-def _ratio(count: Array, mean: Array | float) -> Array:
-    """Its expectation is 1. The added event keeps a batch in which few were expected from saying much."""
-    return (count + 1) / (mean + 1)
+        self.level = self.level * (1 + gain * surprise) * self.growth**share
+        excess = (1 + (gain + self.passing_gain * (1 - gain)) * surprise) / (1 + gain * surprise)
+        self.passing = (self.passing * excess) ** (self.persistence ** (share + series.pauses[batch]))
 
 
 def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Generator) -> Totals:
     """For the batches of the series that come after those with these counts."""
-    first = min(series.first_cycle, len(counts))
-    smoothers = _Smoothers.after_first_cycle(series, counts[:first])
-    means = np.empty((len(counts) - first, len(smoothers.level)))
+    past = len(counts)
+    exposures = series.exposures * seasonal_factors(counts, series.exposures, series.seasons, series.longest)
+    smoothers = _Smoothers.starting_at((counts[0] + 0.5) / exposures[0], series.shares[0])
+    means = np.empty((past - 1, len(smoothers.level)))
     moves = np.empty(means.shape, int)
-    for batch, (mean, moved) in enumerate(zip(means, moves, strict=True), first):
-        mean[:] = smoothers.mean(series, batch)
+    for batch, (mean, moved) in enumerate(zip(means, moves, strict=True), 1):
+        mean[:] = exposures[batch] * smoothers.rate
         moved[:] = smoothers.places_moved()
         smoothers.take_in(series, batch, counts[batch], mean)
 
-    weights = _posterior(counts[first:], means, moves, series.shares[first : len(counts)])
+    weights = _posterior(counts[1:], means, moves, series.shares[1:past])
     chosen, dispersions = np.unravel_index(rng.choice(weights.size, draws, p=weights.ravel()), weights.shape)
     smoothers = smoothers.take(chosen)
-    # A batch that was barely observed, or is half filled, shows no rate worth the name.
-    whole_exposures = series.exposures[: len(counts)] / series.shares[: len(counts)]
-    highest_rate = ((counts + 1) / np.maximum(whole_exposures, np.median(whole_exposures) / _CEILING)).max()
-    highest_rate = max(highest_rate, (counts.sum() + 1) / series.exposures[: len(counts)].sum())
 
-    rates = np.empty((draws, len(series.exposures) - len(counts)))
+    highest = _highest_rate(series, counts) * series.exposures[past:]
+    rates = np.empty((draws, len(highest)))
     bounded = 0
-    for batch, rate in enumerate(rates.T, len(counts)):
-        mean = smoothers.mean(series, batch)
+    for batch, (rate, ceiling) in enumerate(zip(rates.T, _CEILING * highest, strict=True), past):
+        mean = exposures[batch] * smoothers.rate
         places = dispersions + smoothers.places_moved() + rng.choice(_FAR_OFF_PLACES, draws, p=_FAR_OFF_CHANCES)
         shape = _DISPERSIONS.take(places, mode="clip") ** -2
-        ceiling = _CEILING * highest_rate * series.exposures[batch]
         unbounded = mean * rng.gamma(shape) / shape
         bounded += int((unbounded > ceiling).sum())
         rate[:] = np.minimum(unbounded, ceiling)
         smoothers.take_in(series, batch, poisson(rate, rng), mean)
-    return Totals(rates, highest_rate * series.exposures[len(counts) :].max(), bounded / rates.size)
+    return Totals(rates, float(highest.max()), bounded / rates.size)
+
+
+def _highest_rate(series: Series, counts: Array) -> float:
+    """For each exposure. A batch that was barely observed, or is half filled, shows no rate worth the name."""
+    exposures = series.exposures[: len(counts)]
+    of_whole_batches = exposures / series.shares[: len(counts)]
+    of_each = (counts + 1) / np.maximum(of_whole_batches, np.median(of_whole_batches) / _CEILING)
+    return float(max(of_each.max(), (counts.sum() + 1) / exposures.sum()))
 
 
 def poisson(rates: Array, rng: np.random.Generator) -> Array:
