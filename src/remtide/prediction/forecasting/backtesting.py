@@ -40,7 +40,7 @@ from remtide.support.progress import track
 MAIN = "dynamic"
 STATIC = "static"
 MOVING_AVERAGE = "moving average"
-_GROWTH = 1.25  # of the batches observed, after which everything is learned afresh
+_GROWTH = 1.5  # of the batches observed, after which everything is learned afresh
 _RANKED_EVENTS = 100
 _DRAWS_FOR_ONE_OF_A_RIVAL = 4
 _FEWEST_DRAWS_OF_A_RIVAL = 50

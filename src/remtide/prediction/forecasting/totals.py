@@ -126,6 +126,8 @@ class _Smoothers:
 
 def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Generator) -> Totals:
     """For the batches of the series that come after those with these counts."""
+    from scipy.special import gammaincinv
+
     past = len(counts)
     exposures = series.exposures * seasonal_factors(counts, series.exposures, series.seasons, series.longest)
     smoothers = _Smoothers.starting_at((counts[0] + 0.5) / exposures[0], series.shares[0])
@@ -147,7 +149,8 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
         mean = exposures[batch] * smoothers.rate
         places = dispersions + smoothers.places_moved() + rng.choice(_FAR_OFF_PLACES, draws, p=_FAR_OFF_CHANCES)
         shape = _DISPERSIONS.take(places, mode="clip") ** -2
-        unbounded = mean * rng.gamma(shape) / shape
+        # One draw from each of as many equal parts of the distribution makes its quantiles steadier.
+        unbounded = mean * gammaincinv(shape, (rng.permutation(draws) + rng.random(draws)) / draws) / shape
         bounded += int((unbounded > ceiling).sum())
         rate[:] = np.minimum(unbounded, ceiling)
         smoothers.take_in(series, batch, poisson(rate, rng), mean)
