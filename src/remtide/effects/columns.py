@@ -201,7 +201,7 @@ class Factor:
         if not self.operands:
             is_set_for_a_blank = self.level == 0 or self.combine == Combine.AGE
             return bool(self.dyad) and not (self.sender or self.receiver or self.network or is_set_for_a_blank)
-        is_zero = [operand.is_sparse and operand.scaling != "std" for operand in self.operands]
+        is_zero = [operand.stays_sparse for operand in self.operands]
         match self.operation:
             case Operation.MULTIPLY:
                 return any(is_zero)
@@ -215,6 +215,11 @@ class Factor:
             case Operation.EXP | Operation.MATCHES:
                 return False
         return all(is_zero)
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Zero for those dyads after its own scaling too."""
+        return self.is_sparse and self.scaling != "std"
 
     @property
     def is_additive(self) -> bool:
@@ -322,7 +327,7 @@ class Term:
     @cached_property
     def is_sparse(self) -> bool:
         lone = len(self.varying) == 1
-        return any(factor.is_sparse and (lone or factor.scaling != "std") for factor in self.varying)
+        return any(factor.is_sparse if lone else factor.stays_sparse for factor in self.varying)
 
     @cached_property
     def is_dense(self) -> bool:

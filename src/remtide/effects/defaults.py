@@ -46,6 +46,7 @@ _MOST_BURNT = 1 / 4
 _FEWEST_EVENTS = 50  # in a window, on average
 _FINEST_CUT = 1e7  # on a numeric clock without ticks, the shortest window tried is about the span over this
 _SAMPLE = 500_000  # of the latest events
+_WAITS_SAMPLE = 200_000
 _TRIANGLE_SAMPLE = 5_000
 
 
@@ -64,7 +65,7 @@ def default_formula(events: Events, period: Period, family: Family) -> tuple[str
     regular = events.records[events.strays[0] : events.before(period.end)]
     if not len(regular):
         regular = events.records[: events.before(period.end)]
-    repeats, replies = waits_for_repeats(regular[-_SAMPLE:])
+    repeats, replies = _waits_for_repeats(regular[-_SAMPLE:])
     window = _window(events, regular["time"], period.end, repeats)
     # A term that no event shows, or that only repeats another, would have no estimate.
     has_partners = len(events.roster) > 2 and events.roster.roles.sum(axis=1).min() > 1
@@ -96,7 +97,12 @@ def _has_triangle(records: Array, window: float) -> bool:
     return paths.join(pairs.rename({"high": "highest"}), on=["slab", "low", "highest"], how="semi").height > 0
 
 
-def waits_for_repeats(records: Array) -> tuple[Array, Array]:
+def latest_waits(records: Array) -> Array:
+    """How long the latest repeats and replies took, from which time scales can be chosen."""
+    return np.concatenate(_waits_for_repeats(records[-_WAITS_SAMPLE:]))
+
+
+def _waits_for_repeats(records: Array) -> tuple[Array, Array]:
     """For the events that repeat a dyad, and for those that answer one, the time since it last had an event."""
     frame = pl.DataFrame(
         {

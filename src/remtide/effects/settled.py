@@ -24,6 +24,5 @@ class Settled:
     shapes: dict[str, Shape] = field(default_factory=dict)
     # Resolving a formula fills in what it needs of the rest, and finds missing.
     means: dict[str, float] = field(default_factory=dict)  # of attributes, which stand in for partners that are missing
-    effects: OwnEffects = field(
-        default_factory=OwnEffects
-    )  # so that defining one again leaves earlier fits as they are
+    # They are kept so that defining one again leaves earlier fits as they are.
+    effects: OwnEffects = field(default_factory=OwnEffects)

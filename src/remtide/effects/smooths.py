@@ -108,7 +108,7 @@ def _listed_knots(knots: tuple[object, ...], plain: Factor, period: float) -> Ar
     check_count("The number of different knots", len(listed), _FEWEST_KNOTS, _MOST_KNOTS)
     if period and not 0 <= listed[0] <= listed[-1] < period:
         raise RemtideError(f"the knots of this cycle must be at least 0 and under {period:g}.")
-    if plain.is_sparse and plain.scaling != "std" and 0 not in listed:
+    if plain.stays_sparse and 0 not in listed:
         raise RemtideError("most dyads have the value 0, and the curve is anchored there, so 0 must be a knot.")
     return listed
 

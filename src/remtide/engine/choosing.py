@@ -6,6 +6,7 @@ import numpy as np
 
 from remtide.data.roster import RECEIVER
 from remtide.engine.kernels.choosing import CHOICE, RANKED, Scratch, rank_events
+from remtide.engine.parameters import Parameters
 from remtide.engine.planning import USUAL_PIECES
 from remtide.engine.replay import Replay
 from remtide.support.arrays import Array
@@ -71,9 +72,8 @@ class Chooser:
         for _ in track(in_threads(lambda piece: self._read(piece, ranked), pieces), "Ranking the events", len(pieces)):
             pass
 
-        listings = (
-            2 if self.among_dyads and not replay.network.directed else 1
-        )  # an undirected pair is listed both ways
+        # An undirected pair is listed both ways.
+        listings = 2 if self.among_dyads and not replay.network.directed else 1
         return Ranks(
             events,
             choice=np.cumsum(begins) - 1,
@@ -82,6 +82,12 @@ class Chooser:
             tied=(ranked["not_below"] - ranked["above"]) / listings,
             candidates=ranked["candidates"] / listings,
         )
+
+    @staticmethod
+    def ranks_in_batch(replay: Replay, batch: int, parameters: Parameters, most: int) -> Ranks:
+        """Of at most so many of its events, each among the candidates that the model itself gave it."""
+        chooser = Chooser(replay, parameters.coef, parameters.actor_effects, replay.specification.chooses_dyads)
+        return chooser.ranks(replay.steps_of(batch), most)
 
     def log_probabilities(self, step: int, sender: int) -> Array:
         """At a step: [layer, receiver] for this sender; among dyads, or in a model of who sends, [1, sender]."""

@@ -8,7 +8,7 @@ import numpy as np
 from remtide.data.timers import CYCLES
 from remtide.effects.age_bands import placed_bands
 from remtide.effects.columns import Term
-from remtide.effects.defaults import waits_for_repeats
+from remtide.effects.defaults import latest_waits
 from remtide.effects.model import Model
 from remtide.effects.smooths import Basis, Smooth
 from remtide.effects.splines import Spline, placed_spline
@@ -74,13 +74,13 @@ def _spline(smooth: Smooth, values: Array) -> Basis:
     plain = smooth.plain
     if not any(factor.trackers for factor in plain.with_operands()):
         values = np.unique(values)  # an attribute's values are as they are, however many events some actors have
-    return placed_spline(values, smooth.count, plain.is_sparse and plain.scaling != "std")
+    return placed_spline(values, smooth.count, plain.stays_sparse)
 
 
 def _bands(model: Model, smooth: Smooth) -> Basis:
     """All smooth memories of a model get the same edges, so that an event crosses them in the same steps."""
     events = model.events
     records = events.records[events.strays[0] : events.before(model.period.end)]
-    waits = np.concatenate(waits_for_repeats(records[-_MOST_EVENTS:]))
+    waits = latest_waits(records)
     history = model.period.end - records["time"][:1].min(initial=model.period.end)
     return placed_bands(events.clock, waits, history, smooth.count)

@@ -273,10 +273,7 @@ class Fitted(Shown):
     def _ranks(self, stretches: Iterable[Stretch], quotas: Array) -> pl.DataFrame:
         found = []
         for each, quota in zip(stretches, quotas, strict=True):
-            replay = each.likelihood.replay
-            parameters = each.parameters
-            chooser = Chooser(replay, parameters.coef, parameters.actor_effects, replay.specification.chooses_dyads)
-            ranks = chooser.ranks(replay.steps_of(each.position), quota)
+            ranks = Chooser.ranks_in_batch(each.likelihood.replay, each.position, each.parameters, quota)
             found.append((ranks.events, ranks.above, ranks.tied, ranks.candidates))
         records, above, tied, candidates = map(np.concatenate, zip(*found, strict=True))
         events = self.events

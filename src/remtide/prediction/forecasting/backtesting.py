@@ -12,6 +12,7 @@ from remtide.data.period import Schedule
 from remtide.effects.model import Model
 from remtide.engine.choosing import Chooser
 from remtide.engine.evidence import Evidence
+from remtide.engine.parameters import Parameters
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.inference.settling import with_shapes
 from remtide.likelihoods.building import program_of, whole_likelihood
@@ -230,9 +231,7 @@ class _Trial:
         for step, (likelihood, position) in enumerate(self.ahead, 1):
             coef = paths[:, step].mean(axis=0)
             record.loglik.append(likelihood.conditional().evaluate(coef, position, second=False).loglik)
-            replay = likelihood.replay
-            chooser = Chooser(replay, coef, among_dyads=replay.specification.chooses_dyads)
-            ranks = chooser.ranks(replay.steps_of(position), _RANKED_EVENTS)
+            ranks = Chooser.ranks_in_batch(likelihood.replay, position, Parameters(coef), _RANKED_EVENTS)
             record.ranks.append(np.column_stack([ranks.above, ranks.tied, ranks.candidates]))
         return record
 

@@ -31,7 +31,7 @@ _HELD_OUT = 0.25
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """What was chosen, for the summary."""
 
     held_out: int  # events
@@ -49,7 +49,7 @@ def fitted_predictor(events: Events, end: Moment | None, method: Method) -> tupl
     return estimate(model, method), note
 
 
-def _chosen_model(events: Events, end: Moment | None, method: Method) -> tuple[Model, Choice]:
+def _chosen_model(events: Events, end: Moment | None, method: Method) -> tuple[Model, Selection]:
     period = modelled_period(events, None, end)
     first = events.before(period.start)
     last = events.before(period.end)
@@ -79,7 +79,7 @@ def _label(entry: Entry, as_a_curve: bool) -> str:
     return ":".join(map(str, product.calls))
 
 
-def _what_does_not_help(model: Model, groups: dict[str, list[Entry]], method: Method) -> tuple[set[str], Choice]:
+def _what_does_not_help(model: Model, groups: dict[str, list[Entry]], method: Method) -> tuple[set[str], Selection]:
     """The labels of the terms to leave out. The choice of a sender has none, so only the last choice is looked at.
 
     Groups are left out one at a time, for as long as that makes the held-out events likelier. Each such model is
@@ -111,7 +111,7 @@ def _what_does_not_help(model: Model, groups: dict[str, list[Entry]], method: Me
         if foresight([*left_out, best]) < foresight(left_out):
             break
         left_out.append(best)
-    return without(left_out), Choice(held_out, tuple(left_out))
+    return without(left_out), Selection(held_out, tuple(left_out))
 
 
 def _never_differs(values: Array, starts: Array) -> bool:

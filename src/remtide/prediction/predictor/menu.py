@@ -7,9 +7,8 @@ import numpy as np
 from remtide.data.clock import Length
 from remtide.data.events import Events
 from remtide.effects.age_bands import rounded_length
-from remtide.effects.defaults import waits_for_repeats
+from remtide.effects.defaults import latest_waits
 
-_MOST_EVENTS = 200_000  # whose waits are looked at
 # Shares of the waits for a dyad's next event. Ages are counted in the first, and the shortest memory is the second.
 _SHORT_WAITS = 0.05
 _USUAL_WAITS = 0.3
@@ -53,7 +52,7 @@ class _Scales:
         clock = events.clock
         records = events.records[events.strays[0] : events.before(end)]
         history = max(end - records["time"][0], 1e-9)
-        waits = np.concatenate(waits_for_repeats(records[-_MOST_EVENTS:]))
+        waits = latest_waits(records)
         shortest, usual = np.quantile(waits if len(waits) else history / len(records), [_SHORT_WAITS, _USUAL_WAITS])
         tick = clock.resolution.size if clock.resolution else 0.0
 
