@@ -10,6 +10,7 @@ import remtide as rt
 from remtide.engine.snapshot import Snapshot
 from remtide.likelihoods.building import program_of, state_at
 from remtide.prediction.forecasting.bursts import BurstRegression
+from remtide.prediction.forecasting.persistence import Coefficients, Columns
 from remtide.support import limits
 
 PAIR = ["sender", "receiver"]
@@ -40,6 +41,17 @@ def test_the_burst_likelihood_is_the_negative_binomials():
     np.testing.assert_allclose(found.gradient, [(loglik(coef + h) - loglik(coef - h)) / 2e-5 for h in steps], rtol=1e-6)
     slopes = [(regression.evaluate(coef - h).gradient - regression.evaluate(coef + h).gradient) / 2e-5 for h in steps]
     np.testing.assert_allclose(found.information, slopes, rtol=1e-5, atol=1e-7)
+
+
+def test_a_forecast_applies_the_columns_that_were_fitted():
+    rng = np.random.default_rng(0)
+    is_known = rng.random(20) < 0.5
+    columns = Columns(
+        is_known, rng.normal(size=20), rng.normal(size=(20, 3)), rng.normal(size=(20, 2)) * is_known[:, None]
+    )
+    found = Coefficients(rng.normal(size=10), rng.normal(size=4))
+    np.testing.assert_allclose(found.log_rates(columns), columns.formula + columns.of_rate() @ found.of_rate)
+    np.testing.assert_allclose(found.log_odds(columns), columns.of_odds() @ found.of_odds)
 
 
 @pytest.mark.parametrize("model", ["tie", "actor"])
@@ -172,12 +184,13 @@ def test_histories_have_messages_to_several():
         for step in rng.permutation(np.arange(1, 12))[: 4 if sender < 6 else 1]
     ]
     events = rt.read_events(pl.DataFrame(rows, ["time", *PAIR], orient="row")).between(0, 100)
-    history = quick_fit(events, "1", 20).forecast(3, 2, 1).history().table()
-    assert not history.select("time", *PAIR).is_duplicated().any()
-    sizes = (
-        history.group_by("time", "sender").len().group_by(to_many=pl.col("sender").cast(int) < 6).agg(pl.mean("len"))
-    )
-    assert sizes.sort("to_many")["len"].to_list() == pytest.approx([1, 4], rel=0.2)
+    histories = quick_fit(events, "1", 20).forecast(3, 8, 1).histories()
+    table = pl.concat(history.table().with_columns(draw=draw) for draw, history in enumerate(histories))
+    assert not table.is_duplicated().any()
+    sizes = table.select(size=pl.len().over("draw", "time", "sender"), to_many=pl.col("sender").cast(int) < 6)
+    assert sizes.filter(~pl.col("to_many"))["size"].max() == 1
+    # The counts are drawn first, so a sender's last events may be left with fewer than four receivers between them.
+    assert (sizes.filter("to_many")["size"] == 4).mean() > 0.75
 
 
 def test_scenarios_move_the_total(learned):

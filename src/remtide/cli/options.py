@@ -180,6 +180,16 @@ class Batching:
             yield client
 
 
+def is_saved_model(files: list[Path], *options_of_events: object) -> bool:
+    """Whether the first file is one. It is refused together with any of the options that only events can take."""
+    is_saved = files[0].suffix == ".remtide"
+    if is_saved and any(options_of_events):
+        raise rt.RemtideError(
+            "A saved model has its own events, formula and options. Leave those out, or give the events instead."
+        )
+    return is_saved
+
+
 def define_effects(script: Path | None) -> None:
     """Run a user's script, so that the effects which it defines can be used."""
     if script is None:

@@ -10,6 +10,7 @@ from remtide.cli.options import (
     Output,
     Source,
     define_effects,
+    is_saved_model,
     numbers,
 )
 from remtide.cli.output import events_json, note_default, show, show_json
@@ -56,16 +57,10 @@ def backtest(
     define_effects(effects)
     output = output or Output()
     grid = numbers(discounts, "--discounts")
-    saved = files[0].suffix == ".remtide"
     if output.out:
         require_free(output.out, output.overwrite, _BACKTEST_FILES)
-    if saved and (
-        modelling or source or len(files) > 1 or (batching and batching != Batching(scheduler=batching.scheduler))
-    ):
-        raise rt.RemtideError(
-            "A saved model has its own events and options. Leave those out, or give the events instead."
-        )
     batching = batching or Batching()
+    saved = is_saved_model(files, modelling, source, files[1:], batching != Batching(scheduler=batching.scheduler))
     with batching.executor() as executor:
         if saved:
             dynamic = rt.load(files[0])

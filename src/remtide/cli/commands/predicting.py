@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import remtide as rt
-from remtide.cli.options import MODEL, EffectsScript, Files, Output, Source, define_effects
+from remtide.cli.options import MODEL, EffectsScript, Files, Output, Source, define_effects, is_saved_model
 from remtide.cli.output import events_json, show, show_json
 from remtide.report.text import text_table
 from remtide.support.progress import notice
@@ -50,7 +50,7 @@ def predict(
         if path and not output.overwrite:
             refuse_existing(path)
     fit: rt.Fit | rt.DynamicFit
-    if _is_saved(files, formula, model, source):
+    if is_saved_model(files, formula, model, source):
         fit = rt.load(files[0])
         fit = fit.update(files[1:]) if files[1:] else fit
     else:
@@ -101,7 +101,7 @@ def score(
         refuse_existing(output.out)
     fit: rt.Fit | rt.DynamicFit
     later = None
-    if _is_saved(files, formula, model, source):
+    if is_saved_model(files, formula, model, source):
         fit = rt.load(files[0])
         later = files[1:] or None
     else:
@@ -117,13 +117,6 @@ def score(
         show_json({"read": events_json(fit.events), "formula": fit.formula, **measures, "hits": hits})
     else:
         show(fit.events, found)
-
-
-def _is_saved(files: list[Path], *options_of_events: object) -> bool:
-    is_saved = files[0].suffix == ".remtide"
-    if is_saved and any(options_of_events):
-        raise rt.RemtideError("A saved model has its own formula and its own way of reading. Leave those options out.")
-    return is_saved
 
 
 def _fitted(events: "rt.Events", end: str | None, formula: str | None, model: str | None, seed: int) -> "rt.Fit":

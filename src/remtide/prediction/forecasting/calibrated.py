@@ -9,6 +9,7 @@ import polars as pl
 from remtide.engine.state import State
 from remtide.prediction.forecasting.bursts import mean_size
 from remtide.prediction.forecasting.drawing import simulator_after
+from remtide.prediction.forecasting.episodes import groupings
 from remtide.prediction.forecasting.messages import planned_events
 from remtide.prediction.forecasting.origin import Origin
 from remtide.prediction.forecasting.outcomes import Outcomes, expected_events, require_room, rows
@@ -146,6 +147,9 @@ def _shared_out(
         if persistence.together.repeated and batch + 1 in shares:
             latest[group] = shared
 
+    last = shares[totals.shape[1] - 1]
+    by_grouping = groupings(last.keys, last.presence.network.directed)
     for batch in track(shares, "Simulating", len(shares)):
-        thread_map(partial(share_out, Streams(shares[batch], persistence.together).prepared(), batch), range(count))
+        streams = Streams(shares[batch], persistence.together, by_grouping).prepared()
+        thread_map(partial(share_out, streams, batch), range(count))
     return pl.concat([pl.concat(own).sort("draw", maintain_order=True) for own in tables]), made, levels

@@ -1,6 +1,6 @@
 """Every dyad's share of the events of the next batches, and what a scenario does to their number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +12,17 @@ from remtide.engine.state import State
 from remtide.prediction.forecasting.averages import Averages, Contacts, batch_positions
 from remtide.prediction.forecasting.bursts import mean_size
 from remtide.prediction.forecasting.origin import Origin, recent_events
-from remtide.prediction.forecasting.persistence import Predictors, lasting_coefs
+from remtide.prediction.forecasting.persistence import Columns, Predictors, lasting_coefs
 from remtide.prediction.forecasting.presence import Presence
 from remtide.prediction.forecasting.timing import Timing
 from remtide.prediction.forecasting.training import Persistence
+from remtide.support import limits
 from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
 
 _MOMENTS = 8  # of a batch, at which attributes that change are read
 _WIDEST_LOG_FACTOR = 100.0
-_DYADS_AT_ONCE = 50_000
+_BYTES_PER_DYAD = 700  # for its columns, while they are made
+_BYTES_PER_SHARE = 16  # of a dyad or an actor, in each batch
 _ROUNDING = 1e-9  # of a sum from which others have been subtracted
 
 
@@ -81,21 +83,19 @@ class Outlook:
         predictors = Predictors(self._averages, usual)
         coefficients = self.persistence.ahead(batch + timing.origin.is_half_filled / 2)
         ends = pair_ends(self._listed)
-        logs = np.empty((2, len(self._listed)))
-        for first in range(0, len(self._listed), _DYADS_AT_ONCE):
-            some = slice(first, first + _DYADS_AT_ONCE)
-            columns = predictors.columns(ends[0][some], ends[1][some])
-            logs[:, some] = coefficients.log_rates(columns), coefficients.log_odds(columns)
-        log_rates, log_odds = logs
-        *of_strangers, strangers_log_odds = coefficients.of_strangers(predictors)
+        columns = replace(self._columns, formula=predictors.formula.of(*ends))
+        log_rates = coefficients.log_rates(columns)
+        log_odds = coefficients.log_odds(columns)
+        sizes = mean_size(log_odds)
+        of_strangers, strangers_log_odds = coefficients.of_strangers(predictors)
 
         def scaled(at: int, of_listed: Array | float, of_actors: Array | float) -> tuple[Array, Array, float]:
             """The listed dyads' rates, the strangers' and the events that all of them make, in a batch of the pace."""
             rates = np.exp(log_rates + of_listed) * self.presence.of_dyads(*ends, at)
             present = self.presence.of_actors(at) * (self.presence.risk.pairs is None)
-            strangers = np.exp(np.add(of_strangers, of_actors)) * (present > 0)
+            strangers = np.exp(of_strangers + of_actors) * (present > 0)
             of_all_strangers = self._unlisted_sum(strangers * present)
-            total = rates @ mean_size(log_odds) + of_all_strangers * mean_size(np.array(strangers_log_odds))
+            total = rates @ sizes + of_all_strangers * mean_size(np.array(strangers_log_odds))
             return rates, strangers * (of_all_strangers > 0), float(total)
 
         at = timing.past + batch
@@ -128,6 +128,18 @@ class Outlook:
         contacts = Contacts.before(run.model.events.records, self.presence.network, run.table, end)
         now = float(batch_positions(run.table, np.array([end]))[0])
         return Averages.empty(contacts, self.persistence.half_lives).at(now, is_end=True)
+
+    @cached_property
+    def _columns(self) -> Columns:
+        """Of the listed dyads. Only the formula differs between the batches, and it is left at 0."""
+        dyads = len(self._listed)
+        horizon = self.origin.horizon
+        limits.require_memory(
+            _BYTES_PER_DYAD * dyads + _BYTES_PER_SHARE * horizon * (dyads + len(self.presence.network.roster)),
+            f"A forecast of {dyads:,} dyads over {horizon:,} batches",
+            "Forecast fewer batches, or fit fewer actors, with top_actors().",
+        )
+        return Columns.of(self._averages, *pair_ends(self._listed), formula=np.zeros(dyads))
 
     @cached_property
     def _listed(self) -> Array:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from remtide.prediction.forecasting.bursts import Sizes
-from remtide.prediction.forecasting.episodes import Choices, Episodes, Togetherness, groupings
+from remtide.prediction.forecasting.episodes import Choices, Episodes, Togetherness
 from remtide.prediction.forecasting.outlook import Shares
 from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
 
@@ -36,6 +36,7 @@ class Shared:
 class Streams:
     shares: Shares
     together: Togetherness
+    groupings: list[Array]  # of the listed dyads
 
     @cached_property
     def _alone(self) -> Choices:
@@ -43,9 +44,8 @@ class Streams:
 
     @cached_property
     def _episodes(self) -> list[Episodes]:
-        shares = self.shares
-        by_grouping = zip(groupings(shares.keys, shares.presence.network.directed), self.together.shares, strict=True)
-        return [Episodes.of(groups, share * shares.rates) for groups, share in by_grouping if share]
+        by_grouping = zip(self.groupings, self.together.shares, strict=True)
+        return [Episodes.of(groups, share * self.shares.rates) for groups, share in by_grouping if share]
 
     @cached_property
     def _strangers(self) -> list[Choices]:

@@ -30,9 +30,10 @@ _DISPERSIONS = 0.01 * _DISPERSION_STEP ** np.arange(24)
 _USUAL_PLACES = np.arange(20)
 _USUAL_DISPERSION = 0.15
 _LOG_DISPERSION_SD = 1.2
-# Now and then a batch is far off, as on a holiday. With these chances, its dispersion is so many places higher.
-_FAR_OFF_CHANCES = np.array([0.91, 0.07, 0.02])
+# Now and then a batch is far off, as on a holiday, and its dispersion is so many places higher. In some series that
+# hardly happens, and in others often, so the chances come in two kinds.
 _FAR_OFF_PLACES = np.array([0, 4, 8])
+_FAR_OFF_CHANCES = np.array([[0.99, 0.008, 0.002], [0.88, 0.09, 0.03]])
 # Half of the smoothers take the errors for additive: they keep their size when the level leaves its long-run mean.
 _LONG_RUN_GAIN = 0.1
 _MOST_PLACES_MOVED = 6
@@ -139,7 +140,7 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
         smoothers.take_in(series, batch, counts[batch], mean)
 
     weights = _posterior(counts[1:], means, moves, series.shares[1:past])
-    chosen, dispersions = np.unravel_index(rng.choice(weights.size, draws, p=weights.ravel()), weights.shape)
+    chosen, kinds, dispersions = np.unravel_index(rng.choice(weights.size, draws, p=weights.ravel()), weights.shape)
     smoothers = smoothers.take(chosen)
 
     highest = _highest_rate(series, counts) * series.exposures[past:]
@@ -147,7 +148,8 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
     bounded = 0
     for batch, (rate, ceiling) in enumerate(zip(rates.T, _CEILING * highest, strict=True), past):
         mean = exposures[batch] * smoothers.rate
-        places = dispersions + smoothers.places_moved() + rng.choice(_FAR_OFF_PLACES, draws, p=_FAR_OFF_CHANCES)
+        far_off = rng.multinomial(1, _FAR_OFF_CHANCES[kinds]) @ _FAR_OFF_PLACES
+        places = dispersions + smoothers.places_moved() + far_off
         shape = _DISPERSIONS.take(places, mode="clip") ** -2
         # One draw from each of as many equal parts of the distribution makes its quantiles steadier.
         unbounded = mean * gammaincinv(shape, (rng.permutation(draws) + rng.random(draws)) / draws) / shape
@@ -171,12 +173,12 @@ def poisson(rates: Array, rng: np.random.Generator) -> Array:
 
 
 def _posterior(counts: Array, means: Array, moves: Array, shares: Array) -> Array:
-    """[smoother, usual dispersion], from `means` and `moves` [batch, smoother] as they were before the counts."""
-    from scipy.special import gammaln
+    """[smoother, kind, usual dispersion], from `means` and `moves` [batch, smoother] as they were before the counts."""
+    from scipy.special import gammaln, logsumexp
 
     smoothers = np.arange(means.shape[1])[:, None]
     prior = -((np.log(_DISPERSIONS[_USUAL_PLACES] / _USUAL_DISPERSION) / _LOG_DISPERSION_SD) ** 2) / 2
-    log_weights = np.tile(prior, (len(smoothers), 1))
+    log_weights = np.tile(prior, (len(smoothers), len(_FAR_OFF_CHANCES), 1))
     shape = _DISPERSIONS**-2
     for age in range(1, min(len(counts), _BATCHES_SCORED) + 1):
         count = counts[-age]
@@ -184,8 +186,8 @@ def _posterior(counts: Array, means: Array, moves: Array, shares: Array) -> Arra
         logliks = gammaln(count + shape) - gammaln(shape) + count * np.log(odds) - (count + shape) * np.log1p(odds)
         largest = logliks.max(axis=1, keepdims=True)
         places = np.clip(_USUAL_PLACES + moves[-age, :, None] + _FAR_OFF_PLACES[:, None, None], 0, len(shape) - 1)
-        mixed = np.tensordot(_FAR_OFF_CHANCES, np.exp(logliks - largest)[smoothers, places], 1)
-        log_weights += _CREDIT_KEPT ** (age - 1) * shares[-age] * (largest + np.log(mixed + TINY))
-    of_smoothers = np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
+        mixed = _FAR_OFF_CHANCES @ np.exp(logliks - largest)[smoothers, places].swapaxes(0, 1)
+        log_weights += _CREDIT_KEPT ** (age - 1) * shares[-age] * (largest[:, None] + np.log(mixed + TINY))
+    of_smoothers = logsumexp(log_weights, axis=(1, 2), keepdims=True)
     weights = np.exp(log_weights - of_smoothers + _TEMPERING * (of_smoothers - of_smoothers.max()))
     return weights / weights.sum()

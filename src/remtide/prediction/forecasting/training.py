@@ -189,9 +189,7 @@ def _blank_columns(run: Run, half_lives: Array) -> Columns:
     events = run.model.events
     averages = Averages.empty(Contacts.before(events.records, events, run.table, -np.inf), half_lives)
     none = np.empty(0, int)
-    sides = 2 if events.directed else 1
-    own = 1 + averages.of_dyads(none).shape[1]
-    return Columns(none > 0, np.empty((0, 1 + sides * averages.of_actors.shape[1])), np.empty((0, own)))
+    return Columns.of(averages, none, none, np.empty(0))
 
 
 def _regression(samples: list[_Rows], blank: Columns, start: Coefficients | None) -> Coefficients:
@@ -213,7 +211,7 @@ def _regression(samples: list[_Rows], blank: Columns, start: Coefficients | None
         counts[busy],
         np.hstack([levels, np.vstack([rows.columns.of_rate() for rows in samples])])[order],
         np.vstack([rows.columns.of_odds() for rows in samples])[busy],
-        np.concatenate([rows.columns.offsets + np.log(rows.shares) + _level(rows, start) for rows in samples])[order],
+        np.concatenate([rows.columns.formula + np.log(rows.shares) + _level(rows, start) for rows in samples])[order],
         np.concatenate([rows.weights for rows in samples])[order],
     )
     no_levels = np.zeros(len(samples))
