@@ -102,9 +102,11 @@ def test_batches_seasons_and_forecasts_follow_the_weekdays():
     assert np.diff(daily._run.table["phase"]).tolist() == [1] * 19
     forecast = daily.forecast(6, 200, 1)
     assert forecast.counts()["start"].dt.day().to_list() == [1, 2, 3, 4, 5, 8]
-    weekly = rt.fit_dynamic(events, "1", "1w", dynamics=STILL).forecast(1, 200, 1)
-    assert weekly.counts()["mean"][0] == pytest.approx(800, rel=0.03)
-    times = weekly.history().table()["time"]
+    weekly = rt.fit_dynamic(events, "1", "1w", dynamics=STILL)
+    assert weekly.forecast(1, 200, 1, feedback="free").counts()["mean"][0] == pytest.approx(800, rel=0.03)
+    forecast = weekly.forecast(1, 200, 1)
+    assert weekly.batches()["events"].min() < forecast.counts()["mean"][0] < weekly.batches()["events"].max()
+    times = forecast.history().table()["time"]
     assert (times.dt.weekday().max(), times.dt.hour().min(), times.dt.hour().max()) == (5, 8, 15)
     hourly = rt.fit_dynamic(events, "1", "1h", dynamics=STILL)
     assert np.diff(hourly._run.table["phase"]).tolist() == [1] * 159

@@ -90,7 +90,8 @@ def test_every_shape_of_network_is_forecast_coherently(reading, options):
     forecast = fit.forecast(2, 1500, 1)
 
     dyads = forecast.dyads()
-    assert dyads.height == 2 * fit._model.risk.size(events)
+    absent = 2 * (7 + 1) if "spells" in reading else 0  # one has left, and another leaves before the last enters
+    assert dyads.height == 2 * (fit._model.risk.size(events) - absent)
     assert dyads["mean"].sum() == pytest.approx(forecast.counts()["mean"].sum(), rel=0.01)
     drawn = forecast._outcomes.table.filter(pl.col("batch") > 0)
     for by_batch, keys in ((True, ["draw", "batch", *PAIR]), (False, ["draw", *PAIR])):
@@ -207,6 +208,24 @@ def test_scenarios_move_the_total(learned):
     assert total(remove=[busiest["actor"]]) == pytest.approx(total() - busiest["mean"], rel=0.02)
 
 
+def test_a_batch_without_events_follows_a_busy_one():
+    events, _ = persistent_events(0, 8, 15)
+    forecast = quick_fit(events, 'inertia(scaling="log")', 1, timing="ordinal").forecast(3, 50, 1, n_events=[500, 0, 9])
+    assert forecast._drawing.outlook.persistence.together.repeated > 0
+    assert forecast.count_draws.tolist() == [[500, 0, 9]] * 50
+
+
+def test_a_slip_in_a_scenario_is_pointed_out(plain, capsys):
+    fit = quick_fit(plain, 'send("age")', 100, errors="model")
+    later = [fit.batches()["end"][-1]]
+    fit.forecast(1, 5, 1, actors={"actor": ["a01"], "time": later, "age": [3.0]})
+    assert not capsys.readouterr().err
+    fit.forecast(1, 5, 1, actors={"actor": ["A01"], "time": later, "age": [3.0], "leaves": [1]})
+    said = capsys.readouterr().err
+    assert "adds actors who are not in the data: 'A01'" in said
+    assert "does not read 'leaves' of the scenario's actors" in said
+
+
 def test_a_participation_shift_that_is_set_moves_the_total():
     events = rt.simulate("psABBA()", [-3, 4], 10, 300.0, 1)
     fit = quick_fit(events, "psABBA()", 30)
@@ -228,5 +247,7 @@ def test_the_likeliest_dyads_and_those_asked_for(monkeypatch, capsys):
     assert "of 3,540 dyads, the 500 likeliest are listed" in capsys.readouterr().err
     with pytest.raises(rt.RemtideError, match="not both"):
         forecast.dyads(top=3, pairs=some)
+    with pytest.raises(rt.RemtideError, match="a list of pairs"):
+        forecast.dyads(pairs=some.select(PAIR).row(0))
     with pytest.raises(rt.RemtideError, match="nobody"):
         forecast.dyads(pairs=[("nobody", some["receiver"][0])])

@@ -8,6 +8,7 @@ from remtide.data.appending import append_events, with_intervals
 from remtide.data.events import Events
 from remtide.data.period import Period, modelled_period
 from remtide.data.side_tables import SideTables
+from remtide.data.times import moment
 from remtide.effects.model import Model, carried_over
 from remtide.support.aliases import Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.errors import RemtideError, option
@@ -69,6 +70,12 @@ def scored_period(model: Model, fitted: Period, start: Moment | None, end: Momen
             f"No events come after the fitted period, which ends at {events.clock.show(fitted.end)}. "
             f"Fit with an earlier {option('end')}, give later events, or give a {option('start')} within the period."
         )
+    if (
+        start is not None
+        and end is not None
+        and moment(events.clock, start, "start") >= moment(events.clock, end, "end")
+    ):
+        raise RemtideError(f"{option('end')} must come after {option('start')}.")
     period = modelled_period(events, start, end, from_first=start is None)
     begins = max(period.start, fitted.end) if start is None else period.start
     if begins >= period.end:

@@ -172,7 +172,8 @@ class Forecast(Shown):
     ) -> pl.DataFrame:
         """The events that each dyad has.
 
-        Every dyad is listed if that makes at most 5 million rows. Beyond that, the 100,000 likeliest are.
+        Every dyad that is at risk within the horizon is listed, if that makes at most 5 million rows. Beyond that,
+        the 100,000 likeliest are.
 
         Args:
             by_batch: If False, the whole horizon is taken together.
@@ -190,7 +191,7 @@ class Forecast(Shown):
         """
         calibrated = self._drawing if isinstance(self._drawing, Calibrated) else None
         tables = self._origin.horizon if by_batch else 1
-        keys = dyads_to_list(self._outcomes, calibrated, self._events, self._run.model.risk, tables, top, pairs)
+        keys = dyads_to_list(self._outcomes, calibrated, self._events, self._origin, tables, top, pairs)
         table = dyad_table(self._outcomes, calibrated, keys, by_batch, level)
         names = self._events.pair_names(table["sender"].to_numpy(), table["receiver"].to_numpy())
         return self._dated(table.with_columns(names))
@@ -314,6 +315,9 @@ def make_forecast(
     given = origin.given_counts(n_events) if specification.is_ordinal else None
     set_values = scenario.set_values(specification, horizon)
     state = origin.state.under(program_of(model_under(run.model, events, origin.batches["end"][-1])))
+
+    for note in scenario.notes(run.model, state.program):
+        notice(note)
 
     paths = origin.paths(draws, rng)
     usual_coefs = paths.mean(axis=0)

@@ -86,8 +86,8 @@ class Calibrated:
         table, made, levels = _shared_out(shares, persistence, totals, rng)
         blamed = ["the scenario"] * int(is_exploded[:, -1].sum())
         outcomes = Outcomes(table, made, limit, (~is_exploded).sum(axis=1), blamed, bounded_share)
-        levels = rates * levels.sum(axis=0) / np.maximum(made.sum(axis=0), 1) + TINY
-        levels[:, ~made.any(axis=0)] = rates[:, ~made.any(axis=0)]
+        # The levels that were reached vary with the Poisson noise of the total too, which a chance already allows for.
+        levels = rates * np.where(made.any(axis=0), levels.sum(axis=0) / np.maximum(rates.sum(axis=0), TINY), 1.0)
         return Calibrated(simulator, outlook, paths, new_seeds(rng, draws), outcomes, shares, levels)
 
     def one(self, draw: int) -> Draw:

@@ -8,14 +8,17 @@ import numpy as np
 import polars as pl
 
 from remtide.data.appending import with_intervals, with_later_tables
+from remtide.data.attributes import attribute_names, find_attribute
 from remtide.data.events import Events
-from remtide.data.side_tables import SideTables
+from remtide.data.side_tables import SideTables, read_for
+from remtide.effects.columns import Attribute
 from remtide.effects.model import Model, carried_over
 from remtide.effects.specification import Specification
+from remtide.engine.program import Program
 from remtide.io.names import as_names
 from remtide.support.aliases import ActorNames, Intervals
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, listing
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,28 @@ class Scenario:
         known = roster.names.gather(roster.require(as_names(pl.Series(names, strict=False)), None, "remove"))
         # In a two-mode network, one name can be both a sender's and a receiver's.
         return replace(events, roster=roster.leaving(np.flatnonzero(roster.names.is_in(known.implode())), since))
+
+    def notes(self, model: Model, program: Program) -> list[str]:
+        """What in the tables may be a slip, since it would look like a scenario without effect.
+
+        `program` is the model's, under the scenario.
+        """
+        notes = []
+        if len(newcomers := program.network.roster.names[len(model.events.roster) :]):
+            notes.append(f"the scenario adds actors who are not in the data: {listing(newcomers, 4)}.")
+        if program.functions:  # they may read any attribute
+            return notes
+        read = {(each.kind, each.name) for each in program.attributes if isinstance(each, Attribute)}
+        read |= {("dyads", name) for name in program.networks.values()}
+        for kind, source in self.tables.items():
+            names = [] if source is None else attribute_names(read_for(model.events, kind, source), kind)
+            columns = attribute_names(program.network.tables.get(kind), kind)
+            used = {find_attribute(name, columns) for of_kind, name in read if of_kind == kind}
+            if unused := [name for name in names if name not in used]:
+                notes.append(
+                    f"the formula does not read {listing(unused)} of the scenario's {kind}, which changes nothing."
+                )
+        return notes
 
     def set_values(self, specification: Specification, horizon: int) -> dict[int, Array]:
         """By the coefficient's position, its value in the rest of the last batch and in each batch ahead."""

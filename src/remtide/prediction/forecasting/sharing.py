@@ -63,7 +63,7 @@ class Streams:
         reached = np.zeros(len(totals))
         wanted = np.where(totals > 0, totals * (1 + _SPARE_SHARE) + _SPARE_EVENTS, 0.0)
         if earlier is not None:
-            wanted = np.maximum(wanted, earlier.levels * (totals > 0))
+            wanted = np.maximum(wanted, earlier.levels)
         for _ in range(_MOST_ROUNDS):
             parts.append(self._fresh(reached, wanted, earlier, sizes, rng))
             made = sum(np.bincount(part["draw"], part["size"], len(totals)) for part in parts)

@@ -5,9 +5,10 @@ import polars as pl
 
 from remtide.data.attributes import MATRIX
 from remtide.data.events import Events
-from remtide.data.risk import RiskSet, coded_pairs, read_pairs
+from remtide.data.risk import coded_pairs, read_pairs
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.prediction.forecasting.calibrated import Calibrated
+from remtide.prediction.forecasting.origin import Origin
 from remtide.prediction.forecasting.outcomes import Outcomes
 from remtide.support import limits
 from remtide.support.aliases import DyadSource
@@ -93,7 +94,7 @@ def dyads_to_list(
     outcomes: Outcomes,
     calibrated: Calibrated | None,
     events: Events,
-    risk: RiskSet,
+    origin: Origin,
     tables: int,
     top: int | None,
     pairs: DyadSource | None,
@@ -102,10 +103,17 @@ def dyads_to_list(
     if top is not None and pairs is not None:
         raise RemtideError(f"Give {option('top')} or {option('pairs')}, not both.")
     if pairs is not None:
-        table = read_pairs(events, pairs)
+        try:
+            table = read_pairs(events, pairs)
+        except RemtideError as error:
+            raise RemtideError(
+                'pairs must be a table of sender and receiver, or a list of pairs such as [("Ann", "Bo")]. '
+                + str(error).replace("risk_set", "pairs")
+            ) from None
         if MATRIX in table.columns:
             table = table.filter(pl.col(MATRIX).is_not_nan())
         return pair_keys(*coded_pairs(events, table, "pairs"))
+    risk = origin.run.model.risk
     every_dyad = risk.size(events)
     if top is None and every_dyad * tables > limits.DYAD_ROWS:
         top = max(min(_LIKELIEST, limits.DYAD_ROWS // tables), 1)
@@ -113,7 +121,7 @@ def dyads_to_list(
     wanted = every_dyad if top is None else min(check_count("top", top), every_dyad)
     limits.require_memory(_BYTES_PER_ROW * wanted * tables, f"A table of {wanted:,} dyads", "Ask for fewer.")
     if top is None:
-        return np.sort(pair_keys(*risk.dyads(events)))
+        return _at_risk(np.sort(pair_keys(*risk.dyads(events))), events, origin)
     if calibrated is None:
         reached = (
             outcomes.table.filter(pl.col("batch") > 0).group_by("sender", "receiver").agg(pl.col("draw").n_unique())
@@ -123,7 +131,16 @@ def dyads_to_list(
     keys = _candidates(calibrated, wanted)
     _, chances = _expected(calibrated, keys, range(1, outcomes.made.shape[1]))
     likeliest = np.argsort(-chances, kind="stable")[:wanted]
-    return keys[likeliest[chances[likeliest] != 0]]
+    return keys[likeliest[chances[likeliest] > 0]]
+
+
+def _at_risk(keys: Array, events: Events, origin: Origin) -> Array:
+    """Those that are at some time of the horizon."""
+    risk = origin.run.model.risk
+    if not len(risk.change_times(events)):
+        return keys
+    spells = risk.spells_of(events, *pair_ends(keys)).within(origin.batches["start"][1], origin.batches["end"][-1])
+    return keys[np.unique(spells.owner)]
 
 
 def _candidates(calibrated: Calibrated, wanted: int) -> Array:
