@@ -216,8 +216,8 @@ def test_a_batch_without_events_follows_a_busy_one():
 
 
 def test_a_slip_in_a_scenario_is_pointed_out(plain, capsys):
-    fit = quick_fit(plain, 'send("age")', 100, errors="model")
-    later = [fit.batches()["end"][-1]]
+    fit = quick_fit(plain, 'send("age")', 100, errors="model", end=300)
+    later = [300]
     fit.forecast(1, 5, 1, actors={"actor": ["a01"], "time": later, "age": [3.0]})
     assert not capsys.readouterr().err
     fit.forecast(1, 5, 1, actors={"actor": ["A01"], "time": later, "age": [3.0], "leaves": [1]})
