@@ -82,6 +82,7 @@ def shapes():
     yield "attributes", {}, {"formula": 'tie("near") + same("team") + context("heat")'}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reading", "options"), [each[1:] for each in shapes()], ids=[each[0] for each in shapes()])
 def test_every_shape_of_network_is_forecast_coherently(reading, options):
     events, _ = random_network(3, 8, 300, **reading)
@@ -177,6 +178,7 @@ def test_histories_have_the_replies_that_the_model_has(actors):
     )
 
 
+@pytest.mark.slow
 def test_histories_have_messages_to_several():
     rng = np.random.default_rng(0)
     rows = [
@@ -194,6 +196,7 @@ def test_histories_have_messages_to_several():
     assert (sizes.filter("to_many")["size"] == 4).mean() > 0.75
 
 
+@pytest.mark.slow
 def test_scenarios_move_the_total(learned):
     def total(**scenario):
         return learned.forecast(1, 400, 1, **scenario).counts()["mean"][0]

@@ -79,11 +79,16 @@ def test_the_first_days_of_one_long_batch_are_enough():
     assert forecast.counts()["median"][0] == pytest.approx(30_000, rel=0.2)
 
 
-def test_weekends_are_told_from_working_days_unasked():
+@pytest.mark.parametrize("formula", ["1", 'context("weekend")', 'context("weekend"):send("one")'])
+def test_weekends_count_once_whatever_the_formula(formula):
     rng = np.random.default_rng(0)
     table = pl.DataFrame(events_with(rng.poisson(np.tile([100] * 5 + [20] * 2, 3)), rng, 86_400_000))
-    events = rt.read_events(table.with_columns(time=pl.datetime(2024, 1, 1) + pl.duration(milliseconds="time")))
-    fit = rt.fit_dynamic(events.between("2024-01-01", "2024-01-22"), "1", "1d", dynamics=rt.Discount())
+    events = rt.read_events(
+        table.with_columns(time=pl.datetime(2024, 1, 1) + pl.duration(milliseconds="time")),
+        actors={"actor": range(6), "one": [1.0] * 5 + [1.1]},
+    )
+    still = rt.Drift(False, False, False, False, changes=False)
+    fit = rt.fit_dynamic(events.between("2024-01-01", "2024-01-22"), formula, "1d", dynamics=still)
     np.testing.assert_allclose(fit.forecast(7, 400, 1).counts()["mean"], [100] * 5 + [20] * 2, rtol=0.25)
 
 

@@ -206,3 +206,16 @@ def test_one_batch_of_a_team_has_robust_bands_too():
 def test_idle_actors_do_not_make_a_team_more_than_a_handful():
     events = rt.read_events(office(1, actors=5, copies=4).table(), actors={"actor": range(50)})
     assert "only a handful of actors" in rt.fit_dynamic(events, "1", 2, risk_set="active").summary()
+
+
+def test_a_context_that_is_constant_within_each_batch_can_have_robust_errors():
+    rng = np.random.default_rng(0)
+    rain = np.arange(24) % 3 == 0
+    counts = rng.poisson(np.where(rain, 40, 120))
+    times = np.repeat(np.arange(24), counts) + rng.random(counts.sum())
+    senders = rng.integers(12, size=len(times))
+    table = {"time": times, "sender": senders, "receiver": (senders + rng.integers(1, 12, len(times))) % 12}
+    events = rt.read_events(table, context={"time": np.arange(24.0), "rain": rain.astype(float)}).between(0, 24)
+    states = rt.fit_dynamic(events, 'context("rain")', 1, errors="robust").states().filter(term="context_rain")
+    np.testing.assert_allclose(states["estimate"], np.log(1 / 3), atol=0.15)
+    assert states["std_error"].is_between(0.03, 0.3).all()

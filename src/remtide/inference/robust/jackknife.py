@@ -17,12 +17,15 @@ POOLED_EVENTS = 5  # what the variation within all clusters counts for in that o
 _NEGLIGIBLE = 1e-10  # an eigenvalue of a correlation matrix
 
 
-def whitening(matrix: Array) -> Array:
-    """W with W' matrix W = I on the range of each positive semi-definite matrix, and with zeros off it."""
+def whitening(matrix: Array, invertible: bool = False) -> Array:
+    """W with W' matrix W = I on the range of each positive semi-definite matrix, and with zeros off it.
+
+    If it must be `invertible`, the directions off the range are kept as they are.
+    """
     diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     values, vectors = np.linalg.eigh(matrix / scale[..., :, None] / scale[..., None, :])
-    inverse_root = (values > _NEGLIGIBLE) / np.sqrt(np.maximum(values, _NEGLIGIBLE))
+    inverse_root = np.where(values > _NEGLIGIBLE, 1 / np.sqrt(np.maximum(values, _NEGLIGIBLE)), float(invertible))
     return vectors * inverse_root[..., None, :] / scale[..., :, None]
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.effects.columns import Stage
+from remtide.effects.columns import Attribute, Stage, Timer
 from remtide.engine.outside_changes import changes_between_dyads
 from remtide.engine.snapshot import DyadLogs, Snapshot
 from remtide.engine.state import State
@@ -75,10 +75,9 @@ class Outlook:
         """Of one of the origin's batches."""
         timing = self.timing
         specification = self.state.program.specification
-        then = [self._snapshot_at(time) for time in self._moments(batch)]
-        expected = DyadLogs.mean([each.log_rates(lasting_coefs(specification, self.coefs[batch])) for each in then])
-        usual = _completed(self._usual.log_rates(lasting_coefs(specification, self.usual_coefs[batch])), expected)
-        change = expected - usual
+        set_change = specification.with_offsets(self.coefs[batch]) - specification.with_offsets(self.usual_coefs[batch])
+        snapshots = [self._snapshot_at(time) for time in self._moments(batch)]
+        usual, change = self._usual_and_change(snapshots, batch, True)
 
         predictors = Predictors(self._averages, usual)
         coefficients = self.persistence.ahead(batch + timing.origin.is_half_filled / 2)
@@ -89,26 +88,58 @@ class Outlook:
         sizes = mean_size(log_odds)
         of_strangers, strangers_log_odds = coefficients.of_strangers(predictors)
 
-        def scaled(at: int, of_listed: Array | float, of_actors: Array | float) -> tuple[Array, Array, float]:
+        def scaled(at: int, change: DyadLogs | None) -> tuple[Array, Array, float]:
             """The listed dyads' rates, the strangers' and the events that all of them make, in a batch of the pace."""
-            rates = np.exp(log_rates + of_listed) * self.presence.of_dyads(*ends, at)
+            rates = np.exp(log_rates + (_tamed(change.of(*ends)) if change else 0.0)) * self.presence.of_dyads(
+                *ends, at
+            )
             present = self.presence.of_actors(at) * (self.presence.risk.pairs is None)
+            of_actors = _tamed(np.array([change.senders, change.receivers])) if change else 0.0
             strangers = np.exp(of_strangers + of_actors) * (present > 0)
             of_all_strangers = self._unlisted_sum(strangers * present)
             total = rates @ sizes + of_all_strangers * mean_size(np.array(strangers_log_odds))
             return rates, strangers * (of_all_strangers > 0), float(total)
 
         at = timing.past + batch
-        rates, strangers, total = scaled(
-            at, _tamed(change.of(*ends)), _tamed(np.array([change.senders, change.receivers]))
-        )
+        rates, strangers, total = scaled(at, change)
+        rates /= max(total, TINY)
         strangers[0] /= max(total, TINY)
+
+        if (is_foreseen := self._comes_and_goes & (set_change == 0)).any():
+            _, _, total = scaled(at, self._usual_and_change(snapshots, batch, ~is_foreseen)[1])
         # If nobody was at risk of late, the total has no such batch to start from, and is taken as it is.
-        factor = total / (scaled(timing.past - 1, 0.0, 0.0)[2] or total or 1.0)
-        set_change = specification.with_offsets(self.coefs[batch]) - specification.with_offsets(self.usual_coefs[batch])
+        _, _, of_late = scaled(timing.past - 1, None)
+        factor = total / (of_late or total or 1.0)
         factor *= timing.pace.factor(at, set_change) * self._factor_of_shifts(set_change)
-        return Shares(
-            self.presence, at, self._listed, rates / max(total, TINY), log_odds, strangers, strangers_log_odds, factor
+        return Shares(self.presence, at, self._listed, rates, log_odds, strangers, strangers_log_odds, factor)
+
+    def _usual_and_change(
+        self, snapshots: list[Snapshot], batch: int, terms: Array | bool
+    ) -> tuple[DyadLogs, DyadLogs]:
+        """The log rates of these `terms` [term] as things have been, and what the batch's own snapshots add to them."""
+        specification = self.state.program.specification
+        coef, usual_coef = (
+            lasting_coefs(specification, each[batch]) * terms for each in (self.coefs, self.usual_coefs)
+        )
+        expected = DyadLogs.mean([each.log_rates(coef) for each in snapshots])
+        usual = _completed(self._usual.log_rates(usual_coef), expected)
+        return usual, expected - usual
+
+    @cached_property
+    def _comes_and_goes(self) -> Array:
+        """[term]: whether it multiplies a dyad's statistic by the calendar, or by a context that no scenario sets.
+
+        The past counts already hold what such a term does to the total, so it only moves the shares.
+        """
+        before, after = (each.program.network.tables.get("context") for each in (self.origin.state, self.state))
+        has_new_context = after is not None and (before is None or after.height > before.height)
+        sources = Timer if has_new_context else Timer | Attribute
+        terms = self.state.program.specification.terms
+        return np.array(
+            [
+                bool(term.varying) and any(isinstance(each.network, sources) for each in term.all_factors)
+                for term in terms
+            ]
         )
 
     def _unlisted_sum(self, strangers: Array) -> float:

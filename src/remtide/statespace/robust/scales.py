@@ -17,7 +17,8 @@ def measure_dispersion(partitions: Sequence[Partition], has_baseline: bool) -> D
     blocks = partitions[0].blocks
     count = len(blocks.starts)
     basis = centring(blocks.information, has_baseline)
-    white = whitening((basis.mT @ blocks.information @ basis).sum(axis=0))
+    # Once centred, a term that is constant within every batch, such as the weekend of daily ones, has no information.
+    white = whitening((basis.mT @ blocks.information @ basis).sum(axis=0), invertible=True)
     ratio = np.eye(len(white))
     for partition in partitions:
         residuals = (partition.residuals + partition.left_out_residuals) / 2
