@@ -76,6 +76,7 @@ def shapes():
     yield "ticks", {"tick": 0.5}, {}
     yield "spells", {"spells": spells}, {}
     yield "actor-oriented", {}, {"model": "actor"}
+    yield "no listed dyad", {"self_loops": True}, {"model": "actor", "formula": "1"}
     yield "active", {}, {"risk_set": "active"}
     yield "listed", {}, {"risk_set": everyone}
     yield "types", {}, {"formula": 'FEtype() + inertia(scaling="log")'}

@@ -107,5 +107,5 @@ class Snapshot:
         weights = np.exp(of_receivers - largest) * self.program.network.roster.roles[RECEIVER]
         sums = np.bincount(senders, np.exp(listed - largest) * self.is_at_risk, len(weights))
         if not self.program.lists_all:
-            sums += weights.sum() - np.bincount(senders, weights[receivers], len(weights))
+            sums = sums + weights.sum() - np.bincount(senders, weights[receivers], len(weights))
         return largest + np.log(np.where(sums > _LEAST_SHARE * weights.sum(), sums, weights.sum() + _LEAST_SHARE))

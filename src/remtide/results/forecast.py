@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Role: TypeAlias = Literal["sender", "receiver", "either"]
 
+_FEWEST_PATHS = 200  # whose mean the dyads' shares rest on, however few draws are asked for
 _BYTES_PER_NUMBER = 3 * 8  # the paths are copied twice while they are drawn
 
 
@@ -308,7 +309,7 @@ def make_forecast(
     events = scenario.events_after(run.model)
     origin = Origin.after(run, horizon, events.observation)
     limits.require_memory(
-        _BYTES_PER_NUMBER * draws * horizon * (specification.size + 2),
+        _BYTES_PER_NUMBER * max(draws, _FEWEST_PATHS) * horizon * (specification.size + 2),
         f"{draws:,} draws of {horizon:,} batches",
         "Ask for fewer.",
     )
@@ -319,12 +320,15 @@ def make_forecast(
     for note in scenario.notes(run.model, state.program):
         notice(note)
 
-    paths = origin.paths(draws, rng)
+    paths = origin.paths(max(draws, _FEWEST_PATHS) if feedback == "bounded" else draws, rng)
     usual_coefs = paths.mean(axis=0)
     for position, values in set_values.items():
         paths[:, :, position] = values
     if feedback == "bounded":
-        calibrated = Calibrated.of(origin, state, learn_persistence(run, horizon), usual_coefs, paths, rng, given)
+        persistence = learn_persistence(run, horizon)
+        calibrated = Calibrated.of(
+            origin, state, persistence, usual_coefs, paths.mean(axis=0), paths[:draws], rng, given
+        )
         found = Forecast(events, origin, calibrated, calibrated.outcomes, feedback)
     else:
         drawing = Drawing.of(origin, state, paths, rng, feedback, given)

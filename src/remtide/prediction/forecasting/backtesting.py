@@ -239,7 +239,8 @@ class _Trial:
         origin = self.origin
         calibrated = None
         if persistence:
-            calibrated = Calibrated.of(origin, origin.state, persistence, paths.mean(axis=0), paths, rng)
+            coefs = paths.mean(axis=0)
+            calibrated = Calibrated.of(origin, origin.state, persistence, coefs, coefs, paths, rng)
             outcomes = calibrated.outcomes
         else:
             outcomes = Drawing.of(origin, origin.state, paths, rng, self.plan.feedback).run()

@@ -20,12 +20,12 @@ from remtide.prediction.forecasting.totals import draw_totals, poisson
 from remtide.prediction.forecasting.training import Persistence
 from remtide.prediction.simulation.replicas import explosion_limit
 from remtide.prediction.simulation.simulator import Draw, Simulator
-from remtide.support import limits
 from remtide.support.arrays import TINY, Array, new_seeds, pair_ends
 from remtide.support.parallel import thread_map
 from remtide.support.progress import track
 
 _EVENTS_AT_ONCE = 100_000  # over the draws that one thread shares out together
+_MOST_LENGTHENING = 100
 _LEVEL_GROUPS = 12  # of the draws, over which a chance is averaged
 
 
@@ -45,6 +45,7 @@ class Calibrated:
         state: State,
         persistence: Persistence,
         usual_coefs: Array,
+        coefs: Array,
         paths: Array,
         rng: np.random.Generator,
         given: Array | None = None,
@@ -53,14 +54,16 @@ class Calibrated:
 
         Args:
             state: The origin's, perhaps under a scenario.
-            usual_coefs: [batch, coefficient]: the mean of the paths before a scenario set any.
+            usual_coefs: [batch, coefficient], as they are forecast.
+            coefs: The same, but with those that a scenario sets.
+            paths: [draw, batch, coefficient]. They only order the histories.
             given: With ordinal timing, the events of each batch.
         """
         draws = len(paths)
         simulator = simulator_after(origin, state, False, given)
         require_room(draws, expected_events(origin, given))
-        timing = Timing.of(origin, state.program, usual_coefs[0])
-        outlook = Outlook(timing, persistence, state, usual_coefs, paths.mean(axis=0))
+        timing = Timing.of(origin, state.program, origin.run.tracking.paths["filtered"].mean[-1])
+        outlook = Outlook(timing, persistence, state, usual_coefs, coefs)
         shares = {batch: outlook.shares(batch) for batch in timing.batches_ahead}
         factors = np.array([shares[batch].factor if batch in shares else 0.0 for batch in range(len(origin.batches))])
 
@@ -73,7 +76,9 @@ class Calibrated:
             rates *= factors
             totals = poisson(rates, rng)
             bounded_share = found.bounded_share
-            limit = max(limit, explosion_limit(np.array([min(found.highest, limits.EVENTS)])))
+            # A future batch may be far longer than any that was observed, as when the data end early in the first.
+            highest = min(found.highest, _MOST_LENGTHENING * origin.run.counts.max())
+            limit = max(limit, explosion_limit(np.array([highest])))
         else:
             rates += given * (factors > 0)
             totals = rates.astype(np.int64)
