@@ -38,6 +38,10 @@ class RiskSet:
         senders, receivers = np.nonzero(possible if network.directed else np.triu(possible))
         return senders, receivers
 
+    def keys(self, network: Network) -> Array:
+        """Those of `dyads`, in order."""
+        return np.sort(pair_keys(*self.dyads(network)))
+
     def size(self, network: Network) -> int:
         """The length of `dyads`, without building it."""
         if self.pairs is not None:

@@ -12,7 +12,7 @@ from remtide.engine.program import Program
 from remtide.engine.replay import Replay
 from remtide.engine.state import State
 from remtide.engine.statistics import statistics_of
-from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in
+from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in, taken
 
 _LEAST_SHARE = 1e-12  # of a sum from which others have been subtracted
 
@@ -28,7 +28,7 @@ class DyadLogs:
 
     def of(self, senders: Array, receivers: Array) -> Array:
         listed = positions_in(self.keys, pair_keys(senders, receivers))
-        return self.senders[senders] + self.receivers[receivers] + np.append(self.excess, 0.0)[listed]
+        return self.senders[senders] + self.receivers[receivers] + taken(self.excess, listed, 0.0)
 
     def __sub__(self, other: "DyadLogs") -> "DyadLogs":
         """Both list the same dyads."""

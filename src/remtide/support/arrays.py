@@ -63,6 +63,11 @@ def positions_in(ordered: Array, values: Array) -> Array:
     return np.where(ordered[positions] == values, positions, -1)
 
 
+def taken(values: Array, positions: Array, otherwise: float) -> Array:
+    """The values at positions such as `positions_in` gives, and `otherwise` where that is -1."""
+    return np.append(values, otherwise)[positions]
+
+
 def generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
 

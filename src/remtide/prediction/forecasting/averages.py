@@ -7,7 +7,7 @@ import numpy as np
 
 from remtide.data.events import count_before
 from remtide.data.network import Network
-from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in
+from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in, taken
 
 _MOST_EVENTS = 2_000_000  # the latest ones
 _SCALES = 4
@@ -101,7 +101,7 @@ class Averages:
     def known(self, senders: Array, receivers: Array) -> Array:
         """The position of each of these among the contacts' dyads, or -1 if its actors have had no event."""
         dyads = positions_in(self.contacts.keys, pair_keys(senders, receivers))
-        return np.where(np.append(self.is_known, False)[dyads], dyads, -1)
+        return np.where(taken(self.is_known, dyads, False), dyads, -1)
 
     def of_dyads(self, dyads: Array) -> Array:
         """[dyad, column]: of its own events and of the reverse dyad's."""

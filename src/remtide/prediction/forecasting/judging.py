@@ -47,7 +47,7 @@ def all_units(kind: Kind, presence: Presence, ever_active: Array) -> tuple[Array
         return units, np.ones(len(units))
     size = presence.risk.size(network)
     if size <= max(_MOST_IN_FULL, 2 * len(ever_active)) or presence.risk.pairs is not None:
-        return np.sort(pair_keys(*presence.risk.dyads(network))), np.ones(size)
+        return presence.risk.keys(network), np.ones(size)
     rng = np.random.default_rng(0)
     ends = np.array([rng.choice(np.flatnonzero(side), _SAMPLED) for side in roles])
     ends = ends[:, (ends[0] != ends[1]) | network.self_loops]

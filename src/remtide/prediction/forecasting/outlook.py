@@ -17,7 +17,7 @@ from remtide.prediction.forecasting.presence import Presence
 from remtide.prediction.forecasting.timing import Timing
 from remtide.prediction.forecasting.training import Persistence
 from remtide.support import limits
-from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in
+from remtide.support.arrays import TINY, Array, pair_ends, pair_keys, positions_in, taken
 
 _MOMENTS = 8  # of a batch, at which attributes that change are read
 _WIDEST_LOG_FACTOR = 100.0
@@ -42,11 +42,11 @@ class Shares:
     def of(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
         """The rates and the log odds of any dyads."""
         listed = positions_in(self.keys, pair_keys(senders, receivers))
-        rates = np.append(self.rates, 0.0)[listed]
+        rates = taken(self.rates, listed, 0.0)
         others = (senders[listed < 0], receivers[listed < 0])
         at_risk = self.presence.of_dyads(*others, self.batch)
         rates[listed < 0] = self.strangers[0, others[0]] * self.strangers[1, others[1]] * at_risk
-        return rates, np.append(self.log_odds, self.strangers_log_odds)[listed]
+        return rates, taken(self.log_odds, listed, self.strangers_log_odds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +177,7 @@ class Outlook:
         """The keys of the dyads whose rate is not the product of a sender's and a receiver's."""
         network = self.presence.network
         if self.presence.risk.pairs is not None:
-            return np.sort(pair_keys(*self.presence.risk.dyads(network)))
+            return self.presence.risk.keys(network)
         everyone = np.arange(len(network.roster))
         keys = np.unique(
             np.concatenate([self._averages.contacts.keys, self._formula_keys, pair_keys(everyone, everyone)])
@@ -246,7 +246,7 @@ def _completed(usual: DyadLogs, expected: DyadLogs) -> DyadLogs:
     """With the actors and the dyads of the future. For an actor who enters, whatever is expected counts as usual."""
     known = len(usual.senders)
     is_new = np.maximum(*pair_ends(expected.keys)) >= known
-    excess = np.append(usual.excess, 0.0)[positions_in(usual.keys, expected.keys)]
+    excess = taken(usual.excess, positions_in(usual.keys, expected.keys), 0.0)
     return DyadLogs(
         np.append(usual.senders, expected.senders[known:]),
         np.append(usual.receivers, expected.receivers[known:]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.support.arrays import Array, positions_in
+from remtide.support.arrays import Array, positions_in, taken
 
 _SMOOTHING_GAINS = np.linspace(0.05, 1, 20)
 _AVERAGE_GAINS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
@@ -78,4 +78,4 @@ class MovingAverage:
         """The means and the chances of any units, under the gain with the best Brier score so far."""
         best = self.errors.argmin()
         positions = positions_in(self.units, units)
-        return np.append(self.means[best], 0.0)[positions], np.append(self.chances[best], 0.0)[positions]
+        return taken(self.means[best], positions, 0.0), taken(self.chances[best], positions, 0.0)

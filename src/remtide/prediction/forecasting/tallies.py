@@ -121,7 +121,7 @@ def dyads_to_list(
     wanted = every_dyad if top is None else min(check_count("top", top), every_dyad)
     limits.require_memory(_BYTES_PER_ROW * wanted * tables, f"A table of {wanted:,} dyads", "Ask for fewer.")
     if top is None:
-        return _at_risk(np.sort(pair_keys(*risk.dyads(events))), events, origin)
+        return _at_risk(risk.keys(events), events, origin)
     if calibrated is None:
         reached = (
             outcomes.table.filter(pl.col("batch") > 0).group_by("sender", "receiver").agg(pl.col("draw").n_unique())

@@ -17,7 +17,7 @@ from remtide.prediction.forecasting.pace import Pace
 from remtide.prediction.forecasting.persistence import Coefficients, Columns, Predictors, lasting_coefs
 from remtide.prediction.forecasting.presence import Presence
 from remtide.statespace.run import Run
-from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in
+from remtide.support.arrays import Array, pair_ends, pair_keys, positions_in, taken
 
 # Origins are taken from the latest on, until their batches hold so many events.
 _EVENTS_WANTED = 40_000
@@ -64,13 +64,13 @@ class _Case:
     counts: Array
 
     def counts_of(self, keys: Array) -> Array:
-        return np.append(self.counts, 0)[positions_in(self.keys, keys)]
+        return taken(self.counts, positions_in(self.keys, keys), 0)
 
     def listed(self) -> Array:
         """The keys of the dyads that are at risk, if those are listed, and otherwise of the known ones."""
         presence = self.presence
         if presence.risk.pairs is not None:
-            return np.sort(pair_keys(*presence.risk.dyads(presence.network)))
+            return presence.risk.keys(presence.network)
         averages = self.predictors.averages
         keys = averages.contacts.keys[averages.is_known]
         return keys if presence.network.directed else keys[np.less_equal(*pair_ends(keys))]
@@ -143,7 +143,7 @@ def _sampled(case: _Case, origins: int, weight: float, rng: np.random.Generator)
     averages = case.predictors.averages
     listed = case.listed()
     idle = listed[case.counts_of(listed) == 0]
-    occasions = np.append(averages.occasions[-2], 0.0)[averages.known(*pair_ends(idle))]
+    occasions = taken(averages.occasions[-2], averages.known(*pair_ends(idle)), 0.0)
     parts = [
         _thinned(case.keys, np.ones(len(case.keys)), _BUSY_ROWS // origins, rng),
         _thinned(idle, occasions + occasions.sum() / max(len(idle), 1) + 1e-9, _IDLE_ROWS // origins, rng),
