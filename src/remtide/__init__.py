@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from remtide.results.bayes import BayesFit, fit_bayes
     from remtide.results.comparing import compare
     from remtide.results.describing import describe
-    from remtide.results.dynamic import DynamicFit, fit_dynamic
+    from remtide.results.dynamic import DynamicFit
+    from remtide.results.fitting_dynamic import fit_dynamic
     from remtide.results.forecast import Forecast
     from remtide.results.goodness_of_fit import GoodnessOfFit
     from remtide.results.lasso import LassoFit, fit_lasso
@@ -58,9 +59,9 @@ __all__ = [
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
 _HOMES = (
     "support.errors", "data.reading", "data.scanning", "report.reference", "effects.own.defining",
-    "effects.own.history", "effects.own.statistic", "results.static", "results.dynamic", "results.comparing",
-    "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes", "results.lasso",
-    "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
+    "effects.own.history", "effects.own.statistic", "results.static", "results.fitting_dynamic", "results.dynamic",
+    "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
+    "results.lasso", "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

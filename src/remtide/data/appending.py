@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from remtide.data.durations import with_durations_checked, with_ends_settled
 from remtide.data.events import Events, in_order, joined
 from remtide.data.filling import filled
+from remtide.data.message_rows import pairs_of_participants
 from remtide.data.observation import Observation, read_intervals
 from remtide.data.options import ReadOptions
 from remtide.data.period import Period
-from remtide.data.reading import Rows, merged_reading, read_rows, with_rows
+from remtide.data.reading import merged_reading, read_rows, with_listed_messages, with_rows
 from remtide.data.roster import RECEIVER, SENDER, Roster
+from remtide.data.rows import Rows
 from remtide.data.side_tables import SideTables, unknown_in_dyads, with_attributes
 from remtide.data.times import moment
 from remtide.io.names import respelled, spelled_as
@@ -33,6 +36,8 @@ def append_events(
 ) -> tuple[Events, Period, float]:
     """The longer history, its period, and the time from which newcomers are at risk."""
     clock = events.clock
+    if events.has_sequences:
+        raise RemtideError("Sequences have no one present at which to go on. Read all their events, and fit again.")
     if period.strays[1]:
         # They lie beyond the new events, and would take the period with them.
         reading = events.reading.without(period.strays[1], "stray rows, far after the rest")
@@ -70,7 +75,10 @@ def append_events(
     grown = replace(grown, types=tuple(dict.fromkeys([*events.types, *new_types])))
     # The last time point may have gained events, so it is put in order again.
     kept = events.before(since)
-    tail = in_order(joined([events.records[kept:], with_rows(grown, rows).records]))
+    added = with_rows(grown, rows).records
+    if events.messages != "by time":
+        added["message"] += (added["time"] == since) * (1 + events.records["message"][kept:].max(initial=-1))
+    tail = in_order(joined([events.records[kept:], added]))
     grown = replace(
         grown,
         records=joined([events.records[:kept], tail]),
@@ -78,6 +86,7 @@ def append_events(
         extras=None,
         reading=merged_reading([grown.reading, rows.reading]),
     )
+    grown = with_durations_checked(grown, rows, None)
     open_ended = stated is None and (period.open_ended or reached > period.end)
     # New rows that all come after a long pause are what the user means to add. A few among others are strays.
     strays = grown.strays[1] if stated is None and len(times) > 1 else 0
@@ -97,12 +106,17 @@ def _rows_of(events: Events, more: Events) -> Rows:
         "weights": lambda e: e.weighted,
         "types": lambda e: bool(e.types),
         "modes": lambda e: e.roster.two_mode,
+        "durations": lambda e: e.lasting,
+        "messages": lambda e: e.messages,
+        "sequences": lambda e: e.has_sequences,
     }
     if differing := [name for name, trait in traits.items() if trait(events) != trait(more)]:
         raise RemtideError(
             f"The new events differ from the fitted ones in their {differing[0]}. Read them with the same options."
         )
     frame = more.table().with_columns(time=more.records["time"].copy())
+    if more.lasting:
+        frame = frame.with_columns(end=more.records["end"].copy())
     return _on_clock(events, _spelled_like(events, Rows(frame, more.clock, more.reading)))
 
 
@@ -117,13 +131,23 @@ def _read_like(events: Events, source: TableSource) -> Rows:
         else options.weight,
         type=reading.columns.get("type", "type") if events.types and options.type is None else options.type,
         timezone=options.timezone or events.clock.timezone,
+        directed=events.directed,
     )
-    rows = _spelled_like(events, read_rows(options))
+    if options.duration is None and options.ends is None:
+        has_durations = events.lasting and ("duration" in reading.columns or not options.join)
+        options = replace(options, duration=reading.columns.get("duration", "duration") if has_durations else False)
+    rows = read_rows(options)
+    if options.participant is not None and rows.frame.height:
+        rows = pairs_of_participants(rows)
+    rows = _spelled_like(events, with_listed_messages(rows, events.clock, options))
     if chosen := reading.options.get("top_actors"):
         rows = rows.keep(
             pl.col("sender").is_in(chosen) & pl.col("receiver").is_in(chosen), f"not among the top {len(chosen)} actors"
         )
-    return _on_clock(events, rows)
+    rows = _on_clock(events, rows)
+    if events.messages != "by time" and not rows.has("message"):
+        rows = replace(rows, frame=rows.frame.with_columns(message=pl.int_range(pl.len())))
+    return with_ends_settled(rows, options) if rows.frame.height else rows
 
 
 def _spelled_like(events: Events, rows: Rows) -> Rows:
@@ -143,7 +167,7 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
     clock = events.clock
     times = rows.frame["time"].to_numpy()
     if not len(times):
-        blank = {"weight": pl.lit(1.0), "type": pl.lit(None, pl.String)}
+        blank = {"weight": pl.lit(1.0), "type": pl.lit(None, pl.String), "end": pl.lit(0.0)}
         return replace(rows, frame=rows.frame.with_columns(**blank))
     if rows.clock.calendar != clock.calendar:
         raise RemtideError(
@@ -154,8 +178,8 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
             f"The fitted events are in {clock.timezone}. "
             f"Read the new ones with {option('timezone', clock.timezone)} too."
         )
-    times = clock.tick_start(times if clock.timezone else rows.clock.wall(times))
-    rows = replace(rows, frame=rows.frame.with_columns(time=times).drop("rest", strict=False))
+    rows = replace(rows, frame=rows.frame.drop("rest", strict=False)).on(clock)
+    times = rows.frame["time"].to_numpy()
     observation = events.observation
     if times.max() >= observation.known_until:
         raise RemtideError(

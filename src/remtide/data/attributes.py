@@ -20,16 +20,30 @@ from remtide.io.table import USUAL_COLUMNS, Table, folded, stacked
 from remtide.io.text import TextOptions
 from remtide.support.errors import RemtideError, about
 
-KEYS = {"actors": ("actor",), "dyads": ("sender", "receiver"), "context": (), "risk_set": ("sender", "receiver")}
-_WITH_SPELLS = ("actors", "risk_set")
+KEYS = {
+    "actors": ("actor",),
+    "dyads": ("sender", "receiver"),
+    "context": (),
+    "sequences": ("sequence",),
+    "risk_set": ("sender", "receiver"),
+}
+# The columns that say when something begins and when it ends.
+_SPANS = {"actors": ("enter", "leave"), "risk_set": ("enter", "leave"), "sequences": ("start", "end")}
 MATRIX = "matrix"  # the attribute that a lone matrix makes, which answers to any name
 
 
 def side_tables(source: Any, roles: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[Table]:
     """`options` are those with which the events were read."""
-    sought = Sought([name for role in roles for name in USUAL_COLUMNS[role]], USUAL_COLUMNS["time"])
+    names = [name for role in roles for name in USUAL_COLUMNS[role]]
+    sought = Sought(names + (_sequence_columns(options) if "sequence" in roles else []), USUAL_COLUMNS["time"])
     text = TextOptions(options.get("separator"), options.get("encoding"), binding=False)
     return read_tables(source, Request(sought, text, keeps_index=True))
+
+
+def _sequence_columns(options: Mapping[str, Any]) -> list[str]:
+    """What another table may call its column of sequences, if the events have those."""
+    own = options.get("sequence_column")
+    return [] if own is None else [own, *USUAL_COLUMNS["sequence"]]
 
 
 def read_attributes(
@@ -44,7 +58,7 @@ def read_attributes(
             tables = _listed_dyads(source, options, names)
         else:
             tables = side_tables(source, KEYS[kind], options)
-        return stacked([_tidy(table, kind, clock, options.get("time_format"), names) for table in tables])
+        return stacked([_tidy(table, kind, clock, options, names) for table in tables])
 
 
 def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> Iterator[Table]:
@@ -93,31 +107,42 @@ def _holds_some(table: Table, column: str, names: pl.Series) -> bool:
     return names.is_in(respelled(as_names(table.frame[column]), names).implode()).any()
 
 
-def _tidy(table: Table, kind: str, clock: Clock, time_format: str | None, names: pl.Series | None) -> pl.DataFrame:
+def _tidy(table: Table, kind: str, clock: Clock, options: Mapping[str, Any], names: pl.Series | None) -> pl.DataFrame:
     columns = {}
-    keys = {key: _actor_column(table, names) if key == "actor" else table.column(key) for key in KEYS[kind]}
+    time_format = options.get("time_format")
+    sequence = table.find(_sequence_columns(options))
+    table = table.labelled(sequence) if sequence else table
+    keys = {
+        key: _actor_column(table, names)
+        if key == "actor"
+        else table.column(key, sequence if key == "sequence" else None)
+        for key in KEYS[kind]
+    }
     with_labels = table.labelled(*keys.values())
     if with_labels is not table and (
         names is None or all(_holds_some(with_labels, name, names) for name in keys.values())
     ):
         table = with_labels
+    if sequence:
+        keys["sequence"] = sequence
     for key, name in keys.items():
         refuse_open_quotes(table, name)
         columns[key] = as_names(table.frame[name])
         table.refuse(columns[key].is_null(), name, f"the {key} is missing.")
     stamps = {"time": table.column("time") if kind == "context" else table.find(USUAL_COLUMNS["time"])}
-    spells = {key: table.find([key]) for key in ("enter", "leave")}
-    if kind in _WITH_SPELLS and any(spells.values()):
-        stamps |= spells
+    span = {key: table.find([key]) for key in _SPANS.get(kind, ())}
+    if any(span.values()):
+        stamps |= span
     for key, column in stamps.items():
-        times = np.full(table.frame.height, np.inf if key == "leave" else -np.inf)
+        times = np.full(table.frame.height, np.inf if key in ("leave", "end") else -np.inf)
         if column and (given := ~is_missing(table.frame[column])).any():
             if key == "time":
                 table.refuse(~given, column, "it has no time, as other rows have. Say from when it holds.")
             times[given.to_numpy()] = times_on(clock, table.keep(given), column, time_format, dated=key == "time")
         columns[key] = pl.Series(times)
-    if "enter" in columns:
-        table.refuse(columns["leave"] < columns["enter"], table.frame.columns[0], "leave comes before enter.")
+    if any(span.values()):
+        first, last = span
+        table.refuse(columns[last] < columns[first], table.frame.columns[0], f"{last} comes before {first}.")
     for name in table.titled:
         if name not in {*keys.values(), *stamps.values(), *columns} and not table.frame[name].dtype.is_nested():
             columns[name] = _values(table.labelled(name), name)
@@ -146,7 +171,7 @@ def _values(table: Table, name: str) -> pl.Series:
 
 
 def attribute_names(table: pl.DataFrame | None, kind: str) -> list[str]:
-    keys = {"time", *KEYS[kind], *(("enter", "leave") if kind in _WITH_SPELLS else ())}
+    keys = {"time", *KEYS[kind], *_SPANS.get(kind, ())}
     return [] if table is None else [name for name in table.columns if name not in keys]
 
 

@@ -112,6 +112,12 @@ class Clock:
             return pl.Series(name, times, pl.Float64)
         return as_stamps(times, self.timezone).alias(name)
 
+    def lengths(self, lengths: Array, name: str) -> pl.Series:
+        """Lengths of time as users know them: numbers or durations."""
+        if not self.calendar:
+            return pl.Series(name, lengths, pl.Float64)
+        return pl.Series(name, np.rint(lengths * 1e6).astype(np.int64)).cast(pl.Duration("us"))
+
     def show(self, time: float) -> str:
         if not self.calendar:
             return f"{time:.10g}"

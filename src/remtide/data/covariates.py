@@ -9,12 +9,12 @@ import polars as pl
 from remtide.data.attributes import KEYS, attribute_names, find_attribute
 from remtide.data.clock import DAY, HOUR, month_numbers
 from remtide.data.filling import UNKNOWN_LEVEL, UNKNOWN_NUMBER, is_unknown
-from remtide.data.network import Network
+from remtide.data.network import Network, Part
 from remtide.data.observation import WEEKDAYS, weekday_numbers
 from remtide.data.period import observed_segments
-from remtide.data.roster import RECEIVER, SENDER
+from remtide.data.roster import RECEIVER, SENDER, Roster
 from remtide.io.names import as_names, respelled
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, groups_of
 from remtide.support.errors import RemtideError, listing, option, suggestion
 
 CALENDAR_LEVELS = {
@@ -30,7 +30,7 @@ class Changes:
     """A value holds from its time on. Categories are coded by their position in `levels`."""
 
     time: Array
-    sender: Array  # the actor, for an actor's attribute
+    sender: Array  # the actor, for an actor's attribute, and the sequence for a sequence's
     receiver: Array
     value: Array
     levels: tuple[str, ...] = ()
@@ -38,6 +38,7 @@ class Changes:
 
 # Every replay of a history asks for its attributes again.
 _CODED: WeakKeyDictionary[Network, dict[tuple[str, str, bool], Changes]] = WeakKeyDictionary()
+_DIVIDED: WeakKeyDictionary[Network, dict[tuple[str, str, bool], list[Changes]]] = WeakKeyDictionary()
 
 
 def has_attribute(network: Network, kind: str, name: str) -> bool:
@@ -46,6 +47,8 @@ def has_attribute(network: Network, kind: str, name: str) -> bool:
 
 def changes(network: Network, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
     """An attribute's changes in time order. Calendar series are made for [start, end] only."""
+    if network.part_of:
+        return _of_one_sequence(network.part_of, kind, name, categorical, start, end)
     table = network.tables.get(kind)
     known = attribute_names(table, kind)
     column = find_attribute(name, known)
@@ -60,6 +63,30 @@ def changes(network: Network, kind: str, name: str, categorical: bool, start: fl
     if (kind, column, categorical) not in coded:
         coded[kind, column, categorical] = _coded_changes(network, kind, name, column, categorical)
     return coded[kind, column, categorical]
+
+
+def _of_one_sequence(part: Part, kind: str, name: str, categorical: bool, start: float, end: float) -> Changes:
+    whole = part.whole
+    found = changes(whole, kind, name, categorical, start, end)
+    if kind == "context":
+        return found
+    divided = _DIVIDED.setdefault(whole, {})
+    if (kind, name, categorical) not in divided:
+        divided[kind, name, categorical] = _divided(whole, kind, found)
+    return divided[kind, name, categorical][part.position]
+
+
+def _divided(whole: Network, kind: str, found: Changes) -> list[Changes]:
+    """[sequence]: its own changes, with its actors numbered as its own roster has them."""
+    owners = found.sender if kind == "sequences" else whole.sequence_of_actor[found.sender]
+    codes = np.zeros(len(whole.roster), np.int32)
+    if kind != "sequences":
+        for actors in groups_of(whole.sequence_of_actor, len(whole.sequence_names)):
+            codes[actors] = np.arange(len(actors))
+    return [
+        Changes(found.time[own], codes[found.sender[own]], codes[found.receiver[own]], found.value[own], found.levels)
+        for own in groups_of(owners, len(whole.sequence_names))
+    ]
 
 
 def _coded_changes(network: Network, kind: str, name: str, column: str, categorical: bool) -> Changes:
@@ -84,7 +111,9 @@ def _coded_changes(network: Network, kind: str, name: str, column: str, categori
         values = np.where(values == UNKNOWN_NUMBER, network.means.get(kind, {}).get(column, np.nan), values)
     ends = [np.zeros(rows.height, np.int32)] * 2
     roster = network.roster
-    if keys:
+    if kind == "sequences":
+        ends = [Roster.of(network.sequence_names).codes(rows["sequence"], SENDER)] * 2
+    elif keys:
         ends = [roster.codes(respelled(rows[keys[-role]], roster.names), role) for role in (SENDER, RECEIVER)]
     found = np.array([rows["time"].to_numpy(), *ends, values])
     if kind == "actors":
@@ -146,6 +175,12 @@ def require_known(network: Network, kind: str, name: str, found: Changes, needed
     if kind == "context" and first[0] > start:
         raise RemtideError(
             f"In the context table, {name!r} has no value at {network.clock.show(start)}. Begin it earlier."
+        )
+    if kind == "sequences" and (late := first[network.sequence_of_actor] > since).any():
+        lacking = network.sequence_names.gather(np.unique(network.sequence_of_actor[late]))
+        raise RemtideError(
+            f"In the sequences table, {name!r} has no value at the start of {listing(lacking)}. "
+            f"Fill it in, or read the events with {option('missing', 'fill')}."
         )
     if kind == "actors" and (late := needed & (first > since)).any():
         when = f" at {network.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""

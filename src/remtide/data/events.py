@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, HOUR
+from remtide.data.messages import Messages
 from remtide.data.network import Network
 from remtide.data.observation import Observation, read_intervals, read_weekdays
 from remtide.data.roster import RECEIVER, SENDER
@@ -22,7 +23,20 @@ from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, plural, printable
 from remtide.support.forking import refuse_forked
 
-EVENT = np.dtype([("time", "f8"), ("weight", "f8"), ("sender", "i4"), ("receiver", "i4"), ("type", "i4")], align=True)
+EVENT = np.dtype(
+    [
+        ("time", "f8"),
+        ("weight", "f8"),
+        ("end", "f8"),  # if events last, the time at which it stops holding its dyad
+        ("sender", "i4"),
+        ("receiver", "i4"),
+        ("type", "i4"),
+        ("message", "i4"),  # if messages are numbered, its own among those of its time and sender
+    ],
+    align=True,
+)
+# Events are sorted by these, so that the order within a time point is never the input's.
+SORTED_BY = ("time", "sender", "receiver", "weight", "type", "end", "message")
 
 
 def joined(parts: list[Array]) -> Array:
@@ -41,8 +55,8 @@ def records_between(records: Array, start: float, end: float) -> Array:
 
 
 def in_order(records: Array) -> Array:
-    """Sorted as `read_events` sorts them, so that the order within a time point is never the input's."""
-    return records[np.lexsort([records[name] for name in ("type", "weight", "receiver", "sender", "time")])]
+    """Sorted as `read_events` sorts them."""
+    return records[np.lexsort([records[name] for name in SORTED_BY[::-1]])]
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,9 @@ class Reading:
 
     def noting(self, notes: Sequence[str]) -> "Reading":
         return replace(self, notes=(*self.notes, *notes))
+
+    def not_using(self, role: str) -> "Reading":
+        return replace(self, columns={each: name for each, name in self.columns.items() if each != role})
 
     def left_out_in_words(self) -> str:
         reasons = "; ".join(f"{plural(count, 'row')} ({reason})" for reason, count in self.left_out.items())
@@ -88,7 +105,7 @@ class Events(Network):
 
     @property
     def actors(self) -> list[str]:
-        """Their names."""
+        """Their names. With sequences, each has its sequence and a slash before it."""
         return self.roster.names.to_list()
 
     @property
@@ -100,7 +117,8 @@ class Events(Network):
         """The events in time order.
 
         Returns:
-            A table of time, sender, receiver, and weight and type where the events have them.
+            A table of time, sender and receiver, and of sequence, weight, type, duration and message where the events
+            have those. A meeting has a row for each pair of its participants.
 
         Example:
             >>> events.table().height == len(events)
@@ -113,6 +131,12 @@ class Events(Network):
             columns.append(pl.Series("weight", records["weight"]))
         if self.types:
             columns.append(pl.Series("type", self.types).gather(records["type"]))
+        if self.lasting:
+            columns.append(self.clock.lengths(records["end"] - records["time"], "duration"))
+        if self.messages != "by time":
+            columns.append(pl.Series("message", 1 + Messages.of(self, records).of_row))
+        if self.has_sequences:
+            columns.insert(0, self.sequence_names.gather(self.sequence_of_actor[records["sender"]]))
         return pl.DataFrame(columns)
 
     def between(self, start: Moment | None = None, end: Moment | None = None) -> "Events":
@@ -292,16 +316,28 @@ class Events(Network):
         who = plural(len(self.roster), "actor")
         if self.roster.two_mode:
             who = f"{plural(roles[SENDER], 'sender')} and {plural(roles[RECEIVER], 'receiver')}"
-        kind = "event" if self.directed else "undirected event"
-        lines = [f"{plural(len(self), kind)} among {who}" + (f", {self.span_in_words()}." if len(self) else ".")]
+        if self.has_sequences:
+            who += f" in {plural(len(self.sequence_names), 'sequence')}"
+        lines = [f"{self._counted()} among {who}" + (f", {self.span_in_words()}." if len(self) else ".")]
         if self.reading.columns:
             chosen = ", ".join(f"{role} = {name!r}" for role, name in self.reading.columns.items())
             lines.append(f"Read from {', '.join(self.reading.sources)}: {chosen}.")
         if self.clock.resolution:
             lines.append(f"Each time stands for a whole tick of {self.clock.show_length(self.clock.resolution)}.")
+        if self.lasting:
+            held = "actors" if self.one_at_a_time else "dyad"
+            lines.append(f"Events last, and each holds its {held} until it ends.")
         if self.observation:
             lines.append(self.observation.in_words())
         return printable("\n".join([*lines, self.left_out_in_words(), *self.reading.notes]))
+
+    def _counted(self) -> str:
+        if self.messages == "by time":
+            return plural(len(self), "event" if self.directed else "undirected event")
+        count = len(Messages.of(self, self.records))
+        if self.messages == "meetings":
+            return f"{plural(count, 'meeting')}, with {plural(len(self), 'pair')} of participants,"
+        return f"{plural(len(self), 'event')} in {plural(count, 'message')}"
 
     def left_out_in_words(self) -> str:
         return self.reading.left_out_in_words()

@@ -58,6 +58,8 @@ def _first_values(events: Events, kind: str, name: str, first_time: float) -> pl
         roster = events.roster
         needing = pl.DataFrame({"actor": roster.names, "since": roster.spells.first_entries(len(roster), first_time)})
         needing = needing.filter(pl.col("since").is_finite()).unique("actor").with_columns(time=-np.inf)
+    elif kind == "sequences":
+        needing = pl.DataFrame([events.sequence_names]).with_columns(since=np.inf, time=-np.inf)
     else:
         # A dyad is 0 until it is listed, so only one that never gets a value lacks it.
         needing = table.drop_nulls(name).group_by(keys).agg(pl.col("time").min()).with_columns(since=np.inf)

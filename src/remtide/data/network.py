@@ -1,7 +1,8 @@
 """A network without its events: the actors, the clock and the attributes."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,15 @@ import polars as pl
 from remtide.data.clock import Clock
 from remtide.data.observation import Observation
 from remtide.data.roster import Roster
+from remtide.data.sequence_names import in_natural_order, own_names, sequence_of
 from remtide.support.arrays import Array
 
-_TABLE_FIELDS = {"actors": "actor_table", "dyads": "dyad_table", "context": "context_table"}
+_TABLE_FIELDS = {
+    "actors": "actor_table",
+    "dyads": "dyad_table",
+    "context": "context_table",
+    "sequences": "sequence_table",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -24,10 +31,16 @@ class Network:
     self_loops: bool = False
     weighted: bool = False
     types: tuple[str, ...] = ()
+    lasting: bool = False  # events have durations, and hold their dyads for those
+    one_at_a_time: bool = False  # they hold their actors too
+    messages: Literal["by time", "numbered", "meetings"] = "by time"  # what tells which events belong together
+    has_sequences: bool = False  # its actors then belong to separate histories, as `sequence_names` says
+    part_of: "Part | None" = None  # for one of those histories by itself
     observation: Observation = field(default_factory=Observation)
     actor_table: pl.DataFrame | None = None
     dyad_table: pl.DataFrame | None = None
     context_table: pl.DataFrame | None = None
+    sequence_table: pl.DataFrame | None = None
     table_sets_roster: bool = True  # everyone in the actors table is at risk, with events or without
     means: dict[str, dict[str, float]] | None = None  # by table and attribute, if unknown values are filled in
 
@@ -40,10 +53,31 @@ class Network:
         changed: dict[str, Any] = {_TABLE_FIELDS[kind]: table}
         return replace(self, **changed)
 
+    @cached_property
+    def sequence_names(self) -> pl.Series:
+        return in_natural_order(sequence_of(self.roster.names))
+
+    @cached_property
+    def sequence_of_actor(self) -> Array:
+        """[actor]: the position of its sequence among the names."""
+        return sequence_of(self.roster.names).cast(pl.Enum(self.sequence_names)).to_physical().to_numpy().astype(int)
+
     def pair_names(self, senders: Array, receivers: Array) -> list[pl.Series]:
         """Sender and receiver columns. An undirected pair has the lesser name first."""
         if not self.directed:
             in_order = self.roster.name_rank[senders] <= self.roster.name_rank[receivers]
             senders, receivers = np.where(in_order, [senders, receivers], [receivers, senders])
-        names = self.roster.names
+        names = own_names(self.roster.names) if self.has_sequences else self.roster.names
         return [names.gather(senders).alias("sender"), names.gather(receivers).alias("receiver")]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Where one sequence lies among all. Its attributes are coded there, so that all have the same categories."""
+
+    whole: Network
+    position: int  # among the sequences
+
+    @property
+    def name(self) -> str:
+        return self.whole.sequence_names[self.position]

@@ -22,8 +22,12 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 NEEDED_ROLES = ("time", "sender", "receiver")
-ROLES = (*NEEDED_ROLES, "weight", "type", "date")
-_KEPT = ("time_format", "timezone", "time_unit", "time_origin", "split_receivers", "separator", "encoding")
+ROLES = (*NEEDED_ROLES, "weight", "type", "date", "message", "participant", "duration", "ends", "sequence")
+BY_FILE = "file"  # as the sequence
+_KEPT = (
+    "time_format", "timezone", "time_unit", "time_origin", "split_receivers", "separator", "encoding", "duration_unit",
+    "join",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,17 @@ class ReadOptions:
         separator, encoding: Of a text file, where the ones that are found are wrong.
         self_loops: Keep events from an actor to itself, and put those dyads at risk.
         two_mode: Senders and receivers are different kinds of actor.
+        message: A column that says which rows are one message. By default those with one sender and one exact time are.
+        participant: For meetings or co-authorships, the column of who took part, in place of sender and receiver.
+            There is a row for each participant, and `message` is the column that says in which meeting.
+        duration: A column of how long each event lasts, or False. One called "duration" is used unasked if its values
+            are all positive, its unit is certain, and no dyad's events overlap.
+        ends: A column of the times at which events end, in place of their durations.
+        duration_unit: What durations that are plain numbers count, such as "s". On a calendar it must be given.
+        join: Make one event of a dyad's records that touch or overlap. Without durations, each lasts one tick.
+        one_at_a_time: An actor who is in an event cannot have another until that has ended.
+        sequence: A column that keeps separate histories apart, such as those of teams; or "file", for one in each.
+        sequences: A file or table of sequence, optional start, end and time, and attributes.
     """
 
     source: TableSource
@@ -76,10 +91,21 @@ class ReadOptions:
     encoding: str | None = None
     self_loops: bool = False
     two_mode: bool = False
+    message: Column = None
+    participant: Column = None
+    duration: Column | Literal[False] = None
+    ends: Column = None
+    duration_unit: Duration | None = None
+    join: bool = False
+    one_at_a_time: bool = False
+    sequence: Column = None
+    sequences: TableSource | None = None
 
     def __post_init__(self) -> None:
-        if not all(flag in (True, False) for flag in (self.directed, self.self_loops, self.two_mode)):
-            raise RemtideError("directed, self_loops and two_mode must each be True or False.")
+        for flag in ("directed", "self_loops", "two_mode", "join", "one_at_a_time"):
+            if getattr(self, flag) not in (True, False):
+                raise RemtideError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
+        self._check_shapes()
         if self.two_mode and (self.self_loops or not self.directed):
             raise RemtideError("A two-mode network is directed and has no self-loops. Leave those options out.")
         if self.self_loops and not self.directed:
@@ -89,19 +115,56 @@ class ReadOptions:
         check_choice("roster", self.roster, ("table", "events"))
         check_choice("missing", self.missing, ("error", "fill"))
 
+    def _check_shapes(self) -> None:
+        if self.duration is True:
+            raise RemtideError(f"duration names a column, as in {option('duration', 'duration')}.")
+        if "duration" in self.columns and self.ends is not None:
+            raise RemtideError(f"Give {option('duration')} or {option('ends')}, not both.")
+        if self.sequences is not None and self.sequence is None:
+            raise RemtideError(f"A table of sequences needs {option('sequence')}, to say which events are in which.")
+        if self.message is not None and self.join:
+            raise RemtideError(f"Joined records are no longer one message. Leave out {option('join', True)}.")
+        if self.participant is None:
+            if self.message is not None and not self.directed:
+                raise RemtideError(
+                    "A message has a sender. Meetings are read from a row for each participant, "
+                    f"with {option('participant')}."
+                )
+            return
+        if self.message is None:
+            raise RemtideError(
+                f"{option('participant')} needs {option('message')}, the column that says in which meeting."
+            )
+        if self.sender is not None or self.receiver is not None or self.two_mode or self.self_loops:
+            raise RemtideError("A meeting has participants of one kind, and no sender or receiver. Leave those out.")
+        if "duration" in self.columns or self.ends is not None or self.one_at_a_time:
+            raise RemtideError("Durations are of events between two actors. Meetings are read without them.")
+
+    @property
+    def is_directed(self) -> bool:
+        return bool(self.directed) and self.participant is None
+
+    @property
+    def needed_roles(self) -> tuple[str, ...]:
+        return NEEDED_ROLES if self.participant is None else ("time", "participant")
+
     @property
     def columns(self) -> dict[str, str | int]:
         """Those that were given, by role."""
-        given = {role: column for role in ROLES if (column := getattr(self, role)) is not None}
+        given = {role: column for role in ROLES if (column := getattr(self, role)) is not None and column is not False}
         return {role: int(column) if isinstance(column, np.integer) else column for role, column in given.items()}
 
     @property
     def sought(self) -> Sought:
         columns = self.columns
+        if columns.get("sequence") == BY_FILE:
+            del columns["sequence"]
         names = [str(column) for column in columns.values() if not isinstance(column, int)]
         if isinstance(time := columns.get("date", columns.get("time")), int) and not names:
             return Sought(time_position=time)
-        return Sought(names + [name for role in NEEDED_ROLES if role not in columns for name in USUAL_COLUMNS[role]])
+        return Sought(
+            names + [name for role in self.needed_roles if role not in columns for name in USUAL_COLUMNS[role]]
+        )
 
     @property
     def text(self) -> TextOptions:
@@ -120,6 +183,8 @@ class ReadOptions:
         """What it takes to read more events in the same way, as plain values that can be saved."""
         times = self.times
         values = {name: getattr(self, name) for name in _KEPT} | {"time_unit": times.unit, "time_origin": times.origin}
+        if not isinstance(self.duration_unit, str | int | float | None):
+            values["duration_unit"] = Clock(calendar=True).length(self.duration_unit, "duration_unit").size
         return {"columns": self.columns, **values}
 
     @staticmethod

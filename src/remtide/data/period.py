@@ -233,6 +233,9 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
             clock = replace(events.clock, resolution=tick, origin=float(hits[0] % tick.size))
             records = events.records.copy()
             records["time"] = clock.tick_start(records["time"])
+            if events.lasting:
+                lasts = events.records["end"] > events.records["time"]
+                records["end"] = np.where(lasts, clock.next_tick(records["end"]), records["time"])
             note = f"{len(hits) / len(times):.0%} of the events lie on batch edges, so the clock is taken as coarse."
             reading = events.reading.noting([note])
             return replace(events, records=records, clock=clock, reading=reading)

@@ -1,16 +1,22 @@
 """`read_events`: tables to a validated event history."""
 
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Length
-from remtide.data.events import EVENT, Events, Reading
+from remtide.data.durations import not_used, with_durations_checked, with_ends, with_ends_settled
+from remtide.data.events import EVENT, SORTED_BY, Events, Reading
 from remtide.data.filling import filled
-from remtide.data.options import NEEDED_ROLES, ReadOptions, taking
+from remtide.data.message_rows import message_numbers, pairs_of_participants, with_messages_checked
+from remtide.data.options import BY_FILE, ReadOptions, taking
 from remtide.data.roster import RECEIVER, SENDER, Roster
-from remtide.data.side_tables import table_notes, with_attributes, with_listed_actors
+from remtide.data.rows import Rows
+from remtide.data.sequence_names import names_of_files, own_names, qualified
+from remtide.data.side_tables import TABLE_KINDS, table_notes, with_attributes, with_listed_actors
 from remtide.data.times import clock_of
 from remtide.io.dates import AmbiguousDates
 from remtide.io.names import as_categories, as_lists, as_names, doubts_about, refuse_open_quotes
@@ -38,41 +44,47 @@ def read_events(options: ReadOptions) -> Events:
         >>> rt.read_events({"time": [1, 2, 4], "from": ["Ann", "Bo", "Ann"], "to": ["Bo", "Ann", "Cy"]}).actors
         ['Ann', 'Bo', 'Cy']
     """
-    rows = read_rows(options)
+    rows = read_rows(options).require_events()
+    if options.participant is not None:
+        rows = pairs_of_participants(rows)
     if not (options.self_loops or options.two_mode):
         rows = rows.without_self_loops()
-    clock, times = settle_clock(rows.clock, rows.require_events().frame["time"].to_numpy(), options.resolution)
-    rows = replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
-    return with_rows(blank_events(rows, options), rows)
+    clock = settle_clock(rows.clock, rows.require_events().frame["time"].to_numpy(), options.resolution)
+    rows = with_ends_settled(with_listed_messages(rows, clock, options).on(clock), options)
+    events = with_rows(blank_events(rows, options), rows)
+    return with_durations_checked(events, rows, unasked_durations(events, options))
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Events with their actors still by name."""
+def unasked_durations(events: Events, options: ReadOptions) -> str | None:
+    """The column of durations, if nothing in the options asks for those."""
+    is_asked = (
+        options.duration is not None or options.duration_unit is not None or options.join or options.one_at_a_time
+    )
+    return None if is_asked else events.reading.columns.get("duration")
 
-    frame: pl.DataFrame  # time, sender, receiver, optional weight and type, and a struct of the rest
-    clock: Clock
-    reading: Reading
 
-    def keep(self, condition: pl.Expr, reason: str) -> "Rows":
-        kept = self.frame.filter(condition)
-        return Rows(kept, self.clock, self.reading.without(self.frame.height - kept.height, reason))
-
-    def without_self_loops(self) -> "Rows":
-        return self.keep(pl.col("sender") != pl.col("receiver"), "self-loops")
-
-    def require_events(self) -> "Rows":
-        if not self.frame.height:
-            raise RemtideError(
-                f"There are no events in {', '.join(self.reading.sources)}. {self.reading.left_out_in_words()}"
-            )
-        return self
+def with_listed_messages(rows: Rows, clock: Clock, options: ReadOptions) -> Rows:
+    """A coarse clock cannot tell which events are one message, but a row that lists several receivers does."""
+    if not rows.has("listed"):
+        return rows
+    if options.message is None and clock.resolution and options.is_directed and not options.join:
+        # Rows are told apart by what they list, so that their order in the file does not matter.
+        repeat = pl.int_range(pl.len()).over("time", "sender", "listed", "receiver")
+        rows = replace(
+            rows, frame=rows.frame.with_columns(message=pl.struct("listed", own="time", repeat=repeat).rank("dense"))
+        )
+    return replace(rows, frame=rows.frame.drop("listed"))
 
 
 def read_rows(options: ReadOptions) -> Rows:
     parts = []
     unsettled = []
-    for table in read_tables(options.source, Request(options.sought, options.text, if_too_large=_IF_TOO_LARGE)):
+    tables: Iterable[Table] = read_tables(
+        options.source, Request(options.sought, options.text, if_too_large=_IF_TOO_LARGE)
+    )
+    if options.sequence == BY_FILE:
+        tables = _with_file_columns(list(tables))
+    for table in tables:
         try:
             parts.append(table_rows(table, options))
         except AmbiguousDates:
@@ -91,8 +103,45 @@ def read_rows(options: ReadOptions) -> Rows:
             raise RemtideError(
                 f"{names} keep time differently. Give {option('time_format')} or {option('timezone')} for both."
             )
-    frame = stacked([part.frame for part in with_events])
-    return Rows(frame, clock, merged_reading([part.reading for part in parts]))
+    rows = Rows(stacked([part.frame for part in with_events]), clock, merged_reading([part.reading for part in parts]))
+    if options.sequence is None and (note := _overlapping_clocks(with_events)):
+        rows = rows.noting(note)
+    if options.message is not None and rows.frame.height:
+        rows = with_messages_checked(rows, options.participant is not None)
+    return with_ends_throughout(rows)
+
+
+def _with_file_columns(tables: list[Table]) -> list[Table]:
+    """Each with its own name in a column called "file", unless they all have such a column already."""
+    if all(table.find([BY_FILE]) for table in tables):
+        return tables
+    named = zip(tables, names_of_files(tables), strict=True)
+    return [replace(table, frame=table.frame.with_columns(pl.lit(name).alias(BY_FILE))) for table, name in named]
+
+
+def _overlapping_clocks(parts: list[Rows]) -> str:
+    """Files that follow each other are parts of one history. Those that cover the same time may well not be."""
+    if len(parts) < 2 or not parts[0].frame.height:
+        return ""
+    spans = sorted(
+        (part.frame["time"].to_numpy().min(), part.frame["time"].to_numpy().max(), part.reading.sources[0])
+        for part in parts
+    )
+    for (_, last, earlier), (first, _, later) in itertools.pairwise(spans):
+        if first < last:
+            return (
+                f"The times of {earlier} and {later} overlap, and their events are taken as one history. "
+                f"If they are of separate groups, give {option('sequence', BY_FILE)}."
+            )
+    return ""
+
+
+def with_ends_throughout(rows: Rows) -> Rows:
+    """Durations that were not asked for are used only if every file gives them."""
+    if not rows.has("end") or not rows.frame["end"].null_count():
+        return rows
+    reading = rows.reading.not_using("duration")
+    return Rows(rows.frame.drop("end"), rows.clock, reading).noting(not_used("duration", "not every file gives them"))
 
 
 def merged_reading(readings: list[Reading]) -> Reading:
@@ -112,56 +161,81 @@ def table_rows(table: Table, options: ReadOptions) -> Rows:
     limits.require_memory(_BYTES_PER_ROW * table.frame.height, f"Coding the rows of {table.source}", _IF_TOO_LARGE)
     given = options.columns
     time_options = options.times
-    found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*NEEDED_ROLES, *given)}
-    if len(set(found.values())) < len(found):
+    found = {role: table.column(role, given.get(role), can_be_given=True) for role in (*options.needed_roles, *given)}
+    # A duration can be a weight as well.
+    parts = [column for role, column in found.items() if (role, column) != ("duration", found.get("weight"))]
+    if len(set(parts)) < len(parts):
         raise RemtideError(f"One column cannot play two parts: {found}.")
-    table = table.labelled(found["sender"], found["receiver"])
-    for side in ("sender", "receiver"):
-        refuse_open_quotes(table, found[side])
-    receivers = table.frame[found["receiver"]]
+    sender, receiver = (found.get(side) or found["participant"] for side in ("sender", "receiver"))
+    table = table.labelled(*dict.fromkeys((sender, receiver)))
+    for column in (sender, receiver):
+        refuse_open_quotes(table, column)
+    receivers = table.frame[receiver]
     several = options.split_receivers is not None or receivers.dtype == pl.List
-    frame = pl.DataFrame({"sender": as_names(table.frame[found["sender"]])})
-    frame = frame.with_columns(
-        receiver=as_lists(receivers, options.split_receivers) if several else as_names(receivers)
-    )
+    frame = pl.DataFrame({"receiver": as_lists(receivers, options.split_receivers) if several else as_names(receivers)})
+    frame = frame.with_columns(sender=pl.col("receiver") if sender == receiver else as_names(table.frame[sender]))
     complete = frame["sender"].is_not_null() & frame["receiver"].is_not_null()
-    reading = Reading((table.source,), found, notes=table.how_read)
-    reading = reading.without(table.comments, "comments").without(int((~complete).sum()), "no sender or receiver")
+    reading = Reading((table.source,), found, notes=table.how_read).without(table.comments, "comments")
+    reading = reading.without(
+        int((~complete).sum()), "no participant" if sender == receiver else "no sender or receiver"
+    )
     table = table.keep(complete)
     frame = frame.filter(complete)
     if not frame.height:
-        return Rows(frame.with_columns(time=pl.lit(0.0), receiver=pl.col("sender")), Clock(), reading)
+        nobody = pl.lit(None, pl.String)
+        return Rows(frame.with_columns(time=pl.lit(0.0), sender=nobody, receiver=nobody), Clock(), reading)
     date = found.get("date") or date_beside(table, found["time"], time_options, "time" in given)
     times = read_dated_times(table, date, found["time"], time_options)
     clock, readings = clock_of(times, time_options)
-    frame = frame.with_columns(time=readings)
     unused = table.find(["date"])
     if unused and unused not in (date, found["time"]) and (times.format == "number" or not clock.calendar):
         reading = reading.noting(
             [f"Column {unused!r} is not used. If the times are times of day, give {option('date', unused)}."]
         )
+    settled = replace(options, time_format=times.format, date=given.get("date", date))
+    kept = settled.kept | {"sequence_column": found.get("sequence")}
+    reading = replace(reading, columns=found | ({"date": date} if date else {}), options=kept)
+    frame = frame.with_columns(time=readings, **_marks(table, found))
+    # The column of messages is also one by which errors can be clustered.
+    if rest := [name for name in table.titled if name not in found.values() or name == found.get("message")]:
+        frame = frame.with_columns(rest=table.frame[rest].to_struct())
+    rows = with_ends(Rows(frame, clock, reading.noting(times.notes)), table, settled)
+    frame = rows.frame
+    if rows.has("end") or rows.has("message"):
+        frame = frame.with_columns(origin=pl.struct(source=pl.lit(table.source, pl.Categorical), row=table.rows))
+    if several and sender == receiver:
+        frame = frame.explode("sender", "receiver")
+    elif several:
+        frame = frame.with_columns(listed=pl.col("receiver").list.sort().list.join("\n")).explode("receiver")
+    if rows.has("sequence"):
+        frame = frame.with_columns(
+            qualified(pl.col("sequence"), pl.col(side)).alias(side) for side in ("sender", "receiver")
+        )
+    return replace(rows, frame=frame)
+
+
+def _marks(table: Table, found: dict[str, str]) -> dict[str, pl.Series]:
+    """The weight, type, message and sequence of each row, as far as there are columns of those."""
+    marks = {}
     if "weight" in found:
-        frame = frame.with_columns(weight=as_numbers(table, found["weight"]))
+        marks["weight"] = as_numbers(table, found["weight"])
         problem = (
             "the weight is {cell}, but weights count events and cannot be negative. "
             "Use its size as the weight and its sign as the type."
         )
-        table.refuse(frame["weight"] < 0, found["weight"], problem)
-    if "type" in found:
-        frame = frame.with_columns(type=as_categories(table.labelled(found["type"]).frame[found["type"]]))
-        table.refuse(frame["type"].is_null(), found["type"], "the type is missing.")
-    if rest := [name for name in table.titled if name not in found.values()]:
-        frame = frame.with_columns(rest=table.frame[rest].to_struct())
-    settled = replace(options, time_format=times.format, date=given.get("date", date)).kept
-    reading = replace(reading, columns=found | ({"date": date} if date else {}), options=settled)
-    return Rows(frame.explode("receiver") if several else frame, clock, reading.noting(times.notes))
+        table.refuse(marks["weight"] < 0, found["weight"], problem)
+    for role, read in (("type", as_categories), ("message", as_names), ("sequence", as_names)):
+        if role in found:
+            marks[role] = read(table.labelled(found[role]).frame[found[role]])
+            table.refuse(marks[role].is_null(), found[role], f"the {role} is missing.")
+    return marks
 
 
-def settle_clock(clock: Clock, times: Array, resolution: Duration | None) -> tuple[Clock, Array]:
-    """Decide whether a time stands for a whole tick, and move each time to its tick's start."""
+def settle_clock(clock: Clock, times: Array, resolution: Duration | None) -> Clock:
+    """Decide whether a time stands for a whole tick."""
     wall = clock.wall(times)
     if resolution == "exact" or (resolution is None and not (clock.calendar and (wall % DAY == 0).all())):
-        return clock, times
+        return clock
     tick = Length(DAY) if resolution is None else clock.length(resolution, "resolution")
     if clock.calendar and tick.size >= DAY:
         # A date is its day, however many hours daylight saving gave it.
@@ -177,8 +251,7 @@ def settle_clock(clock: Clock, times: Array, resolution: Duration | None) -> tup
             if clock.calendar and tick.size % WEEK == 0
             else float(np.round(times[0] - wall[0]) % tick.size)
         )
-    clock = replace(clock, resolution=tick, origin=origin)
-    return clock, clock.tick_start(times)
+    return replace(clock, resolution=tick, origin=origin)
 
 
 def blank_events(rows: Rows, options: ReadOptions) -> Events:
@@ -187,21 +260,30 @@ def blank_events(rows: Rows, options: ReadOptions) -> Events:
     receivers = rows.frame["receiver"].unique().sort()
     active = pl.concat([senders, receivers]).unique().sort()
     check_count("The number of actors", len(active), 1, limits.ACTORS)
+    if options.one_at_a_time and not rows.has("end"):
+        raise RemtideError(
+            f"{option('one_at_a_time', True)} is for events that last. Name their column with {option('duration')}."
+        )
     events = Events(
         np.empty(0, EVENT),
         roster=Roster.of(senders, receivers) if options.two_mode else Roster.of(active),
         clock=rows.clock,
-        directed=bool(options.directed),
+        directed=options.is_directed,
         self_loops=bool(options.self_loops),
         weighted="weight" in rows.frame.columns,
         types=tuple(rows.frame["type"].unique().sort()) if "type" in rows.frame.columns else (),
+        lasting=rows.has("end"),
+        one_at_a_time=bool(options.one_at_a_time),
+        messages="meetings" if options.participant is not None else "numbered" if rows.has("message") else "by time",
+        has_sequences=rows.has("sequence"),
         table_sets_roster=options.roster == "table",
         means={} if options.missing == "fill" else None,
         reading=rows.reading,
     )
-    sources = {"actors": options.actors, "dyads": options.dyads, "context": options.context}
+    sources = {kind: getattr(options, kind) for kind in TABLE_KINDS}
     events = with_listed_actors(with_attributes(events, sources), options.two_mode)
-    notes = [*doubts_about(events.roster.names), *table_notes(events, active)]
+    names = own_names(events.roster.names).unique() if events.has_sequences else events.roster.names
+    notes = [*doubts_about(names), *table_notes(events, active)]
     return filled(replace(events, reading=events.reading.noting(notes)), rows.frame["time"].to_numpy().min())
 
 
@@ -219,10 +301,14 @@ def with_rows(blank: Events, rows: Rows) -> Events:
         weight=frame["weight"] if blank.weighted else 1.0,
         type=frame["type"].cast(pl.String).cast(pl.Enum(blank.types)).to_physical() if blank.types else 0,
     )
+    if blank.lasting:
+        codes = codes.with_columns(end=frame["end"])
+    if blank.messages != "by time":
+        codes = codes.with_columns(message=message_numbers(frame, blank.messages == "meetings"))
     if not blank.directed:
         pair = ("sender", "receiver")
         codes = codes.with_columns(sender=pl.min_horizontal(pair), receiver=pl.max_horizontal(pair))
-    order = codes.select(pl.arg_sort_by(codes.columns)).to_series()
+    order = codes.select(pl.arg_sort_by(name for name in SORTED_BY if name in codes.columns)).to_series()
     records = np.zeros(frame.height, EVENT)
     for name in codes.columns:
         records[name] = codes[name].gather(order).to_numpy()

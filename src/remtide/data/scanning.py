@@ -15,13 +15,23 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, Clock
+from remtide.data.durations import with_durations_checked, with_ends_snapped
 from remtide.data.events import EVENT, Events
 from remtide.data.options import ReadOptions, taking
-from remtide.data.reading import Rows, blank_events, merged_reading, settle_clock, table_rows, with_rows
+from remtide.data.reading import (
+    blank_events,
+    merged_reading,
+    settle_clock,
+    table_rows,
+    unasked_durations,
+    with_ends_throughout,
+    with_rows,
+)
+from remtide.data.rows import Rows
 from remtide.io.sources import Request, read_tables
 from remtide.io.table import stacked
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 from remtide.support.progress import track
 
 PIECE_ROWS = 250_000
@@ -31,7 +41,7 @@ PIECE_ROWS = 250_000
 def scan_events(options: ReadOptions) -> Events:
     """Like `read_events`, for Parquet or text files in time order that need not fit in memory.
 
-    It takes 32 bytes an event in the temporary folder, and keeps none of the other columns.
+    It takes 40 bytes an event in the temporary folder, and keeps none of the other columns.
 
     Returns:
         The events, of which a dynamic fit holds only a few batches in memory at a time.
@@ -44,9 +54,13 @@ def scan_events(options: ReadOptions) -> Events:
     sources = options.source if isinstance(options.source, list | tuple) else [options.source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
         raise RemtideError("scan_events reads files. For a data frame, use read_events.")
+    for name in ("sequence", "participant", "message", "join"):
+        if name in options.columns or getattr(options, name) is True:
+            raise RemtideError(f"{option(name)} compares rows from all over a file, so that has to be read whole.")
     survey, extremes = _survey(_pieces(options, "Surveying the file"))
-    clock, _ = settle_clock(survey.clock, extremes, options.resolution)
-    blank = blank_events(_on(clock, survey), options)
+    survey = with_ends_throughout(survey)
+    clock = settle_clock(survey.clock, extremes, options.resolution)
+    blank = blank_events(survey.on(clock), options)
     try:
         with tempfile.TemporaryFile() as spool:
             _write_records(blank, _pieces(_settled(options, survey), "Coding the events"), spool)
@@ -58,14 +72,17 @@ def scan_events(options: ReadOptions) -> Events:
             f"Cannot keep the events in a temporary file: {error.strerror or error}. They take {EVENT.itemsize} bytes "
             "each, on disk and of address space. Set TMPDIR to a folder with room."
         ) from error
-    return replace(blank, records=np.ndarray(len(mapped) // EVENT.itemsize, EVENT, mapped))
+    events = replace(blank, records=np.ndarray(len(mapped) // EVENT.itemsize, EVENT, mapped))
+    events = with_durations_checked(events, None, unasked_durations(events, options))
+    release(events.records)
+    return events
 
 
 def _pieces(options: ReadOptions, label: str) -> Iterator[Rows]:
     for table in track(read_tables(options.source, Request(options.sought, options.text, PIECE_ROWS)), label, None):
         rows = table_rows(table, options)
         options = _settled(options, rows)
-        rows = replace(rows, frame=rows.frame.drop("rest", strict=False))
+        rows = replace(rows, frame=rows.frame.drop("rest", "origin", "listed", strict=False))
         yield rows if options.self_loops or options.two_mode else rows.without_self_loops()
 
 
@@ -75,15 +92,10 @@ def _settled(options: ReadOptions, rows: Rows) -> ReadOptions:
     return replace(options, time_format=form, date=rows.reading.options.get("columns", {}).get("date", options.date))
 
 
-def _on(clock: Clock, rows: Rows) -> Rows:
-    times = rows.frame["time"].to_numpy()
-    times = clock.tick_start(times if clock.timezone else rows.clock.wall(times))
-    return replace(rows, frame=rows.frame.with_columns(time=times), clock=clock)
-
-
 def _write_records(blank: Events, pieces: Iterator[Rows], spool: IO[bytes]) -> None:
     waiting = None
-    for rows in (_on(blank.clock, piece) for piece in pieces if piece.frame.height):
+    for rows in (piece.on(blank.clock) for piece in pieces if piece.frame.height):
+        rows = with_ends_snapped(rows) if blank.lasting else replace(rows, frame=rows.frame.drop("end", strict=False))
         frame = rows.frame if waiting is None else stacked([waiting.frame, rows.frame])
         # The last time point may go on in the next piece, and its events are put in order together.
         waiting = replace(rows, frame=frame.filter(pl.col("time") == pl.col("time").max()))
@@ -113,7 +125,8 @@ def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Any]:
         times.append(own[[0, len(own) // 2, -1, _least_round(rows.clock, own)]])
         frame = rows.frame if kept is None else stacked([kept.frame, rows.frame])
         firsts = (pl.col(name).is_first_distinct() for name in ("sender", "receiver", "type") if name in frame.columns)
-        kept = replace(rows, frame=frame.filter(pl.any_horizontal(firsts)))
+        lacks_its_end = pl.col("end").is_null() & pl.col("end").is_first_distinct() if "end" in frame.columns else False
+        kept = replace(rows, frame=frame.filter(pl.any_horizontal(firsts) | lacks_its_end))
     if kept is None or reading is None:
         raise RemtideError("There are no events in the file.")
     return replace(kept, reading=reading), np.concatenate(times)

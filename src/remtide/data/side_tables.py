@@ -10,19 +10,21 @@ from remtide.data.attributes import KEYS, attribute_names, read_attributes
 from remtide.data.events import Events
 from remtide.data.filling import without_marks
 from remtide.data.roster import absent_from
+from remtide.data.sequence_names import FILE_SUFFIXES, own_names, qualified, sequence_of
 from remtide.io.matrices import with_arrays_named
 from remtide.io.names import alike, respelled
 from remtide.io.table import stacked
 from remtide.support.aliases import DyadSource
 from remtide.support.errors import RemtideError, about, listing, option, plural
 
-# What the user gave for "actors", "dyads" and "context".
+TABLE_KINDS = ("sequences", "actors", "dyads", "context")  # each may name what an earlier one lists
+# What the user gave for each kind.
 SideTables: TypeAlias = Mapping[str, DyadSource | None]
 
 
 def with_attributes(events: Events, sources: SideTables, ready: Events | None = None) -> Events:
     """The events with more rows in their attribute tables, from sources and from other events."""
-    for kind in ("actors", "dyads", "context"):
+    for kind in TABLE_KINDS:
         # The other events' marks stand in for what they did not know, which these may know.
         added = [without_marks(ready.tables[kind], kind)] if ready is not None and kind in ready.tables else []
         if sources.get(kind) is not None:
@@ -39,10 +41,59 @@ def read_for(events: Events, kind: str, source: Any) -> pl.DataFrame:
     """A table of this kind, with the clock, the names and the options of these events."""
     names = events.roster.names
     listed = names.head(0) if events.actor_table is None else events.actor_table["actor"].unique(maintain_order=True)
+    known = pl.concat([names, listed]).unique()
     if "sender" in KEYS[kind]:
         with about(f"the {kind} table"):
-            source = with_arrays_named(source, listed)
-    return read_attributes(source, kind, events.clock, events.reading.options, pl.concat([names, listed]).unique())
+            source = with_arrays_named(
+                source, own_names(listed).unique(maintain_order=True) if events.has_sequences else listed
+            )
+    if not events.has_sequences:
+        return read_attributes(source, kind, events.clock, events.reading.options, known)
+    table = read_attributes(source, kind, events.clock, events.reading.options, own_names(known).unique())
+    return _within_sequences(events, kind, table, known)
+
+
+def _within_sequences(events: Events, kind: str, table: pl.DataFrame, known: pl.Series) -> pl.DataFrame:
+    """The table with its actors known by their sequences. A row that names none holds wherever its actors are."""
+    if kind == "context":
+        if "sequence" in table.columns:
+            raise RemtideError(
+                f"The context holds for all sequences. Give a series of each one's own as {option('sequences')}, "
+                "with the columns sequence and time."
+            )
+        return table
+    keys = list(KEYS[kind]) if kind != "sequences" else []
+    members = pl.DataFrame([sequence_of(known), own_names(known).alias("name")])
+    table = table.with_columns(respelled(table[key], members["name"]) for key in keys)
+    if "sequence" not in table.columns:
+        table = table.join(members.rename({"name": keys[0]}), on=keys[0])
+        for key in keys[1:]:
+            table = table.join(members.rename({"name": key}), on=["sequence", key], how="semi")
+    else:
+        names = members["sequence"].unique()
+        ids = respelled(table["sequence"], names)
+        without_suffix = ids.str.replace(FILE_SUFFIXES, "")
+        table = table.with_columns(
+            without_suffix.zip_with(~ids.is_in(names.implode()) & without_suffix.is_in(names.implode()), ids)
+        )
+        if not table["sequence"].is_in(names.implode()).any():
+            raise RemtideError(
+                f"The {kind} table names the sequences {listing(table['sequence'].unique().sort(), 3)}, "
+                f"and the events {listing(names.sort(), 3)}. Spell them alike."
+            )
+        if keys:
+            table = table.filter(pl.col("sequence").is_in(pl.concat([names, _observed_sequences(events)]).implode()))
+    if not keys:
+        return table
+    return table.with_columns(qualified(pl.col("sequence"), pl.col(key)).alias(key) for key in keys).drop("sequence")
+
+
+def _observed_sequences(events: Events) -> pl.Series:
+    """Those with a start and an end, which count as observed even if they have no events."""
+    table = events.sequence_table
+    if table is None or "start" not in table.columns:
+        return pl.Series("sequence", dtype=pl.String)
+    return table.filter(pl.col("start").is_finite(), pl.col("end").is_finite())["sequence"]
 
 
 def with_listed_actors(events: Events, two_mode: bool) -> Events:

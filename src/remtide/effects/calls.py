@@ -53,7 +53,12 @@ def options_of(call: Call, effect: Effect, network: Network) -> dict[str, Any]:
         if default is inspect.Parameter.empty and name not in options:
             example = f'name the attribute, as in {effect.name}("age").'
             raise RemtideError(example if name == "variable" else f"{name} must be given.")
-    switches = ["unique", *(name for name, default in effect.own_options.items() if isinstance(default, bool))]
+    switches = [
+        "unique",
+        "finished",
+        "ongoing",
+        *(name for name, default in effect.own_options.items() if isinstance(default, bool)),
+    ]
     for name in switches:
         if not isinstance(options.get(name, False), bool):
             raise RemtideError(f"{name} must be True or False, not {options[name]!r}.")

@@ -20,17 +20,19 @@ class Rule(IntEnum):
 
     COUNT = 0  # adds its weight
     STAMP = 1  # records its time
-    RANK = 2  # puts B first among A's partners
-    PATHS = 3  # changes the two-paths through it
-    CYCLES = 4  # changes the three-paths through it
-    PARTNERS = 5  # changes the mean of an attribute over the partners of one of its ends
-    FUNCTION = 6  # has a Python function of the history called again
-    REPEAT = 7  # marks its dyad, until the next time point
-    TURN = 8  # marks one of its ends, and unmarks that end's dyad with the other
-    OUTSIDE = 9  # marks the dyads that it does not touch
-    OVERLAP = 10  # marks the pairs that share one actor with it
-    FOLLOWS = 11  # changes which receivers are likely to come next for A
-    CLOCK = 12  # becomes the latest time point
+    HOLD = 2  # changes who is at risk, for as long as it lasts
+    ELAPSED = 3  # records how long it has lasted
+    RANK = 4  # puts B first among A's partners
+    PATHS = 5  # changes the two-paths through it
+    CYCLES = 6  # changes the three-paths through it
+    PARTNERS = 7  # changes the mean of an attribute over the partners of one of its ends
+    FUNCTION = 8  # has a Python function of the history called again
+    REPEAT = 9  # marks its dyad, until the next time point
+    TURN = 10  # marks one of its ends, and unmarks that end's dyad with the other
+    OUTSIDE = 11  # marks the dyads that it does not touch
+    OVERLAP = 12  # marks the pairs that share one actor with it
+    FOLLOWS = 13  # changes which receivers are likely to come next for A
+    CLOCK = 14  # becomes the latest time point
 
 
 class Combine(IntEnum):
@@ -76,6 +78,14 @@ class Stage(IntEnum):
     OF_RECEIVER = 2
 
 
+class Phase(IntEnum):
+    """When an event that lasts counts."""
+
+    STARTED = 0
+    FINISHED = 1  # from its end on, from which its age is then counted too
+    ONGOING = 2  # from its start to its end, and as 1 whatever its weight
+
+
 @dataclass(frozen=True)
 class Memory:
     """Which past events count: those of `type` (-1: all) whose age is in (enter, leave].
@@ -88,11 +98,13 @@ class Memory:
     leave: float = math.inf
     type: int = -1
     network: str = ""
+    phase: Phase = Phase.STARTED
+    duration_unit: float = 0.0  # if set, a finished event's weight is multiplied by its duration in this unit
 
 
 @dataclass(frozen=True)
 class Attribute:
-    kind: str  # "actors", "dyads" or "context"
+    kind: str  # "actors", "dyads", "context" or "sequences"
     name: str
     categorical: bool = False
     level: int = -1  # if set, the attribute is 1 for this category and 0 for the others
@@ -129,6 +141,7 @@ class Tracker:
     attribute: Attribute | None = None  # whose mean over partners is kept
     without_partners: float = 0.0  # what stands for that mean where there are none
     function: HistoryFunction | None = None
+    unit: float = 1.0  # of the time that has elapsed
 
     @property
     def legs(self) -> tuple[Memory, Memory]:
@@ -264,11 +277,18 @@ class Factor:
         return [source for source in (self.sender, self.receiver, self.dyad) if isinstance(source, Tracker)]
 
     @property
+    def reads_ends(self) -> bool:
+        """Whether its time points are those at which events end."""
+        return any(leg.phase == Phase.FINISHED for tracker in self.trackers for leg in tracker.legs)
+
+    @property
     def piles_up(self) -> bool:
         """Whether it reads counts of past events that never fade."""
         counting = [tracker for tracker in self.trackers if tracker.rule in (Rule.COUNT, Rule.PATHS, Rule.CYCLES)]
         memories = [tracker.memory for tracker in counting if not tracker.reads_a_network]
-        return any(memory.leave == math.inf and not memory.half_life for memory in memories)
+        return any(
+            memory.leave == math.inf and not (memory.half_life or memory.phase == Phase.ONGOING) for memory in memories
+        )
 
     @property
     def is_shift(self) -> bool:

@@ -11,15 +11,18 @@ from remtide.data.covariates import CALENDAR_LEVELS, Changes, calendar_levels, c
 from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import BENDING, Attribute, Combine, Factor, Memory, Rule, Tracker
+from remtide.effects.family import Counted
 from remtide.effects.formula import RESERVED
 from remtide.support.errors import RemtideError, check_choice
 
 # An effect gives one factor, or one for each level of a category.
 Factors = Factor | dict[str, Factor]
+_OF_LASTING = ("finished", "by_duration", "ongoing")
 SHARED_OPTIONS = {
-    "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network"),
+    "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network", *_OF_LASTING),
     "events": ("window", "half_life", "memory", "ages", "type", "consider_type"),
-    "order": ("type", "consider_type"),
+    "order": ("type", "consider_type", "finished"),
+    "present": ("type", "consider_type"),
 }
 _FAMILIES_WITH_A_BINARY_FORM = ("dyad", "degree", "partners")
 _UNLISTED = "(unlisted)"  # the category of dyads that have no row
@@ -40,6 +43,7 @@ class Use:
     dyads_compete: bool = True  # otherwise receivers are compared only within one sender's choice
     means: dict[str, float] = field(default_factory=dict)  # these two are those of `Settled`
     history_length: float = 0.0
+    counted: Counted = "events"  # by the likelihood
 
     def track(self, rule: Rule, **how: Any) -> Tracker:
         if self.second and rule != Rule.PATHS:
@@ -135,13 +139,13 @@ class Effect:
     family: str
     build: Callable[..., Factors]
     networks: str  # any of "d" (directed), "u" (undirected) and "2" (two-mode)
-    past: str  # what it keeps of past events: "counts", "order", the "events" themselves, or ""
+    past: str  # what it keeps of past events: "counts", "order", the "events" themselves, the "present" ones, or ""
     scalings: tuple[str, ...] = SCALINGS
     is_scaled: bool = False  # its factors come with the scaling that was asked for
 
     @property
     def is_built_in(self) -> bool:
-        return self.build.__module__ == "remtide.effects.catalogue"
+        return self.build.__module__.startswith("remtide.effects.catalogue")
 
     @cached_property
     def source(self) -> str:

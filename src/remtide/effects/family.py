@@ -12,6 +12,8 @@ from remtide.effects.columns import Combine, Factor, Stage
 
 # Whether a likelihood is of when events happen, or only of their order.
 Timing: TypeAlias = Literal["interval", "ordinal"]
+# What a likelihood counts: each event as it starts, each as it ends, or each message as one.
+Counted: TypeAlias = Literal["events", "ends", "messages"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Family(Protocol):
     def choices(self) -> tuple[Choice, ...]:
         """In the order in which they are made."""
 
+    @property
+    def counts(self) -> Counted: ...
+
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
         """The choice that a term enters. It raises a RemtideError if there is none."""
 
@@ -77,6 +82,10 @@ class OneChoiceOf:
     @property
     def meaning(self) -> str:
         return self.whole.meaning
+
+    @property
+    def counts(self) -> Counted:
+        return self.whole.counts
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
         return self.whole.choice_of(label, factors)

@@ -9,7 +9,7 @@ import polars as pl
 from remtide.data.clock import DAY, MEAN_MONTH, Clock, Length
 from remtide.data.covariates import changes
 from remtide.data.network import Network
-from remtide.effects.columns import Memory
+from remtide.effects.columns import Memory, Phase
 from remtide.io.names import as_names, respelled
 from remtide.support.errors import RemtideError, check_choice, option
 
@@ -51,7 +51,7 @@ def asks_for_smooth_memory(options: dict[str, Any]) -> bool:
 
 def pasts_of(network: Network, options: dict[str, Any]) -> list[Past]:
     """One for each term that a call with these options gives. An estimated half-life must have been filled in."""
-    ages = _ages(network, options.get("window"), options.get("half_life"))
+    ages = _in_phase(network, _ages(network, options.get("window"), options.get("half_life")), options)
     networks = _for_each_leg("network", options.get("network"))
     types = _for_each_leg("type", options.get("type"))
     is_split = _is_split_by_type(options)
@@ -117,6 +117,30 @@ def _leg(network: Network, ages: Memory, attribute: object, type_name: object) -
     name = respelled(as_names(pl.Series([str(type_name)])), pl.Series(network.types))[0]
     check_choice("type", name, network.types)
     return Past(name, replace(ages, type=network.types.index(name)))
+
+
+def _in_phase(network: Network, ages: Memory, options: dict[str, Any]) -> Memory:
+    """For events that last, the options that say when they count and for how much."""
+    unit = options.get("by_duration", False)
+    asked = [name for name in ("finished", "by_duration", "ongoing") if options.get(name, False) is not False]
+    if not asked:
+        return ages
+    require_durations(network)
+    if all(_for_each_leg("network", options.get("network"))):
+        raise RemtideError(f"a network's ties are not events, so {asked[0]} means nothing for them.")
+    if "ongoing" not in asked:
+        size = 0.0 if unit is False else 1.0 if unit is True else network.clock.length(unit, "by_duration").size
+        return replace(ages, phase=Phase.FINISHED, duration_unit=size)
+    if len(asked) > 1 or ages != Memory() or options.get("memory"):
+        raise RemtideError("events that are going on count until they end. Give no memory, finished or by_duration.")
+    return Memory(phase=Phase.ONGOING)
+
+
+def require_durations(network: Network) -> None:
+    if not network.lasting:
+        raise RemtideError(
+            f"these events have no durations. Name their column with {option('duration')} when reading them."
+        )
 
 
 def _ages(network: Network, window: object, half_life: object) -> Memory:

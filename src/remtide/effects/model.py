@@ -1,9 +1,12 @@
 """A specification together with the data that it is fitted to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from remtide.data.events import Events
+from remtide.data.durations import end_records
+from remtide.data.events import Events, records_between
+from remtide.data.messages import Messages
 from remtide.data.network import Network
 from remtide.data.period import Period
 from remtide.data.risk import RiskSet
@@ -11,6 +14,7 @@ from remtide.effects.columns import Stage
 from remtide.effects.family import OneChoiceOf
 from remtide.effects.resolving import resolved_again
 from remtide.effects.specification import Specification
+from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, listing
 
 
@@ -21,10 +25,27 @@ class Model:
     period: Period
     risk: RiskSet
 
+    @cached_property
+    def counted(self) -> Array:
+        """The records of all that its likelihood counts, in any period: events, their ends, or one for each message."""
+        events = self.events
+        match self.specification.family.counts:
+            case "ends":
+                ends = end_records(events.records)
+                return ends[events.observation.includes(events.clock, ends["time"])] if events.observation else ends
+            case "messages":
+                return events.records[Messages.of(events, events.records).first_rows]
+        return events.records
+
+    @property
+    def modelled(self) -> Array:
+        """Those of the period."""
+        return records_between(self.counted, self.period.start, self.period.end)
+
     @property
     def n_events(self) -> int:
         """The events that are modelled, as opposed to history."""
-        return self.events.before(self.period.end) - self.events.before(self.period.start)
+        return len(self.modelled)
 
     @property
     def piling_up(self) -> list[str]:

@@ -103,6 +103,7 @@ class Resolver:
             dyads_compete=self.family.choices[0].stage == Stage.OF_DYAD,
             means=self.settled.means,
             history_length=self.settled.history_length,
+            counted=self.family.counts,
         )
         return effect.factors(use, options)
 

@@ -60,6 +60,10 @@ class Specification:
         return OF_DYAD in self.choices
 
     @property
+    def models_ends(self) -> bool:
+        return self.family.counts == "ends"
+
+    @property
     def chosen_sides(self) -> set[int]:
         """Those that the model explains."""
         return {side for choice in self.choices for side in choice.chosen}
@@ -67,6 +71,8 @@ class Specification:
     @property
     def unsaid(self) -> str:
         """What the model takes as given or leaves out, in words. It is empty for a model of whole events."""
+        if self.models_ends:
+            return "which events start"
         words = {SENDER: "who sends", RECEIVER: "who receives"}
         return " or ".join(word for side, word in words.items() if side not in self.chosen_sides)
 

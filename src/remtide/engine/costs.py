@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.network import Network
-from remtide.effects.columns import Rule, Tracker
+from remtide.effects.columns import Phase, Rule, Tracker
 from remtide.engine.program import Program
 from remtide.engine.replay import Replay
 from remtide.support import limits
@@ -26,7 +26,9 @@ def require_room_for_paths(program: Program, records: Array) -> None:
         for factor in term.all_factors:
             paths = factor.dyad
             # The events alone do not tell how many mixed paths there are. Those are refused as they are listed.
-            if isinstance(paths, Tracker) and paths.rule == Rule.PATHS and not (paths.second or paths.reads_a_network):
+            if not isinstance(paths, Tracker) or paths.second or paths.reads_a_network:
+                continue
+            if paths.rule == Rule.PATHS and paths.memory.phase != Phase.ONGOING:
                 _require_room_for(program, term.label, paths, records)
 
 

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from remtide.effects.columns import Factor, Source, Stage, Term
+from remtide.effects.columns import Combine, Factor, Memory, Phase, Rule, Source, Stage, Term, Tracker
 from remtide.effects.splines import cubic_pieces
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK
@@ -15,6 +15,11 @@ RegisterNumbers: TypeAlias = dict[tuple[Source, int], int]
 
 # The fields of a `Factor` that name a source, each with the scope of that source's register.
 SCOPE_OF = {"sender": ACTOR, "receiver": ACTOR, "dyad": DYAD, "network": NETWORK, "over": NETWORK}
+END_CLOCK = Tracker(Rule.CLOCK, Memory(phase=Phase.FINISHED))
+
+
+def reads_end_clock(factor: Factor) -> bool:
+    return factor.reads_ends and (bool(factor.half_life) or factor.combine in (Combine.RECENCY, Combine.AGE))
 
 
 class FactorTables:
@@ -61,6 +66,7 @@ class FactorTables:
             row[name] = getattr(factor, name)
         for field, scope in SCOPE_OF.items():
             row[field] = self._numbers.get((getattr(factor, field), scope), -1)
+        row["clock"] = self._numbers[END_CLOCK, NETWORK] if reads_end_clock(factor) else -1
         if factor.operands:
             for field in ("sender", "receiver", "dyad"):
                 row[field] = 0 if factor.reads(field) else -1

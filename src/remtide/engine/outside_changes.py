@@ -1,11 +1,13 @@
 """The changes to raw state that no event causes: those of attributes and of the risk set."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from remtide.data.covariates import changes
+from remtide.data.spells import Spells
 from remtide.data.timers import timer_series
 from remtide.effects.columns import Timer
 from remtide.engine.kernels import layout
@@ -81,6 +83,9 @@ def _scheduled(
 def _of_presence(program: Program) -> Iterator[Array]:
     """When each actor can send, and when receive."""
     roster = program.network.roster
+    if program.specification.models_ends:
+        # Whoever is in an event can end it.
+        roster = replace(roster, spells=Spells.open_from(np.arange(len(roster))))
     if program.specification.chooses_dyads:
         senders = roster.spells_as(SENDER)
     else:
@@ -94,6 +99,8 @@ def _of_allowed_dyads(program: Program) -> Iterator[Array]:
     """Either the dyads at risk are listed, or all are at risk but an actor's with itself."""
     network = program.network
     spells = program.risk.spells
+    if program.specification.models_ends:
+        return
     if not program.lists_all:
         if not (network.self_loops or network.roster.two_mode):
             actors = np.arange(len(network.roster))

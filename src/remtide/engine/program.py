@@ -6,9 +6,9 @@ import numpy as np
 
 from remtide.data.network import Network
 from remtide.data.risk import RiskSet
-from remtide.effects.columns import BENDING, Attribute, Combine, Memory, Rule, Term, Timer, Tracker
+from remtide.effects.columns import BENDING, Attribute, Combine, Memory, Phase, Rule, Term, Timer, Tracker
 from remtide.effects.specification import Specification
-from remtide.engine.factor_tables import SCOPE_OF, FactorTables, RegisterNumbers
+from remtide.engine.factor_tables import END_CLOCK, SCOPE_OF, FactorTables, RegisterNumbers, reads_end_clock
 from remtide.engine.kernels import layout, successions
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.support import limits
@@ -19,6 +19,8 @@ from remtide.support.parallel import thread_count
 _SIDES = {SENDER: "sender", RECEIVER: "receiver"}
 _RULES_WITH_A_SUPPORT = (Rule.RANK, Rule.PATHS, Rule.CYCLES, Rule.PARTNERS)
 _BUILT_IN_SCOPES = (ACTOR, ACTOR, DYAD, NETWORK, NETWORK)  # of SENDS, RECEIVES, ALLOWED, DYADS_AT_RISK and OTHERS
+# In its unit, the time that an event has lasted moves on at these ages.
+_ELAPSED_STEPS = (0.0, *(2 ** (half / 2) for half in range(-12, 49)))
 
 # What a listed dyad takes besides its numbers. The arrays that grow by doubling are counted half full.
 _GRAPH_BYTES = 80
@@ -46,7 +48,8 @@ class Program:
     attributes: dict[Attribute | Timer, int]  # each one's register
     functions: dict[int, Tracker]  # those that follow a function of the history, by their row among the trackers
     networks: dict[int, str]  # the attribute of dyads that fills each support which holds a network
-    lists_all: bool  # every dyad at risk has a slot from the start
+    lists_all: bool  # every dyad that is at risk has a slot
+    holds: int  # as in the history's status
 
     @property
     def spreads(self) -> int:
@@ -80,8 +83,8 @@ class Program:
 
     @property
     def feeds_back(self) -> bool:
-        """Whether events change any statistic. One of the trackers only keeps the time."""
-        return int(follows_events(self.trackers).sum()) > 1
+        """Whether events change any statistic. Some trackers only keep the time, or who is at risk."""
+        return bool((follows_events(self.trackers) & ~np.isin(self.trackers["rule"], (Rule.CLOCK, Rule.HOLD))).any())
 
     @property
     def ordinal(self) -> bool:
@@ -114,11 +117,17 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     )
     if sampled and can_be_sampled:
         dense = []
-    lists_all = bool(dense) or risk.pairs is not None
+    lists_all = bool(dense) or risk.pairs is not None or specification.models_ends
 
     numbers = _register_numbers(terms)
     sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
+    if network.lasting:
+        sources.append(Tracker(Rule.HOLD, Memory(phase=Phase.ONGOING)))
     trackers, registers, networks = _trackers_and_registers(sources, numbers, lists_all)
+    trackers = _with_steps_of_elapsed_time(trackers, sources)
+    holds = len(registers) if network.lasting else 0
+    if network.lasting:
+        registers = np.concatenate([registers, _registers_of_holds(registers)], dtype=layout.REGISTER)
     factor_table, pieces, term_table = FactorTables.of(terms, numbers)
     _note_what_registers_feed(terms, numbers, registers)
     part_term, part_start = _number_parts(terms, term_table)
@@ -132,9 +141,10 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     setup["ordinal"] = specification.is_ordinal
     setup["first_stage"] = specification.choices[0].stage
     setup["last_stage"] = specification.choices[-1].stage
-    setup["full_risk_set"] = risk.pairs is None
+    setup["full_risk_set"] = risk.pairs is None and not network.lasting
+    setup["lasting"] = network.lasting
     setup["by_row"] = not specification.chooses_dyads
-    setup["all_present"] = network.roster.always_present
+    setup["all_present"] = network.roster.always_present and not network.lasting
     attributes = {source: number for (source, _), number in numbers.items() if not isinstance(source, Tracker)}
     functions = {row: tracker for row, tracker in enumerate(sources) if tracker.function}
     program = Program(
@@ -152,8 +162,9 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
         functions,
         networks,
         lists_all,
+        holds,
     )
-    if dense:
+    if dense and not specification.models_ends:
         _require_room_to_list_all(program, dense[0], can_be_sampled and len(specification.choices) == 1)
     return program
 
@@ -178,6 +189,7 @@ def _register_numbers(terms: tuple[Term, ...]) -> RegisterNumbers:
     for factor in (factor for term in terms for factor in term.all_factors):
         sources = [(getattr(factor, field), scope) for field, scope in SCOPE_OF.items()]
         sources += [(tracker.attribute, ACTOR) for tracker in factor.trackers]
+        sources.append((END_CLOCK if reads_end_clock(factor) else None, NETWORK))
         for source, scope in sources:
             if source:
                 numbers.setdefault((source, scope), len(_BUILT_IN_SCOPES) + len(numbers))
@@ -194,7 +206,7 @@ def _trackers_and_registers(
     for source, scope in numbers:
         blank = 0.0
         if isinstance(source, Tracker):
-            blank = -np.inf if source.rule == Rule.STAMP else source.without_partners
+            blank = -np.inf if source.rule in (Rule.STAMP, Rule.CLOCK) else source.without_partners
         registers.append((scope, blank, True))
 
     trackers = np.zeros(len(sources), layout.TRACKER)
@@ -203,8 +215,10 @@ def _trackers_and_registers(
         for name in ("rule", "at_sender", "at_receiver", "flip", "flip_second", "unique"):
             row[name] = getattr(tracker, name)
         of_events = next((leg for leg in tracker.legs if not leg.network), Memory(enter=np.inf))
-        for name in ("half_life", "enter", "leave"):
+        for name in ("half_life", "enter", "leave", "phase", "duration_unit"):
             row[name] = getattr(of_events, name)
+        if of_events.phase == Phase.ONGOING:
+            row["leave"] = 0.0  # after its end
         row["type"], row["second_type"] = (layout.NO_EVENTS if leg.network else leg.type for leg in tracker.legs)
         for name, scope in (("actor", ACTOR), ("dyad", DYAD), ("network", NETWORK)):
             row[name] = numbers.get((tracker, scope), -1)
@@ -226,6 +240,25 @@ def _trackers_and_registers(
     table["parts"][layout.SENDS, SENDER] = True
     table["parts"][layout.RECEIVES, RECEIVER] = True
     return trackers, table, networks
+
+
+def _with_steps_of_elapsed_time(trackers: Array, sources: list[Tracker]) -> Array:
+    """A tracker of the time elapsed is followed by one more for each of its steps, which write the same register."""
+    added = [trackers]
+    for row, tracker in zip(trackers, sources, strict=True):
+        if tracker.rule == Rule.ELAPSED:
+            steps = np.repeat(row, len(_ELAPSED_STEPS) - 1)
+            steps["elapsed"] = _ELAPSED_STEPS[1:]
+            steps["enter"] = tracker.unit * steps["elapsed"]
+            added.append(steps)
+    return np.concatenate(added, dtype=layout.TRACKER)
+
+
+def _registers_of_holds(registers: Array) -> Array:
+    added = np.zeros(layout.BUSY + 1, layout.REGISTER)
+    added["scope"] = (ACTOR, ACTOR, DYAD, DYAD, ACTOR)
+    added["fill"][layout.ALLOWED] = registers["fill"][layout.ALLOWED]
+    return added
 
 
 def _has_part(term: Term, kind: int) -> bool:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.data.events import EVENT, joined
+from remtide.data.durations import end_records
+from remtide.data.events import EVENT, count_before, joined
 from remtide.data.period import SEGMENT
-from remtide.effects.columns import Rule
+from remtide.effects.columns import Phase, Rule
 from remtide.engine.functions import changed_values
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.graph import rehash
@@ -52,6 +53,9 @@ class State:
         status["origin"] = clock.origin
         status["directed"] = program.network.directed
         status["one_event_a_step"] = not program.specification.chooses_dyads
+        status["holds"] = program.holds
+        status["one_at_a_time"] = program.network.one_at_a_time
+        status["models_ends"] = program.specification.models_ends
         status["has_functions"] = bool(program.functions)
         only_the_blank_slot = Graph(
             ends=np.zeros((2, 1), np.uint32),
@@ -69,6 +73,7 @@ class State:
             trackers=program.trackers,
             graph=only_the_blank_slot,
             events=_NO_EVENTS,
+            ends=_NO_EVENTS,
             schedule=np.empty(0, layout.SCHEDULED),
             ticks=clock.tick_table,
             log=np.empty(0, layout.LOG_ENTRY),
@@ -115,21 +120,21 @@ class State:
         """Advance, and keep the steps of the observed segments with the log that leads through them."""
         state, steps, log = self._replay(records, segments, until)
         spreads = np.zeros((len(steps), self.program.spreads, 2))
-        return state, Timeline(steps, log, state.history.events, spreads)
+        counted = state.history.ends if self.program.specification.models_ends else state.history.events
+        return state, Timeline(steps, log, counted, spreads)
 
     def opened(self, records: Array, start: float, until: float, spare_slots: int = 0) -> History:
         """A working copy, with these events still to come."""
         program = self.program
         trackers = self.history.trackers.copy()
         status = self.history.status.copy()
-
-        # Events that a window, a function or the latest time point still holds stay in front of the new ones.
-        holds_events = np.isfinite(program.trackers["leave"]) | (trackers["rule"] >= Rule.FUNCTION)
-        needed_from = np.where(holds_events, trackers["left"], trackers["entered"])
-        spent = int(needed_from[follows_events(program.trackers)].min())
-        held = self.history.events[spent : status["events"][0]]
-        trackers["entered"] = np.maximum(trackers["entered"] - spent, 0)
-        trackers["left"] = np.maximum(trackers["left"] - spent, 0)
+        held = self.history.events[self._drop_spent(trackers, of_ends=False) : status["events"][0]]
+        ends = self.history.ends
+        if program.holds:
+            ends = joined([ends[self._drop_spent(trackers, of_ends=True) : status["ends"][0]], end_records(records)])
+            ends = ends[np.argsort(ends["time"], kind="stable")]
+        status["ends"] = len(ends)
+        status["ended"] = count_before(ends, start)
         status["happened"] = len(held)
         status["events"] = len(held) + len(records)
         status["now"] = start
@@ -139,6 +144,7 @@ class State:
             status=status,
             trackers=trackers,
             events=joined([held, records]) if len(held) else np.ascontiguousarray(records),
+            ends=ends,
             schedule=outside_changes(program, start, until),
         )
 
@@ -148,6 +154,25 @@ class State:
         self._require_memory(slots * program.bytes_per_copied_slot, f"{slots:,} dyads")
         return resized(history, len(program.network.roster), slots)
 
+    def _drop_spent(self, trackers: Array, of_ends: bool) -> int:
+        """How many of the first events, or ends, nothing needs any more. The trackers' cursors are moved back by that.
+
+        The others are still to enter a tracker, or are held by a window, a function or the latest time point.
+        """
+        declared = self.program.trackers
+        enters_here = (declared["phase"] == Phase.FINISHED) == of_ends
+        leaves_here = (declared["phase"] != Phase.STARTED) == of_ends
+        holds_events = np.isfinite(declared["leave"]) | (declared["rule"] >= Rule.FUNCTION)
+        following = follows_events(declared)
+        needed = (
+            trackers["entered"][following & enters_here],
+            trackers["left"][following & leaves_here & holds_events],
+        )
+        spent = int(np.concatenate(needed).min())
+        for cursor, is_here in (("entered", enters_here), ("left", leaves_here)):
+            trackers[cursor] = np.maximum(trackers[cursor] - spent * is_here, 0)
+        return spent
+
     def _replay(self, records: Array, segments: Array, until: float) -> tuple["State", Array, Array]:
         """The state at `until`, the steps of the segments, and the log of changes from the first of those on."""
         start = min(records["time"][:1].min(initial=until), segments["begin"][:1].min(initial=until))
@@ -155,8 +180,10 @@ class State:
         room_for_changes = len(history.schedule) + _SPARE_CHANGES
         room_for_steps = _SPARE_STEPS
         if len(segments):
-            room_for_changes += len(records) * int((history.trackers["rule"] != Rule.CLOCK).sum())
-            room_for_steps += len(records) + len(segments)
+            room_for_changes += len(records) * int(
+                (~np.isin(history.trackers["rule"], (Rule.CLOCK, Rule.ELAPSED))).sum()
+            )
+            room_for_steps += len(records) + len(history.ends) + len(segments)
         history = history._replace(log=np.empty(room_for_changes, layout.LOG_ENTRY))
         steps = np.empty(room_for_steps, layout.STEP)
         status = history.status[0]
@@ -218,10 +245,11 @@ class State:
 
 
 def with_statistics_held(history: History) -> History:
-    """Where no event ever enters a window or leaves one, none changes anything."""
+    """Where no event ever enters a window or leaves one, none changes anything but who is at risk."""
     trackers = history.trackers.copy()
-    trackers["enter"] = np.inf
-    trackers["leave"] = np.inf
+    of_statistics = trackers["rule"] != Rule.HOLD
+    trackers["enter"][of_statistics] = np.inf
+    trackers["leave"][of_statistics] = np.inf
     return history._replace(trackers=trackers)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.attributes import find_attribute
+from remtide.data.messages import Messages
 from remtide.data.roster import SENDER
 from remtide.effects.columns import Stage
 from remtide.effects.model import Model
@@ -72,13 +73,28 @@ def _column_meat(model: Model, likelihood: Likelihood, coef: Array, name: str) -
     return of_choices - of_choices_at_once + of_events_at_once, clusters
 
 
+def _rows_of(model: Model) -> Array:
+    """For each modelled event, end or message, the position of its record."""
+    events = model.events
+    records = events.records
+    rows = np.arange(len(records))
+    times = records["time"]
+    if model.specification.models_ends:
+        rows = np.flatnonzero((records["end"] > times) & events.observation.includes(events.clock, records["end"]))
+        rows = rows[np.argsort(records["end"][rows], kind="stable")]
+        times = records["end"]
+    elif model.specification.family.counts == "messages":
+        rows = Messages.of(events, records).first_rows
+    return rows[(times[rows] >= model.period.start) & (times[rows] < model.period.end)]
+
+
 def _clusters_and_moments(model: Model, name: str) -> tuple[Array, Array]:
     """For each modelled event, the number of its cluster, and that of its cluster's time point."""
     events = model.events
-    first = events.before(model.period.start)
-    table = events.table().slice(first, model.n_events)
+    table = events.table()
     if events.extras is not None:
-        table = table.hstack(events.extras.slice(first, model.n_events).drop(table.columns, strict=False))
+        table = table.hstack(events.extras.drop(table.columns, strict=False))
+    table = table[_rows_of(model)].with_columns(time=model.modelled["time"].copy())
     column = find_attribute(str(name), table.columns)
     if column is None:
         raise RemtideError(

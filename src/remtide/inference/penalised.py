@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from remtide.data.events import count_before
 from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
 from remtide.inference.kernels.shrinkage import descend
@@ -39,12 +40,11 @@ class PenalisedPath:
 
 def fit_path(model: Model, shrunk: Array, mix: float, holdout: float, count: int) -> PenalisedPath:
     """The penalty is lambda * events * sum(mix |b s| + (1 - mix) (b s)^2 / 2), with s each term's sd."""
-    events = model.events
     period = model.period
-    first = events.before(period.start)
+    first = count_before(model.counted, period.start)
     earlier = min(int(model.n_events * (1 - holdout)), model.n_events - 1)
-    split = float(events.records["time"][first + earlier])
-    if not shrunk.any() or events.before(split) <= first:
+    split = float(model.counted["time"][first + earlier])
+    if not shrunk.any() or count_before(model.counted, split) <= first:
         raise RemtideError("A penalised path needs a term to shrink, and events both before and in the held-out share.")
     likelihood = period_likelihood(model, [period.start, split, period.end])
     fitted_events = likelihood.count(_EARLIER)

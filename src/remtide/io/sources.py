@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -67,7 +67,8 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
             continue
         try:
             with part.open("rb") as stream:
-                yield from _read(stream, part.name, request, part.stat().st_size)
+                for table in _read(stream, part.name, request, part.stat().st_size):
+                    yield replace(table, folder=part.absolute().parent.name)
         except _FAILURES as error:
             why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise RemtideError(f"Cannot read {part}: {why}.") from error

@@ -16,6 +16,7 @@ USUAL_COLUMNS = {
     "sender": ("sender", "from", "source", "actor1", "src"),
     "receiver": ("receiver", "to", "target", "actor2", "recipient", "dst"),
     "actor": ("actor", "id", "name", "node"),
+    "sequence": ("sequence",),
     "start": ("start", "begin", "from"),
     "end": ("end", "stop", "to", "until"),
 }
@@ -30,6 +31,7 @@ class Table:
     encoding: str | None = None
     comments: int = 0  # the comment lines that stood among the rows
     labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # of the codes in a Stata or SPSS column
+    folder: str = ""  # the name of the one that holds the file
 
     @staticmethod
     def of(frame: pl.DataFrame, source: str, first_row: int = 1) -> "Table":

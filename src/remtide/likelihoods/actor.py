@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_RECEIVER, OF_SENDER, Choice, tells_receivers_apart
+from remtide.effects.family import OF_RECEIVER, OF_SENDER, Choice, Counted, tells_receivers_apart
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Actor:
     name = "actor"
     title = "Actor-oriented"
     meaning = "who sends, and then to whom"
+    counts: Counted = "events"
     choices = (OF_SENDER, OF_RECEIVER)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

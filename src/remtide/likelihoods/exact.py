@@ -159,7 +159,11 @@ class Likelihood:
         """No effects, and the baseline that then fits."""
         coef = np.zeros(self.size)
         specification = self.specification
-        if specification.has_baseline:
+        if specification.has_baseline and specification.models_ends:
+            # The dyads at risk come and go, so their time at risk is what a rate of 1 would expect.
+            at_risk = integral(self.replay, self.replay.planner.pieces(batch), Parameters(coef), False)[0]
+            coef[0] = np.log(max(self.count(batch), _EVENTS_OF_AN_EMPTY_BATCH) / at_risk) if at_risk > 0 else 0.0
+        elif specification.has_baseline:
             if specification.chooses_dyads:
                 candidates = self.risk.size(self.network) * specification.layers
             else:

@@ -2,12 +2,13 @@
 
 from remtide.effects.family import Family
 from remtide.likelihoods.actor import Actor
+from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.receiver import Receiver
 from remtide.likelihoods.sender import Sender
 from remtide.likelihoods.tie import Tie
 from remtide.support.errors import check_choice
 
-FAMILIES: list[Family] = [Tie(), Actor(), Sender(), Receiver()]
+FAMILIES: list[Family] = [Tie(), Actor(), Sender(), Receiver(), Ending()]
 
 
 def family_named(name: str) -> Family:

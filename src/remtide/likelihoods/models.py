@@ -5,7 +5,7 @@ from typing import Unpack, get_args
 
 from remtide.data.events import Events
 from remtide.data.network import Network
-from remtide.data.period import modelled_period
+from remtide.data.period import Period, modelled_period
 from remtide.data.risk import make_risk_set
 from remtide.effects.defaults import default_formula
 from remtide.effects.family import OF_DYAD, Family, Timing
@@ -25,6 +25,10 @@ def require_events(events: object) -> None:
 
 def check_options(network: Network, timing: str, family: Family) -> None:
     check_choice("timing", timing, get_args(Timing))
+    if family.counts == "ends" and not network.lasting:
+        raise RemtideError(
+            f"These events have no durations, so they do not end. Name their column with {option('duration')}."
+        )
     if OF_DYAD not in family.choices and not network.directed:
         raise RemtideError(f"{option('model', family.name)} needs directed events: someone has to be the sender.")
 
@@ -46,13 +50,28 @@ def make_model(
     defaults = None
     if formula is None:
         formula, defaults = default_formula(events, period, family)
-    risk = make_risk_set(events, options["risk_set"])
-    half_lives = dict.fromkeys(estimated_half_lives(formula).values(), period.end - period.start)
+    # Whatever could have started, only dyads that did can end.
+    risk = make_risk_set(events, "active" if family.counts == "ends" else options["risk_set"])
     first_time = min(float(events.records["time"][period.strays[0]]), period.start)
-    settled = Settled(half_lives, period.end - first_time)
+    settled = _unsettled(formula, period, period.end - first_time)
     specification = specify(events.network, formula, timing, family, (period.start, period.end), settled)
     model = Model(replace(specification, defaults=defaults), events, period, risk)
     return with_burn_in(model, period.anchor) if options["start"] is None else model
+
+
+def _unsettled(formula: str, period: Period, history_length: float) -> Settled:
+    return Settled(dict.fromkeys(estimated_half_lives(formula).values(), period.end - period.start), history_length)
+
+
+def beside(model: Model, formula: str, family: Family, timing: Timing) -> Model:
+    """The model of another step of the same events, in the same period."""
+    events = model.events
+    check_options(events, timing, family)
+    own = model.specification
+    settled = _unsettled(formula, model.period, own.settled.history_length)
+    specification = specify(events.network, formula, timing, family, own.described, settled)
+    risk = make_risk_set(events, "active") if specification.models_ends else model.risk
+    return Model(specification, events, model.period, risk)
 
 
 def with_burn_in(model: Model, history_start: float) -> Model:

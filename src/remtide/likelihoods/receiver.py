@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_RECEIVER, Choice, tells_receivers_apart
+from remtide.effects.family import OF_RECEIVER, Choice, Counted, tells_receivers_apart
 from remtide.support.errors import RemtideError, option
 
 
@@ -12,6 +12,7 @@ class Receiver:
     name = "receiver"
     title = "Receiver-choice"
     meaning = "to whom, given the sender"
+    counts: Counted = "events"
     choices = (OF_RECEIVER,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from remtide.data.risk import on_ticks
-from remtide.data.roster import RECEIVER
+from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.columns import Stage
 from remtide.effects.family import OF_DYAD, OF_RECEIVER, OF_SENDER
 from remtide.effects.specification import Specification
@@ -142,29 +141,30 @@ def _choice_rows(likelihood: Likelihood, step: Array, receivers: Array, layers: 
 def _sender_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
     specification = likelihood.specification
     replay = likelihood.replay
-    spells = on_ticks(likelihood.network, likelihood.risk.sender_spells(likelihood.network))
-    senders = np.unique(spells.owner)
+    roster = likelihood.network.roster
+    senders = np.flatnonzero(roster.roles[SENDER])
     for step, number in _grid(steps, len(senders), piece_rows(likelihood)):
         sender = senders[number]
-        rows, _ = read_rows(likelihood, step, sender, sender, np.zeros_like(number))
-        rows.values[specification.stages != Stage.OF_SENDER] = 0.0
-        count = replay.steps.count[step]
-        time = replay.steps.time[step]
-        if not likelihood.network.clock.resolution:
-            # A stretch without events is stamped with its end, when the next state has already begun.
-            time = np.where(count > 0, time, np.nextafter(time, -np.inf))
-        own_count = np.where(replay.first_senders(step) == sender, count, 0)
-        yield replace(rows, receiver=np.full(len(rows), -1), count=own_count).take(spells.hold(sender, time))
+        values, can_send = statistics_of(replay, step, sender, np.full(len(step), len(roster)), np.zeros_like(number))
+        values[specification.stages != Stage.OF_SENDER] = 0.0
+        count = np.where(replay.first_senders(step) == sender, replay.steps.count[step], 0)
+        nobody = np.full(len(step), -1)
+        yield Rows(step, sender, nobody, np.zeros_like(number), count, np.ones(len(step)), nobody, values).take(
+            can_send
+        )
 
 
 def require_samples(specification: Specification) -> None:
     """Controls are dyads, so the model must be one choice among those."""
+    if specification.models_ends:
+        raise RemtideError(f"Only events that are going on can end, so there is no need for {option('controls')}.")
     if not can_be_sampled(specification):
         raise RemtideError(f"{option('controls')} is for {option('model', 'tie')} and {option('model', 'receiver')}.")
 
 
 def can_be_sampled(specification: Specification) -> bool:
-    return len(specification.choices) == 1 and RECEIVER in specification.chosen_sides
+    is_one_choice = len(specification.choices) == 1 and not specification.models_ends
+    return is_one_choice and RECEIVER in specification.chosen_sides
 
 
 def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Generator) -> Iterator[Rows]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_SENDER, Choice, tells_receivers_apart
+from remtide.effects.family import OF_SENDER, Choice, Counted, tells_receivers_apart
 from remtide.support.errors import RemtideError
 
 
@@ -12,6 +12,7 @@ class Sender:
     name = "sender"
     title = "Sender-activity"
     meaning = "who sends, alone"
+    counts: Counted = "events"
     choices = (OF_SENDER,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_DYAD, Choice
+from remtide.effects.family import OF_DYAD, Choice, Counted
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Tie:
     name = "tie"
     title = "Tie-oriented"
     meaning = "dyads compete"
+    counts: Counted = "events"
     choices = (OF_DYAD,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

@@ -36,7 +36,9 @@ def with_more_events(
     """The model with its period lengthened to take in these events too."""
     observed = with_intervals(model.events, model.period.end, during)
     events, period, since = append_events(observed, model.period, more, end, tables or {})
-    risk = model.risk.including(events.records[events.before(since) :], since).continued(events, risk_set, since)
+    risk = model.risk.including(events.records[events.before(since) :], since)
+    if not model.specification.models_ends:
+        risk = risk.continued(events, risk_set, since)
     return Model(carried_over(model.specification, events.network, period.end), events, period, risk)
 
 

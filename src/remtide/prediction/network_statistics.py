@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _DEGREE_QUANTILES = {"median": 0.5, "90%": 0.9, "largest": 1.0}
 _WAIT_QUANTILES = {"median": 0.5, "90%": 0.9}
 _WAITS = tuple(f"wait, {name}" for name in _WAIT_QUANTILES)
+_DURATIONS = tuple(f"duration, {name}" for name in _WAIT_QUANTILES)
 STATISTICS = (
     "events",
     *(f"{side}-degree, {name}" for side in ("out", "in") for name in _DEGREE_QUANTILES),
@@ -24,6 +25,7 @@ STATISTICS = (
     "repetition",
     "closed triads",
     *_WAITS,
+    *_DURATIONS,
 )
 OF_TIMING = ("events", *_WAITS)  # only a model of the rate says anything of these
 
@@ -31,8 +33,8 @@ _BYTES = 200  # for each event and actor
 _PATHS_AT_ONCE = 500_000
 
 
-def network_statistics(network: Network, histories: list[Array]) -> Array:
-    """[history, statistic], in the order of STATISTICS; NaN where one has no meaning."""
+def network_statistics(network: Network, histories: list[Array], until: float = np.inf) -> Array:
+    """[history, statistic], in the order of STATISTICS; NaN where one has no meaning. Durations are cut at `until`."""
     from scipy import sparse
 
     actors = len(network.roster)
@@ -66,11 +68,12 @@ def network_statistics(network: Network, histories: list[Array]) -> Array:
             ties = sparse.triu(ties, 1, "csr") + sparse.tril(ties, -1, "csr")
             two_paths = by_history(ties @ ties.sum(axis=1)) - by_history((ties * ties.T).sum(axis=1))
             closed_triads = by_history(_closed_paths(ties)) / two_paths
-    waits = np.full((count, len(_WAITS)), np.nan)
+    waits, durations = np.full((2, count, len(_WAIT_QUANTILES)), np.nan)
     if not network.clock.resolution:
-        quantiles = _wait_quantiles(history_of, records["time"])
-        waits[quantiles["history"].to_numpy()] = quantiles.drop("history").to_numpy()
-    return np.column_stack([sizes, *degrees, reciprocity, repetition, closed_triads, waits])
+        _fill_quantiles(waits, history_of, records["time"], pl.col("value").diff())
+    if network.lasting:
+        _fill_quantiles(durations, history_of, np.minimum(records["end"], until) - records["time"], pl.col("value"))
+    return np.column_stack([sizes, *degrees, reciprocity, repetition, closed_triads, waits, durations])
 
 
 def _closed_paths(ties: "csr_array") -> Array:
@@ -81,7 +84,8 @@ def _closed_paths(ties: "csr_array") -> Array:
     return np.concatenate([((block @ ties) * block).sum(axis=1) for block in blocks])
 
 
-def _wait_quantiles(history_of: Array, times: Array) -> pl.DataFrame:
-    waits = pl.col("time").diff()
-    quantiles = (waits.quantile(share, "linear").alias(name) for name, share in _WAIT_QUANTILES.items())
-    return pl.DataFrame({"history": history_of, "time": times}).group_by("history").agg(quantiles)
+def _fill_quantiles(out: Array, history_of: Array, values: Array, measure: pl.Expr) -> None:
+    """out [history, quantile] = those of a measure of each history's values."""
+    quantiles = (measure.quantile(share, "linear").alias(name) for name, share in _WAIT_QUANTILES.items())
+    table = pl.DataFrame({"history": history_of, "value": values}).group_by("history").agg(quantiles)
+    out[table["history"].to_numpy()] = table.drop("history").to_numpy()

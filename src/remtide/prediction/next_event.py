@@ -16,6 +16,7 @@ from remtide.effects.smooths import Shape
 from remtide.engine.choosing import Chooser, Ranks
 from remtide.engine.replay import Replay
 from remtide.engine.state import State
+from remtide.engine.statistics import statistics_of
 from remtide.likelihoods.building import period_replay, program_of, state_at
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_choice, option
@@ -51,7 +52,10 @@ def candidates_of(model: Model, among: Among | None) -> Among:
     specification = model.specification
     possible: list[Among] = ["receivers", "dyads"]
     reason = f"this model does not say {specification.unsaid}"
-    if not model.events.directed:
+    if specification.models_ends:
+        possible = ["dyads"]
+        reason = "an end is ranked among the events that were going on"
+    elif not model.events.directed:
         possible = ["dyads"]
         reason = "undirected events have no sender"
     elif specification.unsaid:
@@ -125,7 +129,13 @@ class NextEvent:
         model = self.rates.model
         spells = on_ticks(model.events.network, model.risk.sender_spells(model.events.network))
         everyone = np.arange(len(model.events.roster))
-        return everyone[spells.hold(everyone, np.full(len(everyone), self._time))]
+        present = everyone[spells.hold(everyone, np.full(len(everyone), self._time))]
+        if not (model.events.one_at_a_time and len(present)):
+            return present
+        chooser, steps = self._chooser(present[:1])
+        blank = np.full(len(present), len(everyone))
+        _, are_free = statistics_of(chooser.replay, steps.repeat(len(present)), present, blank, np.zeros_like(blank))
+        return present[are_free]
 
     def _chooser(self, senders: Array) -> tuple[Chooser, Array]:
         """For an event from each of these senders, with the step at which each is read."""

@@ -108,6 +108,8 @@ def strays_in_words(model: Model) -> str:
 
 def period_in_words(model: Model) -> list[str]:
     """Time that nobody may have observed. Silences matter only where the rate is modelled."""
+    if model.specification.models_ends:
+        return []
     silences = find_silences(model.events, model.period).in_words() if model.specification.has_baseline else ""
     return [sentence for sentence in (strays_in_words(model), silences) if sentence]
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from remtide.data.clock import DAY, HOUR
+from remtide.data.events import count_before
 from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
@@ -16,6 +17,7 @@ from remtide.support.arrays import TINY
 from remtide.support.errors import plural
 
 _SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
+_UNITS = {"events": "event", "ends": "end", "messages": "message"}
 _LARGEST_LOG = 700
 _FEWEST_DIGITS = 3
 _MOST_DIGITS = 7
@@ -33,17 +35,20 @@ def model_in_words(model: Model) -> str:
     candidates = plural(model.risk.size(model.events), "dyad")
     if specification.layers > 1:
         candidates += f" times {specification.layers} types"
-    modelled = (
-        f"{plural(model.n_events, 'event')} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
-    )
-    earlier = model.events.before(period.start)
+    counted = plural(model.n_events, _UNITS[specification.family.counts])
+    modelled = f"{counted} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
+    earlier = count_before(model.counted, period.start)
     modelled += f"; {earlier:,} earlier as history only." if earlier else "."
     if specification.has_baseline:
         modelled += f" Rates are per {clock.unit}."
+    risk = f"on the {model.risk.kind} risk set of {candidates}"
+    if specification.models_ends:
+        risk = "among the events that are going on"
+    elif model.events.lasting:
+        risk += ", less those that are held"
     lines = [
         f"Formula: {' '.join(specification.formula.split())}",
-        f"{specification.family.title} model with {specification.timing} timing, "
-        f"on the {model.risk.kind} risk set of {candidates}.",
+        f"{specification.family.title} model with {specification.timing} timing, {risk}.",
         modelled,
     ]
     for key, half_life in specification.settled.half_lives.items():
@@ -109,6 +114,8 @@ def _start_of(run: Run, batch: int) -> str:
 
 
 def _whose(model: Model) -> str:
+    if model.specification.models_ends:
+        return "an event's ending"
     return "a dyad's" if model.specification.chooses_dyads else "a sender's"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
+from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.inference.estimating import estimate
 from remtide.inference.nuts import Sampling, libraries
@@ -23,6 +24,7 @@ from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.choices import errors_in_words
 from remtide.report.text import Summary
+from remtide.results.companions import companion_blocks, fitted_with_companions
 from remtide.results.constant import WithIntervals
 from remtide.results.shared import computing
 from remtide.support import limits
@@ -168,7 +170,9 @@ class BayesFit(WithIntervals):
         sampling = f"{chains} chains of {draws:,} draws, {self.divergences} divergent: {self.method}."
         head = self._described(f"Bayesian relational event model, {self.prior.family} prior", sampling)
         errors = errors_in_words(self._posterior.uncertainty.verdict, "The likelihood's errors")
-        return Summary.of(self.events.summary(), head, *self._estimates(), errors, self.warning)
+        return Summary.of(
+            self.events.summary(), head, *self._estimates(), errors, self.warning, *companion_blocks(self)
+        )
 
 
 @computing
@@ -179,6 +183,7 @@ def fit_bayes(
     prior: PriorName | Prior = "horseshoe",
     seed: int | None = None,
     *,
+    ending: str | None = None,
     exempt: Names = (),
     random: Random = None,
     draws: int = 1000,
@@ -195,6 +200,7 @@ def fit_bayes(
         formula: As in `fit`.
         prior: "normal", "student_t", "ridge", "lasso", "horseshoe", or a `Prior`.
         seed: One seed gives one result.
+        ending: For events that last, the formula of how they end. That fit is the result's `ending`.
         exempt: Terms that are not shrunk. The baseline never is.
         random: True, "sender" or "receiver", for actor effects with learned variances.
         draws, tune, chains: Draws kept and discarded in each chain, and the number of chains.
@@ -209,15 +215,35 @@ def fit_bayes(
         (400, 3)
     """
     check_errors(errors)
-    prior = as_prior(prior)
+    chosen = as_prior(prior)
     rng = generator(seed)
     sampling = Sampling(
         draws=check_count("draws", draws, _FEWEST_DRAWS, limits.DRAWS),
         tune=check_count("tune", tune, _FEWEST_DRAWS, limits.DRAWS),
         chains=check_count("chains", chains, 1, _MOST_CHAINS),
-        target_accept=_HORSESHOE_TARGET_ACCEPT if prior.family == "horseshoe" else _TARGET_ACCEPT,
+        target_accept=_HORSESHOE_TARGET_ACCEPT if chosen.family == "horseshoe" else _TARGET_ACCEPT,
     )
     model = make_static_model(events, formula, options)
+
+    def fit_model(step: Model) -> BayesFit:
+        # A term that is exempt has to be in the formula of the starts, and may be in the others too.
+        names = [exempt] if isinstance(exempt, str) else exempt
+        own = names if step is model else [name for name in names if name in step.specification.names]
+        return _sampled(step, chosen, own, random, sampling, exact, errors, rng)
+
+    return fitted_with_companions(fit_model, model, ending, options["timing"])
+
+
+def _sampled(
+    model: Model,
+    prior: Prior,
+    exempt: Names,
+    random: Random,
+    sampling: Sampling,
+    exact: bool,
+    errors: ErrorsOption,
+    rng: np.random.Generator,
+) -> BayesFit:
     if model.specification.smooths:
         # A curve's prior is the penalty of the static fit.
         static = estimate(model, Method(errors, random=random, prior_events=_PRIOR_EVENTS))

@@ -121,6 +121,8 @@ def _ground(each: Fit) -> tuple[object, ...]:
         model.period.end,
         model.specification.timing,
         model.specification.chosen_sides,
+        model.specification.family.counts,
+        (each.events.lasting, each.events.one_at_a_time),
         model.specification.layers,
         model.risk.size(each.events),
         each.events.observation,

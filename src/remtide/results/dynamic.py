@@ -1,19 +1,15 @@
-"""`fit_dynamic`: effects that change over time."""
+"""The result of `fit_dynamic`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
-from remtide.data.timers import TIME
 from remtide.effects.model import Model
-from remtide.inference.robust.errors import ErrorsOption, check_errors
-from remtide.inference.settling import with_shapes
-from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
@@ -23,20 +19,20 @@ from remtide.report.curves import shapes_in_words
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Summary
 from remtide.results.backtest import Backtest, make_backtest
+from remtide.results.companions import companion_blocks, with_each_step
 from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast, make_forecast
 from remtide.results.shared import computing, crossed, interval_columns
-from remtide.saving.run import write_run
+from remtide.saving.archive import Saved, write_archive
+from remtide.saving.run import saved_run
 from remtide.statespace.batches import Batches
-from remtide.statespace.discount import Discount, Discounted
-from remtide.statespace.drift import Drift
+from remtide.statespace.discount import Discounted
 from remtide.statespace.evidence_points import own_estimates
 from remtide.statespace.jumps import Jump
 from remtide.statespace.learned import Learned
 from remtide.statespace.rivals import predictive_logliks
 from remtide.statespace.robust.influence import own_estimates_widened
-from remtide.statespace.run import Dynamics, Run, run_model
-from remtide.statespace.scheduling import BatchChoice, read_periods, schedule_model
+from remtide.statespace.run import Run, run_model
 from remtide.statespace.series import Path
 from remtide.support.aliases import (
     ActorNames,
@@ -74,6 +70,9 @@ class DynamicFit(Fitted):
     @computing
     def _coefs(self) -> Array:
         return self._run.tracking.paths["smoothed"].mean
+
+    def _starts_of_coefs(self) -> Array:
+        return self._run.table["start"]
 
     def _batches(self) -> Batches:
         return self._run.batches()
@@ -295,7 +294,8 @@ class DynamicFit(Fitted):
         overall = (
             f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values()[-1]:.2g}."
         )
-        return Summary.of(self.events.summary(), head, "\n  ".join(dynamics_in_words(self._run)), self.table(), overall)
+        dynamics = "\n  ".join(dynamics_in_words(self._run))
+        return Summary.of(self.events.summary(), head, dynamics, self.table(), overall, *companion_blocks(self))
 
     def plot(self, kind: PathKind = "smoothed", level: float = 0.95, terms: Names | None = None) -> "Figure":
         """The effects' paths with their bands, and the shape of each smooth term.
@@ -370,9 +370,15 @@ class DynamicFit(Fitted):
             >>> early.update(events.between("2024-06-03", None)).n_events == dynamic.n_events
             True
         """
-        run = self._run
         tables = {"actors": actors, "dyads": dyads, "context": context}
-        model = with_more_events(run.model, more_events, end, tables, during, risk_set)
+
+        def updated(fit: DynamicFit) -> DynamicFit:
+            return fit._taken_on(with_more_events(fit._model, more_events, end, tables, during, risk_set), relearn)
+
+        return with_each_step(self, updated)
+
+    def _taken_on(self, model: Model, relearn: bool) -> "DynamicFit":
+        run = self._run
         if not relearn:
             return DynamicFit(run.extended(model), self.notes)
         schedule = replace(run.schedule, observation=model.events.observation)
@@ -388,7 +394,11 @@ class DynamicFit(Fitted):
             >>> dynamic.save("model.remtide")
         """
         with atomic(path) as draft:
-            write_run(self._run, self.notes, draft)
+            write_archive(draft, self._saved())
+
+    def _saved(self) -> Saved:
+        companions = {name: each._saved() for name, each in self._companions.items()}
+        return replace(saved_run(self._run, self.notes), companions=companions)
 
     @computing
     def forecast(
@@ -431,7 +441,7 @@ class DynamicFit(Fitted):
             (100, 2)
         """
         scenario = Scenario(set_coef or {}, remove, {"actors": actors, "dyads": dyads, "context": context}, during)
-        return make_forecast(self._run, horizon, draws, seed, feedback, n_events, scenario, executor)
+        return make_forecast(self._run, horizon, draws, seed, feedback, n_events, scenario, executor, self._steps())
 
     @computing
     def backtest(
@@ -469,52 +479,3 @@ class DynamicFit(Fitted):
             ['dynamic', 'static', 'Discount(0.99)', 'naive', 'exponential smoothing']
         """
         return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)
-
-
-@computing
-@taking_model_options()
-def fit_dynamic(
-    events: Events,
-    formula: str | None = None,
-    batch: BatchChoice = "auto",
-    period: float | Sequence[float] | None = None,
-    dynamics: Literal["auto"] | Dynamics = "auto",
-    *,
-    errors: ErrorsOption = "auto",
-    executor: Executor | None = None,
-    **options: Unpack[ModelOptions],
-) -> DynamicFit:
-    """Fit a relational event model whose effects change from batch to batch.
-
-    Args:
-        events: From `read_events`, `scan_events` or `simulate`.
-        formula: As in `fit`.
-        batch: A calendar length ("1h", "1d", "1w", "1mo"), a number on a numeric clock, a list of edges, or "auto".
-        period: One or more seasons, in batches. By default the calendar's are tried.
-        dynamics: "auto" learns how each effect moves; `Drift` settles parts of that; `Discount` is the paper's
-            filter; and an earlier fit's `dynamics` are used as they are.
-        errors: As in `fit`. Robust errors temper the evidence that movement is learned from, widen the bands, and
-            count an effect as changing only if many actors change alike. `Discount`'s states are never altered.
-        executor: A Dask client or a concurrent.futures executor, to fit the batches on.
-
-    Returns:
-        The fit, which prints as its summary.
-
-    Example:
-        >>> rt.fit_dynamic(events, formula, batch="1mo").batches().height
-        6
-    """
-    asked = Drift() if isinstance(dynamics, str) and dynamics == "auto" else dynamics
-    if not isinstance(asked, Discount | Discounted | Drift | Learned):
-        raise RemtideError(f'dynamics must be "auto", a Drift, a Discount or a fit\'s dynamics, not {dynamics!r}.')
-    check_errors(errors)
-    periods = read_periods(period)
-    model, schedule, why = schedule_model(events, formula, batch, options)
-    notes = (f"Batch length: {why}.",) if why else ()
-    for smooth in model.specification.smooths:
-        if smooth.timer == TIME:
-            raise RemtideError(
-                f"{smooth.label} is a curve over time, which a dynamic fit gives every term. Leave it out."
-            )
-    model = with_shapes(model, errors, rate_moves=True)
-    return DynamicFit(run_model(model, schedule, asked, periods, executor, errors), notes)

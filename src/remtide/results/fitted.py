@@ -1,16 +1,16 @@
 """What can be asked of any fit: residuals, goodness of fit and simulation."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
 from remtide.data.clock import Length
-from remtide.data.events import Events
+from remtide.data.events import Events, records_between
 from remtide.data.period import Schedule
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.model import Model
@@ -23,7 +23,8 @@ from remtide.io.names import as_names
 from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events
 from remtide.prediction.scores import recall
 from remtide.prediction.simulation.bounds import Feedback
-from remtide.prediction.simulation.replicas import Stretch, goodness_of_fit, replica
+from remtide.prediction.simulation.ends import Ends
+from remtide.prediction.simulation.replicas import Steps, Stretch, goodness_of_fit, replica
 from remtide.report.curves import DrawnCurve
 from remtide.report.text import Shown
 from remtide.results.curves import curve_table, normal_band
@@ -34,10 +35,12 @@ from remtide.statespace.batches import Batches
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Moment, TableSource
 from remtide.support.arrays import Array, generator
-from remtide.support.errors import RemtideError, check_choice, check_count, listing
+from remtide.support.errors import RemtideError, check_choice, check_count, listing, option
 from remtide.support.progress import track
 
 ResidualKind: TypeAlias = Literal["waits", "scores", "ranks"]
+
+ENDING = "ending"
 
 _STATIC_BATCHES = 10
 _LIKELIEST = 10  # candidates, among which an event counts as foreseen
@@ -46,6 +49,9 @@ _LIKELIEST = 10  # candidates, among which an event counts as foreseen
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted(Shown):
     """A model with coefficients for each part of its period."""
+
+    # The fits of the events' other steps, by name. They are of the same kind as this one.
+    _companions: Mapping[str, Self] = field(default_factory=dict, kw_only=True)
 
     @property
     @abstractmethod
@@ -71,6 +77,17 @@ class Fitted(Shown):
 
     def _actor_effects(self) -> Array | None:
         return None
+
+    def _starts_of_coefs(self) -> Array:
+        """[batch or 1]: from when each row of `_coefs` holds."""
+        return np.array([self._model.period.start])
+
+    def _steps(self) -> Steps | None:
+        """For simulating. Ends in an order say nothing of how long events last, so those then borrow observed ones."""
+        ending = self._companions.get(ENDING)
+        if ending is None or not ending._specification.has_baseline:
+            return None
+        return Ends(ending._model, ending._starts_of_coefs(), ending._coefs(), ending._actor_effects())
 
     def _batches(self) -> Batches:
         """A static fit is checked in equal parts of its period."""
@@ -105,6 +122,14 @@ class Fitted(Shown):
     def n_events(self) -> int:
         """The events that are modelled, as opposed to history."""
         return self._model.n_events
+
+    @property
+    def ending(self) -> Self:
+        """The fit of how events end, if their formula was given as `ending`."""
+        if ENDING not in self._companions:
+            advice = f"Give its formula as {option('ending')}." if self.events.lasting else "They have no durations."
+            raise RemtideError(f"This fit does not say how the events end. {advice}")
+        return self._companions[ENDING]
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -169,6 +194,8 @@ class Fitted(Shown):
             1.0
         """
         top = check_count("top", top)
+        if self._specification.models_ends:
+            raise RemtideError("The events already say when those that are going on will end. Use score to rank ends.")
         following = self._next_event
         sides = self._specification.chosen_sides
         if not len(following.possible_senders):
@@ -221,14 +248,14 @@ class Fitted(Shown):
         span = f"from {show(edges[0])} to {show(edges[-1])}"
         if ranked.is_empty():
             raise RemtideError(f"There are no events to score {span}.")
-        return Score(among, ranked, span, self._fitted_among(rates.model.events, edges[0], edges[-1]))
+        return Score(among, ranked, span, self._fitted_among(rates.model, edges[0], edges[-1]))
 
-    def _fitted_among(self, events: Events, start: float, end: float) -> int:
+    def _fitted_among(self, scored_model: Model, start: float, end: float) -> int:
         """How many of the events between these times were fitted. Those of another network were not."""
         period = self._model.period
         start = max(start, period.start)
         end = min(end, period.end)
-        own, scored = (each.before(end) - each.before(start) for each in (self.events, events))
+        own, scored = (len(records_between(each.counted, start, end)) for each in (self._model, scored_model))
         return max(own, 0) if own == scored else 0
 
     @computing
@@ -346,7 +373,8 @@ class Fitted(Shown):
             >>> fit.simulate(seed=1).actors == events.actors
             True
         """
-        return replica(self._model, self._stretches(self._batches()), self._actor_effects(), feedback, generator(seed))
+        stretches = self._stretches(self._batches())
+        return replica(self._model, stretches, self._actor_effects(), self._steps(), feedback, generator(seed))
 
     @computing
     def goodness_of_fit(
@@ -371,7 +399,7 @@ class Fitted(Shown):
         batches = self._batches()
         chosen = spread_out(len(batches), check_count("most", most))
         stretches = (each for batch, each in enumerate(self._stretches(batches)) if batch in chosen)
-        comparisons = goodness_of_fit(self.events, stretches, draws, feedback, generator(seed))
+        comparisons = goodness_of_fit(self.events, stretches, self._steps(), draws, feedback, generator(seed))
         found = list(track(comparisons, "Simulating batches", len(chosen)))
         return GoodnessOfFit(
             self.events.clock,

@@ -18,8 +18,8 @@ from remtide.prediction.forecasting.tallies import actor_table, dyad_table, dyad
 from remtide.prediction.forecasting.training import learn_persistence
 from remtide.prediction.scores import summarise
 from remtide.prediction.simulation.bounds import FEEDBACK, Feedback
-from remtide.prediction.simulation.replicas import as_events
-from remtide.prediction.simulation.simulator import require_whole_events
+from remtide.prediction.simulation.replicas import Steps, as_events
+from remtide.prediction.simulation.simulator import Simulator, require_whole_events
 from remtide.report.text import Shown, Summary
 from remtide.results.shared import computing, crossed
 from remtide.statespace.run import Run
@@ -296,6 +296,7 @@ def make_forecast(
     n_events: int | Sequence[int] | None,
     scenario: Scenario,
     executor: Executor | None,
+    steps: Steps | None,
 ) -> Forecast:
     check_choice("feedback", feedback, FEEDBACK)
     draws = check_count("draws", draws, 1, limits.DRAWS)
@@ -331,7 +332,11 @@ def make_forecast(
         )
         found = Forecast(events, origin, calibrated, calibrated.outcomes, feedback)
     else:
-        drawing = Drawing.of(origin, state, paths, rng, feedback, given)
+
+        def extended(simulator: Simulator) -> Simulator:
+            return steps.extend(simulator, events) if steps else simulator
+
+        drawing = Drawing.of(origin, state, paths, rng, feedback, given, extended)
         found = Forecast(events, origin, drawing, drawing.run(executor), feedback)
     if found.warning:
         notice(found.warning)

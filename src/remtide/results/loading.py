@@ -1,10 +1,14 @@
 """`load`: opening a saved fit of either kind."""
 
-from remtide.effects.model import Model
+from dataclasses import replace
+from typing import Any
+
+from remtide.data.events import Events
+from remtide.results.companions import TITLES
 from remtide.results.dynamic import DynamicFit
 from remtide.results.shared import computing
 from remtide.results.static import Fit
-from remtide.saving.archive import Contents, open_archive
+from remtide.saving.archive import Contents, open_archive, restore_model
 from remtide.saving.run import restore_run
 from remtide.saving.static import restore_estimation
 from remtide.support.aliases import FilePath
@@ -28,8 +32,16 @@ def load(path: FilePath) -> DynamicFit | Fit:
     return open_archive(path, _restored)
 
 
-def _restored(contents: Contents, model: Model) -> DynamicFit | Fit:
+def _restored(contents: Contents, events: Events) -> DynamicFit | Fit:
+    model = restore_model(contents, events)
     notes = tuple(map(str, contents.description["notes"]))
+    fit: DynamicFit | Fit
     if contents.description["kind"] == "dynamic":
-        return DynamicFit(restore_run(contents, model), notes)
-    return Fit.of(*restore_estimation(contents, model), notes)
+        fit = DynamicFit(restore_run(contents, model), notes)
+    else:
+        fit = Fit.of(*restore_estimation(contents, model), notes)
+    companions: dict[str, Any] = {name: _restored(own, events) for name, own in contents.companions().items()}
+    for name, each in companions.items():
+        if name not in TITLES or type(each) is not type(fit) or each._specification.family.name != name:
+            raise ValueError(f"its part {name!r} cannot be right")
+    return replace(fit, _companions=companions)

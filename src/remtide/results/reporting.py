@@ -15,7 +15,7 @@ from remtide.results.fitted import Fitted
 from remtide.results.forecast import Forecast
 from remtide.results.shared import computing
 from remtide.results.static import Fit
-from remtide.saving.run import write_run
+from remtide.saving.archive import write_archive
 from remtide.support.aliases import FilePath
 from remtide.support.errors import RemtideError
 from remtide.support.progress import notice
@@ -94,7 +94,7 @@ def write_report(
             files.write(folder / name, content)
         if isinstance(fit, DynamicFit):
             with files.draft(folder / "model.remtide") as draft:
-                write_run(fit._run, fit.notes, draft)
+                write_archive(draft, fit._saved())
         for name in FILES:
             files.remove(folder / name)  # an earlier run's would contradict this one
     return folder / "report.html"

@@ -1,5 +1,7 @@
 """`simulate`, and the bundled example."""
 
+from dataclasses import replace
+from functools import partial
 from importlib import resources
 from pathlib import Path
 
@@ -7,11 +9,18 @@ from remtide.data.events import Events
 from remtide.data.reading import read_events
 from remtide.effects.family import Timing
 from remtide.likelihoods.options import ModelOptions
-from remtide.prediction.simulation.from_formula import Actors, Coefficients, Stopping, empty_network, simulate_network
+from remtide.prediction.simulation.from_formula import (
+    Actors,
+    Coefficients,
+    Stopping,
+    empty_network,
+    ends_by_formula,
+    simulate_network,
+)
 from remtide.results.fitted import Fitted
 from remtide.results.shared import computing
 from remtide.support.aliases import Duration, DyadSource, Moment, Names, RiskSetChoice, TableSource
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, option
 
 EXAMPLE_FORMULA = 'inertia(scaling="log", window="14d") + reciprocity(scaling="log", window="14d")'
 _DEFAULT_END = 100.0
@@ -38,6 +47,9 @@ def simulate(
     dyads: DyadSource | None = None,
     context: TableSource | None = None,
     max_events: int = 5_000_000,
+    ending: str | None = None,
+    ending_coef: Coefficients | None = None,
+    one_at_a_time: bool = False,
 ) -> Events:
     """Simulate events from a formula and its coefficients, or the period of a fit again.
 
@@ -57,6 +69,8 @@ def simulate(
         types: Names of event types. Without FEtype() they are equally likely.
         resolution: Simulate a tick at a time, with the statistics held through it.
         max_events: Without `n_events`, more than this many is an error.
+        ending, ending_coef: For events that last, the formula of how they end and its coefficients.
+        one_at_a_time: As in `read_events`.
 
     Returns:
         The events, which can be fitted like any others.
@@ -77,7 +91,13 @@ def simulate(
     tables = {"dyads": dyads, "context": context}
     network = empty_network(actors, receivers, start, resolution, tables, directed, self_loops, type_names)
     options = ModelOptions(timing=timing, start=start, end=end, risk_set=risk_set, model=model)
-    return simulate_network(network, formula, coef, Stopping(n_events, max_events), seed, options)
+    steps = None
+    if ending is not None:
+        network = replace(network, lasting=True, one_at_a_time=bool(one_at_a_time))
+        steps = partial(ends_by_formula, ending, ending_coef)
+    elif ending_coef is not None or one_at_a_time:
+        raise RemtideError(f"Events last only if {option('ending')} says how they end.")
+    return simulate_network(network, formula, coef, Stopping(n_events, max_events), seed, options, steps)
 
 
 def example_path() -> Path:

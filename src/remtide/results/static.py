@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Unpack
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from remtide.data.events import Events
 from remtide.effects.family import OF_RECEIVER, OF_SENDER
 from remtide.effects.formula import ESTIMATE, estimated_half_lives
+from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.inference.estimating import Estimation, estimate
 from remtide.inference.half_life import HalfLife
@@ -25,10 +26,12 @@ from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
 from remtide.report.sentences import length_in_words, whose_half_life
 from remtide.report.text import Block, Summary
+from remtide.results.companions import companion_blocks, fitted_with_companions, with_each_step
 from remtide.results.constant import WithIntervals
 from remtide.results.curves import normal_band
 from remtide.results.shared import computing
-from remtide.saving.static import write_estimation
+from remtide.saving.archive import Saved, write_archive
+from remtide.saving.static import saved_estimation
 from remtide.support.aliases import DyadSource, FilePath, Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError, option
@@ -195,7 +198,14 @@ class Fit(WithIntervals):
             10
         """
         tables = {"actors": actors, "dyads": dyads, "context": context}
-        model = with_more_events(through_held_events(self.model), more_events, end, tables, during, risk_set)
+
+        def updated(fit: Fit) -> Fit:
+            model = with_more_events(through_held_events(fit.model), more_events, end, tables, during, risk_set)
+            return fit._taken_on(model, relearn)
+
+        return with_each_step(self, updated)
+
+    def _taken_on(self, model: Model, relearn: bool) -> "Fit":
         fitted = self.model.period
         if not relearn:
             return replace(
@@ -216,10 +226,14 @@ class Fit(WithIntervals):
         Example:
             >>> fit.save("static.remtide")
         """
+        with atomic(path) as draft:
+            write_archive(draft, self._saved())
+
+    def _saved(self) -> Saved:
         measures = (self._uncertainty, self._loglik, self._curve_df)
         found = Estimation(self.model, self.coef, *measures, self.actors, half_lives=self._half_lives)
-        with atomic(path) as draft:
-            write_estimation(found, self._method, self.notes, draft)
+        companions = {name: each._saved() for name, each in self._companions.items()}
+        return replace(saved_estimation(found, self._method, self.notes), companions=companions)
 
     def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
         columns = list(smooth.columns)
@@ -240,7 +254,7 @@ class Fit(WithIntervals):
         if self._method.controls:
             notes.append(f"Estimated from about {self._method.controls:,} sampled controls an event.")
         head = self._described("Relational event model", *notes, *self.notes)
-        return Summary.of(self.events.summary(), head, *self._findings())
+        return Summary.of(self.events.summary(), head, *self._findings(), *companion_blocks(self))
 
     def _findings(self) -> list[Block]:
         errors = [errors_in_words(self._uncertainty.verdict), degrees_of_freedom_in_words(self._uncertainty)]
@@ -266,6 +280,7 @@ def fit(
     events: Events,
     formula: str | None = None,
     *,
+    ending: str | None = None,
     errors: ErrorsOption = "auto",
     cluster: str | None = None,
     random: Random = None,
@@ -279,6 +294,7 @@ def fit(
         events: From `read_events` or `simulate`.
         formula: Effects joined by +, : and *, such as 'inertia(scaling="std") + send("age")'. By default, inertia,
             reciprocity and activity within a window that is chosen from the data, after a burn-in of one window.
+        ending: For events that last, the formula of how they end. That fit is the result's `ending`.
         errors: "auto" gives the model's own errors where the events are no more dispersed than it allows, and
             otherwise "robust" ones, which survive messages, bursts and differences between actors. "model" gives
             those of the R packages. The estimates are the same, but for how smooth a curve is taken to be.
@@ -298,4 +314,11 @@ def fit(
     if bool(cluster) + bool(random) + (controls is not None) > 1:
         raise RemtideError("cluster, random and controls cannot be combined. Give one of them.")
     method = Method(errors, cluster, random, controls, seed)
-    return Fit.of(estimate(make_static_model(events, formula, options), method), method)
+    model = make_static_model(events, formula, options)
+    return fitted_with_companions(partial(_fit_model, method), model, ending, options["timing"])
+
+
+def _fit_model(method: Method, model: Model) -> Fit:
+    if model.specification.models_ends:
+        method = replace(method, controls=None)  # few events are going on at a time
+    return Fit.of(estimate(model, method), method)

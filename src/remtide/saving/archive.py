@@ -6,7 +6,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,8 +35,11 @@ Restored = TypeVar("Restored")
 
 FORMAT = "remtide"
 VERSION = 2
-_TABLES = ("actor_table", "dyad_table", "context_table", "extras")
-_TRAITS = ("directed", "self_loops", "weighted", "types", "start", "end", "table_sets_roster", "means")
+_TABLES = ("actor_table", "dyad_table", "context_table", "sequence_table", "extras")
+_TRAITS = (
+    "directed", "self_loops", "weighted", "types", "lasting", "one_at_a_time", "messages", "has_sequences", "start",
+    "end", "table_sets_roster", "means",
+)  # fmt: skip
 
 # What reading raises where a file is not as it was written.
 _SIGNS_OF_DAMAGE = (
@@ -53,32 +56,42 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-def write_archive(path: Path, model: Model, description: dict[str, Any], folders: dict[str, dict[str, Array]]) -> None:
-    """The model with its events, and what a fit adds to its description and to its arrays."""
+@dataclass(frozen=True)
+class Saved:
+    """A fit as it is written: its model, and what it adds to the description and to the arrays."""
+
+    model: Model
+    description: dict[str, Any]
+    folders: dict[str, dict[str, Array]]
+    companions: dict[str, "Saved"] = field(default_factory=dict)  # of the same events, by name
+
+
+def write_archive(path: Path, fit: Saved) -> None:
+    events = fit.model.events
+    companions = {name: _description(each) for name, each in fit.companions.items()}
+    description = _description_of_events(events) | _description(fit) | {"companions": companions}
+    folders = _folders_of_events(events) | _folders(fit)
+    for name, each in fit.companions.items():
+        folders |= {f"{name}/{folder}": arrays for folder, arrays in _folders(each).items()}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("model.json", json.dumps(_description(model) | description, default=_plain, allow_nan=False))
-        for folder, arrays in (_folders(model) | folders).items():
+        archive.writestr("model.json", json.dumps(description, default=_plain, allow_nan=False))
+        for folder, arrays in folders.items():
             for name, values in arrays.items():
                 with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
         for name in _TABLES:
-            table = getattr(model.events, name)
+            table = getattr(events, name)
             if table is not None:
                 buffer = io.BytesIO()
                 table.write_parquet(buffer)
                 archive.writestr(f"{name}.parquet", buffer.getvalue())
 
 
-def _description(model: Model) -> dict[str, Any]:
-    events = model.events
+def _description_of_events(events: Events) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "specification": describe_specification(model.specification),
-        "own_effects": describe_own_effects(model),
         "observation": _describe_observation(events.observation),
-        "period": asdict(model.period),
-        "risk_set": model.risk.kind,
         "events": {name: getattr(events, name) for name in _TRAITS},
         "actors": events.actors,
         "clock": asdict(events.clock),
@@ -86,18 +99,31 @@ def _description(model: Model) -> dict[str, Any]:
     }
 
 
-def _folders(model: Model) -> dict[str, dict[str, Array]]:
-    events = model.events
-    risk = model.risk
-    folders = {
-        "events": as_columns(events.records),
-        "actors": {"roles": events.roster.roles},
-        "actor_spells": asdict(events.roster.spells),
+def _description(fit: Saved) -> dict[str, Any]:
+    model = fit.model
+    return {
+        "specification": describe_specification(model.specification),
+        "own_effects": describe_own_effects(model),
+        "period": asdict(model.period),
+        "risk_set": model.risk.kind,
+        **fit.description,
     }
-    if risk.pairs is not None and risk.spells is not None:
-        folders["risk"] = as_columns(risk.pairs)
-        folders["risk_spells"] = asdict(risk.spells)
-    return folders
+
+
+def _folders_of_events(events: Events) -> dict[str, dict[str, Array]]:
+    roster = events.roster
+    return {
+        "events": as_columns(events.records),
+        "actors": {"roles": roster.roles},
+        "actor_spells": asdict(roster.spells),
+    }
+
+
+def _folders(fit: Saved) -> dict[str, dict[str, Array]]:
+    risk = fit.model.risk
+    if risk.pairs is None or risk.spells is None:
+        return fit.folders
+    return fit.folders | {"risk": as_columns(risk.pairs), "risk_spells": asdict(risk.spells)}
 
 
 def as_columns(records: Array) -> dict[str, Array]:
@@ -117,12 +143,14 @@ def _describe_observation(observation: Observation) -> dict[str, Any]:
     return {"hours": observation.hours, "weekdays": observation.weekdays, "intervals": intervals or None}
 
 
-def open_archive(path: FilePath, restore: Callable[["Contents", Model], Restored]) -> Restored:
-    """What `restore` makes of the file's contents and its model. It may raise a ValueError at any sign of damage."""
+def open_archive(path: FilePath, restore: Callable[["Contents", Events], Restored]) -> Restored:
+    """What `restore` makes of the file's contents and its events. It may raise a ValueError at any sign of damage."""
     try:
         contents = _read(path)
         with about(f"{path}, which cannot be restored"):
-            return restore(contents, _restore_model(contents))
+            events = _restore_events(contents)
+            require_consistent_events(events)
+            return restore(contents, events)
     except OSError as error:
         raise RemtideError(f"Cannot read {path}: {error.strerror or error}.") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -147,7 +175,16 @@ class Contents:
         return found
 
     def spells(self, folder: str) -> Spells:
-        return Spells(*(self.arrays[f"{folder}/{field.name}"] for field in fields(Spells)))
+        return Spells(*(self.arrays[f"{folder}/{each.name}"] for each in fields(Spells)))
+
+    def companions(self) -> dict[str, "Contents"]:
+        """Each one's own part, by its name."""
+
+        def arrays(name: str) -> dict[str, Array]:
+            return {key.partition("/")[2]: each for key, each in self.arrays.items() if key.startswith(f"{name}/")}
+
+        described = self.description.get("companions", {})
+        return {name: Contents(description, arrays(name), {}) for name, description in described.items()}
 
 
 def _read(path: FilePath) -> Contents:
@@ -177,10 +214,8 @@ def _read(path: FilePath) -> Contents:
     return Contents(description, arrays, tables)
 
 
-def _restore_model(contents: Contents) -> Model:
+def restore_model(contents: Contents, events: Events) -> Model:
     description = contents.description
-    events = _restore_events(contents)
-    require_consistent_events(events)
     risk = RiskSet()
     if description["risk_set"] != "full":
         risk = RiskSet(description["risk_set"], contents.records("risk", PAIR), contents.spells("risk_spells"))

@@ -8,8 +8,10 @@ from typing import Any, get_args
 import numpy as np
 
 from remtide.data.clock import Length
+from remtide.data.durations import first_overlap
 from remtide.data.events import Events
 from remtide.data.options import ReadOptions
+from remtide.data.sequence_names import sequence_of
 from remtide.data.spells import Spells
 from remtide.effects.model import Model
 from remtide.inference.robust.errors import ErrorsOption
@@ -82,8 +84,16 @@ def _of_events(events: Events) -> Checks:
     roster = events.roster
     clock = events.clock
     observation = events.observation
-    flags = (events.directed, events.self_loops, events.weighted, events.table_sets_roster, clock.calendar)
+    flags: tuple[bool, ...] = (
+        events.directed,
+        events.self_loops,
+        events.weighted,
+        events.table_sets_roster,
+        clock.calendar,
+    )
+    flags += (events.lasting, events.one_at_a_time, events.has_sequences)
     yield all(isinstance(flag, bool) for flag in flags), "kind of network"
+    yield events.messages in ("by time", "numbered", "meetings"), "kind of network"
     yield _numbers(clock.origin) and (clock.resolution is None or _is_length(clock.resolution)), "clock"
     yield clock.timezone is None or zoneinfo.ZoneInfo(clock.timezone), "clock"
     yield clock.counted_in is None or clock.counted_in > 0, "clock"
@@ -96,6 +106,12 @@ def _of_events(events: Events) -> Checks:
     yield events.self_loops or (records["sender"] != records["receiver"]).all(), "events"
     yield _finite(records["time"], records["weight"]) and (np.diff(records["time"]) >= 0).all(), "events"
     yield (records["weight"] >= 0).all() and (events.extras is None or events.extras.height == len(records)), "events"
+    if events.lasting:
+        yield _finite(records["end"]) and (records["end"] >= records["time"]).all(), "durations"
+        yield first_overlap(records, events.one_at_a_time) is None, "durations"
+    if events.has_sequences:
+        yield not sequence_of(roster.names).null_count(), "sequences"
+        yield np.array_equal(*events.sequence_of_actor[[records["sender"], records["receiver"]]]), "sequences"
     yield _numbers(*(time for time in (events.start, events.end) if time is not None)), "observed period"
     yield _finite(observation.hours or 0) and _below(np.array(observation.weekdays or 0), 7), "observed period"
     yield (np.diff(np.ravel(observation.intervals or ())) > 0).all(), "observed period"

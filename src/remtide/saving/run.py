@@ -1,14 +1,13 @@
 """What a dynamic fit saves beside its model."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 
 from remtide.data.clock import Length
 from remtide.data.period import BATCH, Schedule
 from remtide.effects.model import Model
-from remtide.saving.archive import Contents, as_columns, write_archive
+from remtide.saving.archive import Contents, Saved, as_columns
 from remtide.saving.consistency import require_consistent_run
 from remtide.saving.dynamics import describe_dynamics, restore_dynamics
 from remtide.statespace.discount import Discounted
@@ -18,7 +17,7 @@ from remtide.statespace.robust.tallies import Tallies
 from remtide.statespace.run import Run
 
 
-def write_run(run: Run, notes: tuple[str, ...], path: Path) -> None:
+def saved_run(run: Run, notes: tuple[str, ...]) -> Saved:
     description = {
         "kind": "dynamic",
         "errors": run.errors,
@@ -31,7 +30,7 @@ def write_run(run: Run, notes: tuple[str, ...], path: Path) -> None:
     folders = {"batches": as_columns(run.table), "evidence": run.observations._asdict()}
     if run.tallies:
         folders["tallies"] = run.tallies._asdict()
-    write_archive(path, run.model, description, folders)
+    return Saved(run.model, description, folders)
 
 
 def restore_run(contents: Contents, model: Model) -> Run:

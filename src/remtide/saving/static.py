@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from remtide.inference.half_life import HalfLife
 from remtide.inference.random_effects import ActorEffects
 from remtide.inference.robust.errors import Uncertainty, Verdict, check_errors
 from remtide.inference.solving import Method
-from remtide.saving.archive import Contents, write_archive
+from remtide.saving.archive import Contents, Saved
 
 _OF_ACTORS = ("roles", "members", "estimates", "std_errors", "by_side")
 
 
-def write_estimation(found: Estimation, method: Method, notes: tuple[str, ...], path: Path) -> None:
+def saved_estimation(found: Estimation, method: Method, notes: tuple[str, ...]) -> Saved:
     uncertainty = found.uncertainty
     description = {
         "kind": "static",
@@ -34,7 +33,7 @@ def write_estimation(found: Estimation, method: Method, notes: tuple[str, ...], 
     folders = {"estimates": arrays}
     if found.actors:
         folders["random"] = {name: getattr(found.actors, name) for name in _OF_ACTORS}
-    write_archive(path, found.model, description, folders)
+    return Saved(found.model, description, folders)
 
 
 def _describe_half_life(half_life: HalfLife) -> dict[str, Any]:

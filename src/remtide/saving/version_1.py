@@ -40,12 +40,15 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrate_arrays(old: dict[str, Array]) -> dict[str, Array]:
-    """An actor had one spell, and a listed dyad only the time since which it was at risk."""
+    """An actor had one spell, and a listed dyad only the time since which it was at risk. No event lasted."""
     actors = np.arange(len(old["actors/enter"]))
     spells = {"actor_spells": Spells.of(actors, old["actors/enter"], old["actors/leave"])}
     if "risk/since" in old:
         spells["risk_spells"] = Spells.open_from(np.arange(len(old["risk/since"])), old["risk/since"])
-    return old | {f"{folder}/{name}": values for folder, own in spells.items() for name, values in asdict(own).items()}
+    count = len(old["events/time"])
+    added = {"events/end": np.zeros(count), "events/message": np.zeros(count, np.int32)}
+    added |= {f"{folder}/{name}": values for folder, own in spells.items() for name, values in asdict(own).items()}
+    return old | added
 
 
 def _dynamics(old: dict[str, Any]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def batch_counts(model: Model, table: Array) -> Array:
     """The modelled events of each of these consecutive batches."""
     period = model.period
     edges = (*np.maximum(table["start"], period.start), min(table["end"][-1], period.end))
-    return np.diff([model.events.before(time) for time in edges])
+    return np.diff([count_before(model.counted, time) for time in edges])
 
 
 class Batches:
@@ -45,6 +45,7 @@ class Batches:
         records: The batches' events, and with a program also all earlier ones.
         table: The batches.
         span: The time that is modelled, which may cut the first batch and the last.
+        counts: [batch]: the events that are modelled.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Batches:
         schedule: Schedule,
         table: Array,
         span: tuple[float, float],
+        counts: Array,
         executor: Executor | None = None,
     ) -> None:
         self._origin = origin
@@ -62,6 +64,7 @@ class Batches:
         self._loaded: tuple[int, Likelihood] | None = None  # a group, with its first batch
         self.schedule = schedule
         self.table = table
+        self.counts = counts
         self.starts = np.maximum(table["start"], span[0])
         self.ends = np.minimum(table["end"], span[1])
         # [batch + 1]: where each batch's events begin among the records.
@@ -75,7 +78,15 @@ class Batches:
         model: Model, schedule: Schedule, table: Array, origin: State | None = None, executor: Executor | None = None
     ) -> "Batches":
         span = (model.period.start, model.period.end)
-        return Batches(origin or program_of(model), model.events.records, schedule, table, span, executor)
+        return Batches(
+            origin or program_of(model),
+            model.events.records,
+            schedule,
+            table,
+            span,
+            batch_counts(model, table),
+            executor,
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -84,10 +95,6 @@ class Batches:
     def specification(self) -> Specification:
         program = self._origin.program if isinstance(self._origin, State) else self._origin
         return program.specification
-
-    @property
-    def counts(self) -> Array:
-        return np.diff(self.positions)
 
     @property
     def is_barely_observed(self) -> Array:
@@ -147,7 +154,14 @@ class Batches:
         """Some batches with the state that they start from, and no other events."""
         records = np.array(self._records[self.positions[first] : self.positions[last]])
         span = (self.starts[first], self.ends[last - 1])
-        return Batches(self.state_before(first).packed(), records, self.schedule, self.table[first:last], span)
+        return Batches(
+            self.state_before(first).packed(),
+            records,
+            self.schedule,
+            self.table[first:last],
+            span,
+            self.counts[first:last],
+        )
 
 
 def _run_job(

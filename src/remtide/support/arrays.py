@@ -46,6 +46,11 @@ def within_runs(lengths: Array) -> Array:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def groups_of(labels: Array, count: int) -> list[Array]:
+    """For each number below `count`, the positions that have it for their label, in order."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
 def pair_keys(senders: Array, receivers: Array) -> Array:
     """One number for each dyad, which sorts by sender and then receiver."""
     return senders.astype(np.int64) << 32 | receivers

@@ -200,7 +200,9 @@ class Effects:
 
     def _inherited(self, memory: Memory, effect: Effect, options: dict[str, Any]) -> Memory:
         whole = self._use.memory
-        has_its_own = any(name in options for name in ("window", "half_life", "network"))
+        has_its_own = any(
+            name in options for name in ("window", "half_life", "network", "finished", "by_duration", "ongoing")
+        )
         if "window" in effect.options and not has_its_own:
             if whole.network and ("type" in options or "network" not in effect.options):
                 return memory

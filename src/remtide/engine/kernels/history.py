@@ -2,15 +2,18 @@
 
 Each tracker follows the events with two cursors: those that have entered its window, and those that have left it.
 An event is seen only after its own time point, so even a window that begins at age 0 takes it in a moment later.
+Within one time point, ends come before starts.
 """
 
 import numpy as np
 
 from remtide.data.clock import TICK_SLACK
-from remtide.effects.columns import Rule
+from remtide.effects.columns import Phase, Rule
 from remtide.engine.kernels.graph import slot_for
+from remtide.engine.kernels.holding import hold, note_elapsed, set_risk
 from remtide.engine.kernels.layout import (
     ACTOR,
+    ALLOWED,
     DONE,
     DYAD,
     EPOCH,
@@ -28,6 +31,7 @@ from remtide.engine.kernels.rules import (
     add_to_support,
     average_partners,
     follow_attribute,
+    followed_by,
     is_of_type,
     mark_time_point,
     rank_first,
@@ -46,7 +50,7 @@ NEVER = np.inf
 _CHANGES_PER_CALL = 1_000_000  # so that Ctrl-C is heard
 
 # The most slots that one event lists, and changes that it logs; for paths and ranks, this many for each actor.
-_REACH_OF_AN_EVENT = 4
+_REACH_OF_AN_EVENT = 6
 _REACH_OF_A_TIME_POINT = 32  # beside that of its events
 
 
@@ -69,11 +73,22 @@ def tick_at(history: History, time: float, later: int) -> float:
 
 
 @inline
-def _due(history: History, cursor: int, age: float) -> float:
-    """When the event at this cursor passes an age."""
-    if cursor >= history.status[0].happened or age == NEVER:
+def _comes_first(history: History, of_ends: bool, age: float) -> bool:
+    """Whether something that is due at a time holds for that time's own events, as an end does for the starts."""
+    return of_ends and age == 0 and not history.status[0].models_ends
+
+
+@inline
+def _due(history: History, of_ends: bool, cursor: int, age: float) -> float:
+    """When the event, or the end, at this cursor passes an age."""
+    status = history.status[0]
+    if age == NEVER:
         return NEVER
-    return tick_at(history, history.events[cursor].time + age, 1)
+    if not of_ends:
+        return NEVER if cursor >= status.happened else tick_at(history, history.events[cursor].time + age, 1)
+    if cursor >= (status.ended if status.models_ends else status.ends):
+        return NEVER
+    return tick_at(history, history.ends[cursor].time + age, 1 - int(_comes_first(history, of_ends, age)))
 
 
 @helper
@@ -83,9 +98,11 @@ def next_change(history: History) -> float:
     soonest = NEVER
     if status.scheduled < len(history.schedule):
         soonest = history.schedule[status.scheduled].time
+    if status.models_ends and status.ended < status.ends:
+        soonest = min(soonest, history.ends[status.ended].time)
     for tracker in history.trackers:
-        entering = _due(history, tracker.entered, tracker.enter)
-        leaving = _due(history, tracker.left, tracker.leave)
+        entering = _due(history, tracker.phase == Phase.FINISHED, tracker.entered, tracker.enter)
+        leaving = _due(history, tracker.phase != Phase.STARTED, tracker.left, tracker.leave)
         soonest = min(soonest, entering, leaving)
     return soonest
 
@@ -104,7 +121,7 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
     actors = len(history.partners)
     listed = history.graph.used[SLOTS]
     slots = _REACH_OF_AN_EVENT
-    if tracker.rule > Rule.STAMP:
+    if tracker.rule >= Rule.RANK:
         slots *= actors
     if tracker.second_support != tracker.support:
         slots *= 2
@@ -120,24 +137,35 @@ def _has_room_for_event(history: History, tracker: Record, event: Record, starts
 
 
 @inline
-def _apply_event(history: History, tracker: Record, event: Record, sign: float) -> bool:
+def _apply_event(history: History, tracker: Record, event: Record, sign: float, now: float) -> bool:
     """Let an event enter (`sign` 1) or leave (-1) one tracker. False, with nothing changed, if there is no room."""
     if tracker.rule == Rule.FUNCTION:
         tracker.is_outdated = True
         return True
-    amount = sign * _counted(tracker, event.weight)
+    if tracker.phase == Phase.ONGOING and event.end == event.time:
+        return True
+    weight = 1.0 if tracker.phase == Phase.ONGOING else event.weight
+    if tracker.duration_unit:
+        weight *= (event.time - event.end) / tracker.duration_unit  # the record is that of its end
+    amount = sign * _counted(tracker, weight)
     epoch = np.floor(event.time / (EPOCH * tracker.half_life)) if tracker.half_life else 0.0
     if not _has_room_for_event(history, tracker, event, epoch != tracker.epoch):
         return False
+    if tracker.rule == Rule.HOLD:
+        hold(history, event, sign)
+        return True
+    if tracker.rule == Rule.ELAPSED:
+        note_elapsed(history, tracker, event, now)
+        return True
     if tracker.half_life:
         if epoch != tracker.epoch:
             start_epoch(history, tracker, epoch)
         amount *= 2.0 ** ((event.time - epoch * EPOCH * tracker.half_life) / tracker.half_life)
     if is_of_type(event, tracker.type):
-        _note_weight(history, event.weight)
+        _note_weight(history, weight)
         _add_to_dyad(history, tracker, tracker.support, event, amount)
     if tracker.second_support != tracker.support and is_of_type(event, tracker.second_type):
-        _note_weight(history, event.weight)
+        _note_weight(history, weight)
         _add_to_paths(history, tracker, tracker.second_support, event, amount)
     return True
 
@@ -205,16 +233,22 @@ def _follow_network(history: History, change: Record) -> bool:
 @inline
 def _apply_time_point(history: History, tracker: Record) -> bool:
     """The next time point takes the place of the one before, whose events are those from `left` up to `entered`."""
-    events = history.events
+    status = history.status[0]
+    events = followed_by(history, tracker)
+    known = status.ends if tracker.phase == Phase.FINISHED else status.happened
     first = tracker.entered
     last = first
-    while last < history.status[0].happened and events[last].time == events[first].time:
+    while last < known and events[last].time == events[first].time:
         last += 1
-    if tracker.rule == Rule.CLOCK:
-        history.status[0].clock = events[first].time
+    if tracker.rule == Rule.CLOCK and tracker.network >= 0:
+        if not _has_room(history, 0, 1):
+            return False
+        write(history, tracker.network, 0, events[first].time)
+    elif tracker.rule == Rule.CLOCK:
+        status.clock = events[first].time
         _outdate_functions(history)
     elif tracker.rule == Rule.FOLLOWS:
-        reach = reach_of_turns(history, first, last)
+        reach = reach_of_turns(history, tracker, first, last)
         if not _has_room(history, reach, reach):
             return False
         follow_time_point(history, tracker, first, last)
@@ -256,7 +290,9 @@ def _apply_outside_change(history: History, change: Record) -> bool:
         changes += len(history.trackers) * (rows[SENDER, change.sender, LENGTH] + rows[RECEIVER, change.sender, LENGTH])
     if not _has_room(history, 1, changes):
         return False
-    if register.scope == DYAD:
+    if history.status[0].holds and change.register <= ALLOWED:
+        set_risk(history, change)
+    elif register.scope == DYAD:
         write(history, change.register, slot_for(history.graph, change.sender, change.receiver), change.value)
     elif register.scope != ACTOR:
         write(history, change.register, 0, change.value)
@@ -297,26 +333,39 @@ def catch_up(history: History, now: float, inclusive: bool) -> bool:
     """Apply all that is due before `now`, or at it if `inclusive`. False if Python is needed first."""
     if not _apply_outside_changes(history, now):
         return False
-    limit = now + abs(now) * ROUNDING if inclusive else np.nextafter(now - abs(now) * ROUNDING, -NEVER)
+    at_now = now + abs(now) * ROUNDING
+    limit = at_now if inclusive else np.nextafter(now - abs(now) * ROUNDING, -NEVER)
     for tracker in history.trackers:
+        ends_enter = tracker.phase == Phase.FINISHED
+        ends_leave = tracker.phase != Phase.STARTED
+        enters_until = at_now if _comes_first(history, ends_enter, tracker.enter) else limit
+        leaves_until = at_now if _comes_first(history, ends_leave, tracker.leave) else limit
         while True:
-            entering = _due(history, tracker.entered, tracker.enter)
-            leaving = _due(history, tracker.left, tracker.leave)
-            if min(entering, leaving) > limit:
+            entering = _due(history, ends_enter, tracker.entered, tracker.enter)
+            leaving = _due(history, ends_leave, tracker.left, tracker.leave)
+            if entering > enters_until and leaving > leaves_until:
                 break
             if tracker.rule >= Rule.REPEAT:
                 if not _apply_time_point(history, tracker):
                     return False
                 continue
-            enters = entering <= leaving
-            event = history.events[tracker.entered if enters else tracker.left]
-            if not _apply_event(history, tracker, event, 1.0 if enters else -1.0):
+            enters = entering <= enters_until and (entering <= leaving or leaving > leaves_until)
+            records = history.ends if (ends_enter if enters else ends_leave) else history.events
+            event = records[tracker.entered if enters else tracker.left]
+            if not _apply_event(history, tracker, event, 1.0 if enters else -1.0, now):
                 return False
             if enters:
                 tracker.entered += 1
             else:
                 tracker.left += 1
     return not _awaits_a_function(history)
+
+
+@inline
+def _next_counted(history: History) -> int:
+    """Its position among the events, or among the ends if those are modelled."""
+    status = history.status[0]
+    return status.ended if status.models_ends else status.happened
 
 
 @inline
@@ -334,7 +383,7 @@ def _current_step(history: History, steps: Array, batch: int, without_events: bo
     step.slots = history.graph.used[SLOTS]
     step.batch = batch
     step.exposure = 0.0
-    step.first = status.happened
+    step.first = _next_counted(history)
     step.count = 0
     step.degrees = 0
     return step
@@ -342,13 +391,13 @@ def _current_step(history: History, steps: Array, batch: int, without_events: bo
 
 @inline
 def _record_event(history: History, steps: Array, batch: int) -> None:
-    """Add the next event to the present step."""
+    """Add the next event, or the next end, to the present step."""
     status = history.status[0]
     step = _current_step(history, steps, batch, status.one_event_a_step)
     step.time = status.now
-    step.first = status.happened - step.count
+    step.first = _next_counted(history) - step.count
     step.count += 1
-    event = history.events[status.happened]
+    event = (history.ends if status.models_ends else history.events)[_next_counted(history)]
     rows = history.graph.rows
     degrees = rows[SENDER, event.sender, LENGTH] + rows[RECEIVER, event.receiver, LENGTH]
     step.degrees = min(step.degrees + degrees, step.slots)
@@ -392,22 +441,31 @@ def replay(arrays: History, segments: Array, until: float, steps: Array) -> int:
             batch = segment.batch
             following = min(until, segment.end if is_observed else segment.begin)
 
-        while status.happened < status.events and history.events[status.happened].time <= now:
-            if is_observed:
+        while True:
+            is_an_end = status.models_ends and status.ended < status.ends and history.ends[status.ended].time <= now
+            if not (is_an_end or (status.happened < status.events and history.events[status.happened].time <= now)):
+                break
+            if is_observed and is_an_end == status.models_ends:
                 if status.steps + 2 > len(steps):
                     return NEEDS_ROOM
                 _record_event(history, steps, batch)
-            status.happened += 1
+            if is_an_end:
+                status.ended += 1
+            else:
+                status.happened += 1
         if not catch_up(history, now, True):
             return NEEDS_ROOM
 
         change = next_change(history)
         if status.happened < status.events:
             following = min(following, history.events[status.happened].time)
+        if status.models_ends and status.ended < status.ends:
+            following = min(following, history.ends[status.ended].time)
         # An event whose age is the window's length, but for rounding, is still inside it.
         if change < following - abs(following) * ROUNDING:
             following = change
-        if is_observed and following > np.nextafter(now, NEVER):
+        has_candidates = status.going_on > 0 or not status.models_ends
+        if is_observed and has_candidates and following > np.nextafter(now, NEVER):
             step = _current_step(history, steps, batch, False)
             step.exposure += following - now
             if step.count == 0:

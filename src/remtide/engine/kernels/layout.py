@@ -32,6 +32,11 @@ ALLOWED = 2  # [slot]: 1 while the dyad is at risk, if its actors are
 DYADS_AT_RISK = 3  # their number
 OTHERS = 4  # how many receivers a sender can choose from
 
+# Where events last, these registers follow each other. The first three hold what SENDS, RECEIVES and ALLOWED would be
+# if no event were going on.
+HELD = 3  # [slot]: the dyad's events that are going on
+BUSY = 4  # [actor]: its events that are
+
 NO_REGISTER = -1  # of an outside change that only has functions of the history called again
 
 # Why a kernel returned. NEEDS_ROOM also asks for the values of a function of the history that is outdated.
@@ -65,10 +70,13 @@ TRACKER = record_type(
     ("half_life", "f8"),
     ("enter", "f8"),
     ("leave", "f8"),
+    ("duration_unit", "f8"),
+    ("elapsed", "f8"),  # what a tracker of the time elapsed writes, once an event is as old as `enter`
     ("epoch", "f8"),  # as of whose start its decaying counts are stored
     ("entered", "i8"),  # how many events have entered its window
     ("left", "i8"),  # and how many have left it again
     ("rule", "i4"),
+    ("phase", "i4"),  # FINISHED: both cursors are among the ends. ONGOING: `left` is.
     ("type", "i4"),  # or ANY_TYPE, or NO_EVENTS where it reads a network
     ("second_type", "i4"),  # likewise, of a two-path's second leg
     ("actor", "i4"),  # the registers that it writes, or -1
@@ -99,6 +107,7 @@ FACTOR = record_type(
     ("dyad", "i4"),
     ("network", "i4"),
     ("over", "i4"),
+    ("clock", "i4"),  # the register of the latest time at which an event ended, if its ages are as of that; or -1
     ("combine", "i4"),
     ("level", "i4"),
     ("spread", "i4"),  # its position among the standardised factors, or -1
@@ -155,6 +164,7 @@ SETUP = record_type(
     ("ordinal", "?"),
     ("full_risk_set", "?"),
     ("all_present", "?"),  # no actor ever enters or leaves
+    ("lasting", "?"),  # events change who is at risk, so DYADS_AT_RISK does not hold
     ("by_row", "?"),  # listed dyads are only read a sender at a time, so stale parts can wait until then
     ("on_side", "2i8"),  # [side]: the lengths of the lists in View.on_side
     ("version", "i8"),  # how often terms have been stale
@@ -172,6 +182,10 @@ STATUS = record_type(
     ("least_weight", "f8"),  # of any event so far
     ("events", "i8"),  # how many there are
     ("happened", "i8"),  # how many of them are not in the future
+    ("ends", "i8"),  # how many of those there are, of events that last
+    ("ended", "i8"),  # if ends are modelled, how many of them are not in the future
+    ("going_on", "i8"),  # events
+    ("holds", "i8"),  # the first of the registers that go with HELD, or 0 if events do not last
     ("logged", "i8"),  # changes in the log
     ("scheduled", "i8"),  # outside changes that have been applied
     ("segment", "i8"),  # the present one
@@ -180,6 +194,8 @@ STATUS = record_type(
     ("wanted_log", "i8"),
     ("directed", "?"),
     ("one_event_a_step", "?"),  # each event is a choice of its own sender
+    ("one_at_a_time", "?"),
+    ("models_ends", "?"),  # the steps count ends, and the dyads at risk are those that are held
     ("has_functions", "?"),  # some tracker follows a function of the history
 )
 
@@ -227,6 +243,7 @@ class History(NamedTuple):
     trackers: Array
     graph: Graph
     events: Array  # in time order, past and future
+    ends: Array  # likewise, as `data.durations.end_records` gives them
     schedule: Array  # of SCHEDULED: the changes of attributes and of the risk set
     ticks: Array  # their starts, where they are not evenly spaced; otherwise it is empty
     log: Array  # of LOG_ENTRY

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from remtide.effects.columns import Rule
+from remtide.effects.columns import Phase, Rule
 from remtide.engine.kernels.graph import row_of, slot_for
 from remtide.engine.kernels.layout import (
     ACTOR,
@@ -17,7 +17,8 @@ from remtide.engine.kernels.layout import (
     History,
     Record,
 )
-from remtide.support.compiling import helper, inline
+from remtide.support.arrays import Array
+from remtide.support.compiling import helper, inline, slicing
 
 _NEGLIGIBLE = 1e-290  # a faded count below this is 0, which keeps it from the slow subnormal numbers
 
@@ -33,6 +34,12 @@ _FIRST_LEG, _MIDDLE_LEG, _LAST_LEG = range(3)
 @inline
 def value_of(history: History, register: int, index: int) -> float:
     return history.cells[history.registers[register].offset + index]
+
+
+@slicing
+def followed_by(history: History, tracker: Record) -> Array:
+    """The records that enter a tracker."""
+    return history.ends if tracker.phase == Phase.FINISHED else history.events
 
 
 @inline
@@ -296,7 +303,7 @@ def _mark_anchors(history: History, tracker: Record, first: int, last: int, on: 
     """Mark the events' senders, receivers or both, and note each one's partner. Returns how many there are."""
     partners = history.partners
     anchors = 0
-    for event in history.events[first:last]:
+    for event in followed_by(history, tracker)[first:last]:
         if not is_of_type(event, tracker.type):
             continue
         for side in range(2):
@@ -318,7 +325,7 @@ def _mark_anchors(history: History, tracker: Record, first: int, last: int, on: 
 def _mark_own_dyads(history: History, tracker: Record, first: int, last: int, on: float) -> None:
     """REPEAT marks each event's dyad. TURN takes the anchor's mark off it, unless the anchor had other partners."""
     repeats = tracker.rule == Rule.REPEAT
-    for event in history.events[first:last]:
+    for event in followed_by(history, tracker)[first:last]:
         anchor = event.sender if tracker.at_sender else event.receiver
         if is_of_type(event, tracker.type) and (repeats or history.partners[anchor, _ITS_PARTNER] >= 0):
             i = int(event.receiver if tracker.flip else event.sender)
@@ -330,7 +337,7 @@ def _mark_own_dyads(history: History, tracker: Record, first: int, last: int, on
 def _first_missed(history: History, tracker: Record, first: int, last: int, i: int, j: int) -> int:
     """The first of these events that touches neither actor, or -1."""
     for k in range(first, last):
-        event = history.events[k]
+        event = followed_by(history, tracker)[k]
         if is_of_type(event, tracker.type) and event.sender not in (i, j) and event.receiver not in (i, j):
             return k
     return -1
@@ -347,8 +354,8 @@ def _mark_outside(history: History, tracker: Record, first: int, last: int, on: 
     if lead < 0:
         return
     write(history, tracker.network, 0, on)
-    sender = int(history.events[lead].sender)
-    receiver = int(history.events[lead].receiver)
+    sender = int(followed_by(history, tracker)[lead].sender)
+    receiver = int(followed_by(history, tracker)[lead].receiver)
     for i, other in ((sender, receiver), (receiver, sender)):
         missed = _first_missed(history, tracker, first, last, i, i)
         if missed < 0:
@@ -358,7 +365,10 @@ def _mark_outside(history: History, tracker: Record, first: int, last: int, on: 
             if _first_missed(history, tracker, first, last, other, other) < 0:
                 _mark_pair(history, tracker, i, other, on, False)
             continue
-        for j in (int(history.events[missed].sender), int(history.events[missed].receiver)):
+        for j in (
+            int(followed_by(history, tracker)[missed].sender),
+            int(followed_by(history, tracker)[missed].receiver),
+        ):
             touch_all_together = _first_missed(history, tracker, first, last, i, j) < 0
             if touch_all_together and _first_missed(history, tracker, first, last, j, j) >= 0:
                 _mark_pair(history, tracker, i, j, -on, True)

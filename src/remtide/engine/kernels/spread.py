@@ -164,7 +164,9 @@ def measure_spread(view: View, slots: int, chooser: int, out: Array) -> None:
             variance = squares / count - (total / count) ** 2
             if variance >= _CANCELLED * mean * mean:
                 break
-        if factor.stage == Stage.OF_DYAD:
+        if factor.stage == Stage.OF_DYAD and view.setup[0].lasting:
+            count /= 1.0 if view.setup[0].directed else 2.0
+        elif factor.stage == Stage.OF_DYAD:
             count = register_of(view, DYADS_AT_RISK)[0]
         if factor.stage != Stage.OF_SENDER:
             count *= view.setup[0].layers

@@ -13,7 +13,7 @@ import math
 
 from remtide.engine.kernels.graph import slot_for
 from remtide.engine.kernels.layout import ACTOR, DYAD, LENGTH, PARTNER, SENDER, SLOT, History, Record
-from remtide.engine.kernels.rules import is_of_type, value_of, whole_row, write
+from remtide.engine.kernels.rules import followed_by, is_of_type, value_of, whole_row, write
 from remtide.support.compiling import helper, inline
 
 _FAINTEST_TRACE = 1 / 16
@@ -28,11 +28,11 @@ _NO_TURN, _BEGUN, _FADED = range(3)
 
 
 @inline
-def reach_of_turns(history: History, first: int, last: int) -> int:
+def reach_of_turns(history: History, tracker: Record, first: int, last: int) -> int:
     """The most slots that these events can list, and changes that they can log."""
     of_a_row = min(len(history.partners), int(1 / _LEAST_SHARE))
     reach = 0
-    for event in history.events[first:last]:
+    for event in followed_by(history, tracker)[first:last]:
         reach += history.graph.rows[SENDER, event.sender, LENGTH] + 2 * of_a_row + 2
     return reach
 
@@ -40,7 +40,7 @@ def reach_of_turns(history: History, first: int, last: int) -> int:
 @helper
 def follow_time_point(history: History, tracker: Record, first: int, last: int) -> None:
     own = tracker.support
-    events = history.events[first:last]
+    events = followed_by(history, tracker)[first:last]
     for event in events:
         if is_of_type(event, tracker.type):
             _count_successions(history, own, event)

@@ -153,11 +153,12 @@ def _gain_at(view: View, factor: Record, clock: float) -> float:
 
 
 @inline
-def set_clock(view: View, clock: float) -> None:
+def set_clock(view: View, latest_start: float) -> None:
     """Set what the factors read with at this moment. A term whose parts that outdates becomes stale."""
     for term in view.terms:
         any_has_moved = False
         for factor in view.factors[term.first : term.last]:
+            clock = latest_start if factor.clock < 0 else register_of(view, factor.clock)[0]
             gain = _gain_at(view, factor, clock)
             is_bent = factor.log or factor.sqrt
             inner_scale = gain if is_bent else 1.0

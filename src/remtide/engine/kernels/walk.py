@@ -63,7 +63,8 @@ def read_rows(
         steps: [row]. It is fastest in increasing order.
         candidates: [(sender, receiver, layer), row]
         out: [term, row] receives the statistics.
-        at_risk: [row] receives whether the candidate could have had an event.
+        at_risk: [row] receives whether the candidate could have had an event. With the blank actor for its
+            receiver, that is whether its sender could send.
     """
     view = by_reference(view_arrays)
     timeline = by_reference(timeline_arrays)
@@ -86,7 +87,8 @@ def read_rows(
         receivers = candidates[RECEIVER][begin:]
         for i in range(n):
             slots[i] = listed_slot(view, senders[i], receivers[i])
-            at_risk[begin + i] = sends[senders[i]] * receives[receivers[i]] * allowed[slots[i]] > 0
+            is_open = receivers[i] == view.setup[0].actors or receives[receivers[i]] * allowed[slots[i]] > 0
+            at_risk[begin + i] = sends[senders[i]] > 0 and is_open
         for p in range(len(view.terms)):
             term = view.terms[p]
             read_term(view, term, senders, receivers, slots, n, values)

@@ -66,7 +66,7 @@ class Population:
     def of(model: Model) -> "Population":
         events = model.events
         roster = events.roster
-        modelled = events.records[events.before(model.period.start) : events.before(model.period.end)]
+        modelled = model.modelled
         taken_part = np.zeros(len(roster), np.int64)
         for first in range(0, len(modelled), _EVENTS_AT_ONCE):
             some = modelled[first : first + _EVENTS_AT_ONCE]

@@ -1,5 +1,6 @@
 """Forecasts by the formula alone: events are simulated one by one, along drawn paths of the coefficients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,7 @@ class Drawing:
         rng: np.random.Generator,
         feedback: Feedback,
         given: Array | None = None,
+        extended: Callable[[Simulator], Simulator] = lambda simulator: simulator,
     ) -> "Drawing":
         """Along these paths.
 
@@ -50,8 +52,9 @@ class Drawing:
             state: The origin's, perhaps under a scenario.
             feedback: As in `Fitted.simulate`. The bound is that of the last stretch observed.
             given: With ordinal timing, the events of each batch.
+            extended: Gives the simulator the fit's further steps.
         """
-        simulator = simulator_after(origin, state, feedback == "held", given)
+        simulator = extended(simulator_after(origin, state, feedback == "held", given))
         require_room(len(paths), simulator.expected)
         bound = Bound()
         if feedback == "bounded":

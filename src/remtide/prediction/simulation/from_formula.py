@@ -26,14 +26,17 @@ from remtide.inference.placing import placed
 from remtide.io.names import as_names
 from remtide.io.table import stacked
 from remtide.likelihoods.building import program_of, state_at
+from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.families import family_named
-from remtide.likelihoods.models import check_options
+from remtide.likelihoods.models import beside, check_options
 from remtide.likelihoods.options import ModelOptions
+from remtide.prediction.simulation.ends import Ends
+from remtide.prediction.simulation.replicas import Steps
 from remtide.prediction.simulation.simulator import UNLIMITED, Simulator, even_times, marks_before, require_calm
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Duration, Moment, TableSource
 from remtide.support.arrays import Array, generator, new_seed
-from remtide.support.errors import RemtideError, check_count, listing, option
+from remtide.support.errors import RemtideError, about, check_count, listing, option
 from remtide.support.parallel import in_threads
 
 # Their number, their names, or a table of them with attributes.
@@ -105,6 +108,7 @@ def simulate_network(
     stopping: Stopping,
     seed: int | None,
     options: ModelOptions,
+    steps: Callable[[Model], Steps] | None = None,
 ) -> Events:
     clock = network.clock
     n_events = stopping.n_events
@@ -112,6 +116,10 @@ def simulate_network(
     start = model.period.start
     end = model.period.end
     coefs = coefficient_path(model, coef)
+    further = steps(model) if steps else None
+    if isinstance(further, Ends) and len(further.coefs) not in (1, len(coefs)):
+        # Coefficients change only from one segment to the next.
+        coefs = np.repeat(coefs, len(further.coefs) // math.gcd(len(coefs), len(further.coefs)), axis=0)
     segments = np.zeros(len(coefs), SEGMENT)
     edges = clock.next_tick(np.linspace(start, end, len(coefs) + 1)) if len(coefs) > 1 else np.array([start, end])
     segments["begin"] = edges[:-1]
@@ -132,6 +140,8 @@ def simulate_network(
         most_in_batch=UNLIMITED if n_events else max_events + 2,
         times=times,
     )
+    if further:
+        simulator = further.extend(simulator, network)
     # In a thread, so that this one hears Ctrl-C.
     draw = next(in_threads(partial(simulator.draw, coefs, np.full(len(coefs), np.inf)), [new_seed(generator(seed))]))
 
@@ -151,6 +161,15 @@ def simulate_network(
     stopped_early = count == n_events and times is None
     observed_until = None if options["end"] is None or stopped_early else end
     return replace(network, records=in_order(draw.records), start=start, end=observed_until)
+
+
+def ends_by_formula(formula: str, coef: Coefficients | None, starts: Model) -> Ends:
+    with about("the formula of ends"):
+        model = placed(beside(starts, formula, Ending(), "interval"))
+        coefs = coefficient_path(model, coef)
+    period = model.period
+    edges = np.linspace(period.start, period.end, len(coefs), endpoint=False) if len(coefs) > 1 else [period.start]
+    return Ends(model, np.array(edges), coefs)
 
 
 def _model(network: Events, formula: str, n_events: int | None, options: ModelOptions) -> Model:

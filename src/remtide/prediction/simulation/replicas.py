@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -24,6 +25,13 @@ _EXPLOSION = 20
 _LEAST_EXPLOSION = 2000
 _SUMMARISED_AT_ONCE = 50_000  # events and actors
 _LEAST_GROUPS = 4
+
+
+class Steps(Protocol):
+    """The further steps of a fit, such as how its events end."""
+
+    def extend(self, simulator: Simulator, events: Events) -> Simulator:
+        """The simulator with those steps. The events are its past, with its actors and attributes."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +72,13 @@ def simulator_of_batches(
     events: Events,
     batches: list[tuple[float, float, int]],
     feedback: Feedback,
-    actor_effects: Array | None = None,
+    actor_effects: Array | None,
+    steps: Steps | None,
 ) -> Simulator:
     """For observed batches, each given by its start, its end and its number of events."""
     starts, ends, counts = (np.array(column) for column in zip(*batches, strict=True))
     segments = observed_segments(events.clock, events.observation, starts, ends)
-    return Simulator(
+    simulator = Simulator(
         state,
         segments,
         marks_before(events, segments["begin"][:1].min(initial=ends[0])),
@@ -79,12 +88,14 @@ def simulator_of_batches(
         hold=feedback == "held",
         actor_effects=actor_effects,
     )
+    return steps.extend(simulator, events) if steps else simulator
 
 
 def replica(
     model: Model,
     stretches: Iterable[Stretch],
     actor_effects: Array | None,
+    steps: Steps | None,
     feedback: Feedback,
     rng: np.random.Generator,
 ) -> Events:
@@ -100,7 +111,7 @@ def replica(
     start = batches[0][0]
     end = batches[-1][1]
     state = state_at(program_of(model), events.records, start)
-    simulator = simulator_of_batches(state, events, batches, feedback, actor_effects)
+    simulator = simulator_of_batches(state, events, batches, feedback, actor_effects, steps)
     # In a thread, so that this one hears Ctrl-C.
     draw = next(in_threads(partial(simulator.draw, np.array(coefs), np.array(caps)), [new_seed(rng)]))
     require_calm(draw, events.clock)
@@ -113,7 +124,12 @@ def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -
 
 
 def goodness_of_fit(
-    events: Events, stretches: Iterable[Stretch], draws: int, feedback: Feedback, rng: np.random.Generator
+    events: Events,
+    stretches: Iterable[Stretch],
+    steps: Steps | None,
+    draws: int,
+    feedback: Feedback,
+    rng: np.random.Generator,
 ) -> Iterator[Comparison]:
     state = None
     for stretch in stretches:
@@ -122,8 +138,8 @@ def goodness_of_fit(
             state = initial
         state = state.advance(records_between(events.records, state.now, stretch.start), stretch.start)
         observed = records_between(events.records, stretch.start, stretch.end)
-        batch = (stretch.start, stretch.end, len(observed))
-        simulator = simulator_of_batches(state, events, [batch], feedback, stretch.parameters.actor_effects)
+        batch = (stretch.start, stretch.end, stretch.count)
+        simulator = simulator_of_batches(state, events, [batch], feedback, stretch.parameters.actor_effects, steps)
 
         # Small draws are summarised together, which is faster, and large ones are dropped as soon as they have been.
         together = max(_SUMMARISED_AT_ONCE // (len(observed) + len(events.roster)), 1)
@@ -131,10 +147,11 @@ def goodness_of_fit(
         caps = np.array([stretch.cap(feedback)])
         summarise = partial(_summarised, events, simulator, stretch.parameters.coef[None], caps)
         tables, exploded = zip(*in_threads(summarise, groups), strict=True)
-        yield Comparison(network_statistics(events, [observed])[0], np.concatenate(tables), sum(exploded))
+        yield Comparison(network_statistics(events, [observed], stretch.end)[0], np.concatenate(tables), sum(exploded))
 
 
 def _summarised(events: Events, simulator: Simulator, coefs: Array, caps: Array, seeds: Array) -> tuple[Array, int]:
     """The statistics of some draws, and how many of them exploded."""
     draws = [simulator.draw(coefs, caps, seed) for seed in seeds.tolist()]
-    return network_statistics(events, [draw.records for draw in draws]), sum(draw.exploded for draw in draws)
+    table = network_statistics(events, [draw.records for draw in draws], simulator.segments["end"][-1])
+    return table, sum(draw.exploded for draw in draws)

@@ -1,18 +1,20 @@
 """Running the simulator from a state, once for each draw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from remtide.data.clock import Clock
+from remtide.data.durations import without_overlaps
 from remtide.data.events import EVENT, Events
 from remtide.effects.specification import Specification
 from remtide.engine.kernels import layout
-from remtide.engine.kernels.history import replay
 from remtide.engine.kernels.layout import BLOCK, DYAD, RECEIVER, SENDER, History, View
-from remtide.engine.state import State, lengthened, resized, with_statistics_held
-from remtide.engine.views import make_view
+from remtide.engine.state import State
+from remtide.prediction.simulation.copies import copy_of, template_of, view_of, with_room_for
 from remtide.prediction.simulation.kernels.ordering import ORDERING, Pool, order_events
 from remtide.prediction.simulation.kernels.proposals import PROGRESS, Proposals
 from remtide.prediction.simulation.kernels.running import run_events
@@ -26,12 +28,21 @@ _MOST_MARKS = 5000
 _PROPOSAL_BYTES = 32  # for each listed dyad
 _ACTOR_BYTES = 300
 
-# Room that arrays get at first. They grow if it is not enough.
-_SLOTS_PER_EVENT = 4
-_MOST_SLOTS_AHEAD = 50_000
-_CHANGES_PER_ACTOR = 8
-_SPARE_CHANGES = 4096
 _SPARE_EVENTS = 64
+
+# It takes the arguments of `kernels.running.advance`, and is called again for as long as that would be.
+Run: TypeAlias = Callable[[History, View, Proposals, Array, Array, Array, Array, Array], int]
+
+
+class Extension(Protocol):
+    """What is simulated of each event beside its time and its dyad: its end, or the rest of its message."""
+
+    @property
+    def room(self) -> int:
+        """The most records that one event makes."""
+
+    def begin(self, history: History) -> Run:
+        """For one draw, which works on this history."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Simulator:
     times: Array | None = None  # of the events, under ordinal timing
     hold: bool = False  # statistics stay as they are at the start
     actor_effects: Array | None = None  # [side, actor]: random effects
+    extension: Extension | None = None
 
     def __post_init__(self) -> None:
         require_whole_events(self.specification)
@@ -68,21 +80,9 @@ class Simulator:
 
     @cached_property
     def _template(self) -> History:
-        """The history at the start, with the attributes of that moment taken in once for all draws."""
-        start = self.segments["begin"][0]
-        end = self.segments["end"][-1]
-        spare_slots = min(_SLOTS_PER_EVENT * self.expected, _MOST_SLOTS_AHEAD)
-        history = self.state.opened(np.empty(0, EVENT), start, end if np.isfinite(end) else start, spare_slots)
-        history = history._replace(
-            log=np.empty(_CHANGES_PER_ACTOR * len(history.partners) + _SPARE_CHANGES, layout.LOG_ENTRY)
-        )
-        just_after = np.nextafter(start, np.inf)
-        while replay(history, self.segments[:0], just_after, np.empty(2, layout.STEP)) != layout.DONE:
-            history = self.state.attended_to(history)
-            history.status["logged"] = 0
-        history.status["logged"] = 0
+        history = template_of(self.state, self.segments, self.expected, self.hold)
         self._require_room_for_draws(history)
-        return with_statistics_held(history) if self.hold else history
+        return history
 
     def _require_room_for_draws(self, template: History) -> None:
         """Each thread works on a copy of its own."""
@@ -97,34 +97,37 @@ class Simulator:
 
     def draw(self, coefs: Array, caps: Array, seed: int) -> Draw:
         """One history, under coefficients [batch, coefficient] and a bound on each batch's log rates."""
-        history = self._fresh_history()
+        room = self.extension.room if self.extension else 1
+        history = copy_of(self._template, 2 * self.expected + room + _SPARE_EVENTS)
+        run = self.extension.begin(history) if self.extension else run_events
         first = int(history.status["events"][0])
         coefs = np.ascontiguousarray(self.specification.with_offsets(coefs))
         times = np.empty(0) if self.times is None else self.times
         random = np.array([seed], np.uint64)
         progress = np.zeros(1, PROGRESS)
         progress["now"] = -np.inf
+        progress["until"] = np.inf
         progress["batch"] = -1
         progress["most_in_batch"] = self.most_in_batch
         progress["most"] = self.most if self.times is None else len(times)
 
         view, proposals = self._readers(history, progress, random)
         while True:
-            outcome = run_events(history, view, proposals, self.segments, coefs, caps, times, self.marks)
+            outcome = run(history, view, proposals, self.segments, coefs, caps, times, self.marks)
             made = int(history.status["events"][0])
             if outcome in (layout.DONE, layout.EXPLODED):
                 break
             if stop_flag()[0]:
                 raise KeyboardInterrupt
-            if made == len(history.events):
-                history = history._replace(events=lengthened(history.events, made, 2 * made))
+            if made + room > len(history.events):
+                history = with_room_for(history, made + room)
             # Nothing is due any more after a function has been called, so the kernel has to be told to look again.
             progress["rebuild"] |= history.trackers["is_outdated"].any()
             history = self.state.attended_to(history, simulating=True)
             if history.cells is not view.cells:
                 view, proposals = self._readers(history, progress, random)
 
-        records = history.events[first:made]
+        records = self._finished(history.events[first:made])
         if outcome == layout.DONE:
             return Draw(records)
         batch = int(progress["batch"][0])
@@ -133,9 +136,8 @@ class Simulator:
 
     def ordered(self, planned: Array, coefs: Array, seed: int) -> Draw:
         """These events, of `kernels.ordering.PLANNED`, in the order and with the types that the coefficients favour."""
-        history = self._fresh_history()
+        history = copy_of(self._template, len(planned))
         first = int(history.status["events"][0])
-        history = history._replace(events=lengthened(history.events, first, first + len(planned)))
         coefs = np.ascontiguousarray(self.specification.with_offsets(coefs))
         pool = Pool(
             progress=np.zeros(1, ORDERING),
@@ -146,37 +148,32 @@ class Simulator:
             by_layer=np.zeros((BLOCK, self.specification.layers)),
             spread=np.zeros((self.state.program.spreads, 2)),
         )
-        view = self._view(history)
+        view = view_of(self.state, history)
         while order_events(history, view, pool, planned, coefs, self.marks) != layout.DONE:
             if stop_flag()[0]:
                 raise KeyboardInterrupt
             history = self.state.attended_to(history, simulating=True)
             if history.cells is not view.cells:
-                view = self._view(history)
-        return Draw(history.events[first:])
+                view = view_of(self.state, history)
+        records = history.events[first:]
+        network = self.state.program.network
+        return Draw(without_overlaps(records, network.one_at_a_time) if network.lasting else records)
 
-    def _view(self, history: History) -> View:
-        """Of the history's own cells."""
-        slots = history.graph.ends.shape[1]
-        return make_view(self.state.program, history, history.cells, int(history.status["logged"][0]), slots)
-
-    def _fresh_history(self) -> History:
-        template = self._template
-        held = int(template.status["events"][0])
-        return resized(template, len(template.partners), template.graph.ends.shape[1])._replace(
-            status=template.status.copy(),
-            trackers=template.trackers.copy(),
-            events=lengthened(template.events, held, held + 2 * self.expected + _SPARE_EVENTS),
-            log=np.empty_like(template.log),
-        )
+    def _finished(self, records: Array) -> Array:
+        """An event that is still going on lasts as long as the network was observed."""
+        if not (self.state.program.holds and len(records)):
+            return records
+        end = self.segments["end"][-1]
+        if not np.isfinite(end):
+            end = self.state.program.network.clock.just_after(float(records["time"][-1]))
+        records["end"][np.isinf(records["end"])] = end
+        return records
 
     def _readers(self, history: History, progress: Array, random: Array) -> tuple[View, Proposals]:
         """A view, and bounds that are still to be built."""
         program = self.state.program
         slots = history.graph.ends.shape[1]
-        view = self._view(history)
-        if self.actor_effects is not None:
-            view.actor_effects[:, :-1] = self.actor_effects
+        view = view_of(self.state, history, self.actor_effects)
         progress["rebuild"] = True
         actors = view.actor_effects.shape[1]
         layers = self.specification.layers
@@ -198,6 +195,8 @@ class Simulator:
 
 
 def require_whole_events(specification: Specification) -> None:
+    if specification.models_ends:
+        raise RemtideError(f"Ends alone cannot be simulated. Fit the starts, with these as their {option('ending')}.")
     if unsaid := specification.unsaid:
         raise RemtideError(
             f"{option('model', specification.family.name)} does not say {unsaid}, so it cannot be simulated. "
@@ -226,7 +225,7 @@ def _largest_term(view: View, progress: np.void, coef: Array) -> int:
 
 
 def marks_before(events: Events, start: float) -> Array:
-    """Events whose weights and types are lent to simulated ones: the latest before the start, if there are any."""
+    """Events that lend simulated ones their weights, types and durations: the latest before the start, if any."""
     marks = events.records[: events.before(start)][-_MOST_MARKS:]
     if len(marks) < 2:
         marks = events.records[:_MOST_MARKS]

@@ -17,7 +17,6 @@ from remtide.engine.kernels.layout import (
     PAUSED,
     RECEIVER,
     SENDER,
-    SLOTS,
     VALUE,
     History,
     View,
@@ -25,8 +24,8 @@ from remtide.engine.kernels.layout import (
 )
 from remtide.engine.kernels.parts import listed_slot
 from remtide.engine.kernels.spread import measure_spread
-from remtide.engine.kernels.values import read_term, set_clock, set_layer, set_spread
-from remtide.prediction.simulation.kernels.running import record_event
+from remtide.engine.kernels.values import read_term, set_layer, set_spread
+from remtide.prediction.simulation.kernels.running import follow_raw_state, record_event
 from remtide.prediction.simulation.kernels.sampling import pick, uniform
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, inline, kernel
@@ -65,12 +64,9 @@ class Pool(NamedTuple):
 
 @inline
 def _follow_history(history: History, view: View, pool: Pool, chooser: int) -> None:
-    """Only raw state is read, so the view needs nothing from the log."""
     setup = view.setup[0]
     progress = pool.progress[0]
-    history.status[0].logged = 0
-    setup.slots = history.graph.used[SLOTS]
-    set_clock(view, history.status[0].clock)
+    follow_raw_state(history, view)
     # Standardising costs every listed dyad and hardly changes an order, so it is done only as often as is cheap.
     if len(pool.spread) and progress.messages * BLOCK >= progress.slots:
         measure_spread(view, setup.slots, chooser, pool.spread)
@@ -111,7 +107,7 @@ def order_events(
     Args:
         planned: [event] of PLANNED, in the order of time.
         coefs: [batch, term]
-        marks: Events that lend their weights and types.
+        marks: Events that lend their weights, types and durations.
 
     Returns:
         DONE; or NEEDS_ROOM or PAUSED, after which the same call goes on where this one stopped.

@@ -48,6 +48,7 @@ _COST_OF_REBUILDING = 64  # beside that of the dyads
 
 PROGRESS = record_type(
     ("now", "f8"),
+    ("until", "f8"),  # the time at which `advance` returns, if no event has come before
     ("cap", "f8"),  # on a log rate without its exogenous part, in the present batch
     ("blank", "f8"),  # when the bounds were built
     ("log_scale", "f8"),  # that the listed dyads' bounds are relative to
@@ -66,6 +67,7 @@ PROGRESS = record_type(
     ("sender", "i8"),  # the last candidate
     ("receiver", "i8"),
     ("layer", "i8"),
+    ("pauses", "?"),  # `advance` returns after each event
     ("rebuild", "?"),  # the bounds must be built afresh
     ("direct", "?"),  # events are drawn from the exact rates, without thinning
 )

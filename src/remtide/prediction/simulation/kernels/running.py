@@ -44,9 +44,13 @@ _RACING_EVENTS = 500
 _SHORTEST_WAIT = 4 * ROUNDING  # relative to the time
 _RACING_EXCESS = 1e4  # times the limit, at the present pace
 
+# Why `advance` returned, beside the reasons of any kernel.
+REACHED = PAUSED + 1  # the time that the progress stops at
+MADE = PAUSED + 2  # an event
+
 
 @helper
-def _refresh(view: View, proposals: Proposals, chooser: int) -> bool:
+def refresh_view(view: View, proposals: Proposals, chooser: int) -> bool:
     """Standardise, and read the view's parts again. True if time alone has moved some of them."""
     if len(proposals.spread):
         measure_spread(view, view.setup[0].slots, chooser, proposals.spread)
@@ -67,7 +71,7 @@ def _follow_history(history: History, view: View, proposals: Proposals, coef: Ar
     status.logged = 0
     setup.position = 0
     set_clock(view, status.clock)
-    progress.rebuild |= _refresh(view, proposals, setup.actors)
+    progress.rebuild |= refresh_view(view, proposals, setup.actors)
     if progress.rebuild or len(proposals.spread):
         work += setup.slots + setup.actors
     if setup.first_stage == Stage.OF_DYAD:
@@ -79,8 +83,16 @@ def _follow_history(history: History, view: View, proposals: Proposals, coef: Ar
     return work
 
 
+@inline
+def follow_raw_state(history: History, view: View) -> None:
+    """For a view of which only raw state is read, so that it needs nothing from the log."""
+    history.status[0].logged = 0
+    view.setup[0].slots = history.graph.used[SLOTS]
+    set_clock(view, history.status[0].clock)
+
+
 @helper
-def _row_log_rates(view: View, sender: int, blank: float, cap: float, exogenous: float, out: Array) -> None:
+def row_log_rates(view: View, sender: int, blank: float, cap: float, exogenous: float, out: Array) -> None:
     """out [receiver] = exogenous + min(blank + log B + log D, cap)"""
     for begin in range(0, view.setup[0].actors, BLOCK):
         for i in range(load_row(view, sender, begin)):
@@ -100,7 +112,7 @@ def _total_directly(view: View, proposals: Proposals, coef: Array) -> None:
         for sender in range(actors):
             with_sender = blank + actor_log_weight(view, view.coef, SENDER, sender)
             if dyads_compete:
-                _row_log_rates(view, sender, with_sender, progress.cap, exogenous, proposals.receiver_logs)
+                row_log_rates(view, sender, with_sender, progress.cap, exogenous, proposals.receiver_logs)
                 proposals.sender_logs[layer * actors + sender] = log_sum(proposals.receiver_logs, actors)
             else:
                 proposals.sender_logs[sender] = exogenous + min(with_sender, progress.cap)
@@ -127,13 +139,13 @@ def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
 
     log_rates = proposals.receiver_logs
     if dyads_compete:
-        _row_log_rates(view, progress.sender, with_sender, progress.cap, 0.0, log_rates)
+        row_log_rates(view, progress.sender, with_sender, progress.cap, 0.0, log_rates)
         candidates = actors
     else:
-        _refresh(view, proposals, progress.sender)
+        refresh_view(view, proposals, progress.sender)
         for layer in range(setup.layers):
             exogenous, blank = enter_layer(view, coef, Stage.OF_RECEIVER, layer, progress.sender)
-            _row_log_rates(view, progress.sender, blank, np.inf, exogenous, log_rates[layer * actors :])
+            row_log_rates(view, progress.sender, blank, np.inf, exogenous, log_rates[layer * actors :])
         candidates = actors * setup.layers
     chosen = pick(log_rates, candidates, uniform(proposals.random))
     if chosen < 0:
@@ -145,7 +157,7 @@ def _draw_directly(view: View, proposals: Proposals, coef: Array) -> bool:
 
 @inline
 def record_event(history: History, time: float, sender: int, receiver: int, layer: int, mark: Record) -> None:
-    """What the model does not choose is that of the `mark`: the weight, and the type if `layer` is negative."""
+    """What the model does not choose is that of the `mark`: its weight and duration, and its type without a layer."""
     status = history.status[0]
     event = history.events[status.events]
     event.time = tick_at(history, time, 0)
@@ -153,8 +165,52 @@ def record_event(history: History, time: float, sender: int, receiver: int, laye
     event.receiver = receiver if status.directed else max(sender, receiver)
     event.weight = mark.weight
     event.type = layer if layer >= 0 else mark.type
+    event.message = 0
+    event.end = event.time
     status.events += 1
     status.happened = status.events
+    if status.holds and mark.end == np.inf:
+        event.end = np.inf
+    elif status.holds and mark.end > mark.time:
+        record_end(history, status.events - 1, event.time + (mark.end - mark.time))
+
+
+@helper
+def record_end(history: History, position: int, time: float) -> None:
+    """Let the event at this position end. Its end takes its place among those that are still to come."""
+    status = history.status[0]
+    event = history.events[position]
+    # Months are nearly even, so the nearest tick is the one that is meant.
+    event.end = tick_at(history, max(time, event.time + _SHORTEST_WAIT * abs(event.time)) + status.resolution / 2, 0)
+    at = status.ends
+    while at > 0 and history.ends[at - 1].time > event.end:
+        history.ends[at] = history.ends[at - 1]
+        at -= 1
+    history.ends[at] = event
+    history.ends[at].time = event.end
+    history.ends[at].end = event.time
+    status.ends += 1
+
+
+@helper
+def _is_taken(history: History, progress: Record) -> bool:
+    """Whether an event of the present tick holds the candidate. The rates know of that only from the next tick on."""
+    status = history.status[0]
+    tick = tick_at(history, progress.now, 0)
+    for position in range(status.events - 1, -1, -1):
+        event = history.events[position]
+        if event.time != tick:
+            break
+        is_same = event.sender == progress.sender and event.receiver == progress.receiver
+        is_reversed = event.sender == progress.receiver and event.receiver == progress.sender
+        shares_an_actor = progress.sender in (event.sender, event.receiver) or progress.receiver in (
+            event.sender,
+            event.receiver,
+        )
+        clashes = shares_an_actor if status.one_at_a_time else is_same or (is_reversed and not status.directed)
+        if clashes and event.end > event.time:
+            return True
+    return False
 
 
 @inline
@@ -177,11 +233,11 @@ def _is_racing(progress: Record, end: float) -> bool:
     return end < np.inf and mean_wait * _RACING_EXCESS * progress.most_in_batch < end - progress.now
 
 
-@kernel
-def run_events(
-    history_arrays: History,
-    view_arrays: View,
-    proposal_arrays: Proposals,
+@helper
+def advance(
+    history: History,
+    view: View,
+    proposals: Proposals,
     segments: Array,
     coefs: Array,
     caps: Array,
@@ -196,14 +252,11 @@ def run_events(
         caps: [batch]: the bound on feedback, or infinity.
         times: [event]: with ordinal timing, events happen at these and nowhere else. A time at which no dyad is at risk
             is passed over.
-        marks: Events that lend their weights and types.
+        marks: Events that lend their weights, types and durations.
 
     Returns:
-        DONE or EXPLODED; or NEEDS_ROOM or PAUSED, after which the same call goes on where this one stopped.
+        DONE or EXPLODED. After any other outcome the same call goes on where this one stopped.
     """
-    history = by_reference(history_arrays)
-    view = by_reference(view_arrays)
-    proposals = by_reference(proposal_arrays)
     setup = view.setup[0]
     progress = proposals.progress[0]
     dyads = setup.actors * setup.actors * setup.layers
@@ -211,6 +264,8 @@ def run_events(
     while progress.segment < len(segments) and progress.made + progress.passed < progress.most:
         segment = segments[progress.segment]
         progress.now = times[progress.made + progress.passed] if setup.ordinal else max(progress.now, segment.begin)
+        if progress.now >= progress.until:
+            return REACHED
         if progress.now >= segment.end:
             progress.segment += 1
             continue
@@ -243,7 +298,7 @@ def run_events(
 
         # Wait for the next candidate.
         if not setup.ordinal:
-            constant_until = min(constant_until, segment.end)
+            constant_until = min(constant_until, segment.end, progress.until)
             wait = -np.log(uniform(proposals.random)) * np.exp(-progress.log_total)
             # A time within rounding of the next tick counts as that tick, which may lie beyond the segment.
             if not (progress.now + wait < constant_until and tick_at(history, progress.now + wait, 0) < segment.end):
@@ -255,10 +310,32 @@ def run_events(
             continue
 
         accepted = _draw_directly(view, proposals, coef) if progress.direct else propose(view, proposals, coef)
+        if accepted and history.status[0].holds and _is_taken(history, progress):
+            progress.passed += setup.ordinal and progress.rejected > _MOST_REJECTIONS + dyads
+            accepted = False
         if accepted:
             _record(history, proposals, marks)
             is_racing = not setup.ordinal and _is_racing(progress, segment.end)
             progress.racing = progress.racing + 1 if is_racing else 0
+            if progress.pauses:
+                return MADE
         else:
             progress.rejected += 1
     return DONE
+
+
+@kernel
+def run_events(
+    history: History,
+    view: View,
+    proposals: Proposals,
+    segments: Array,
+    coefs: Array,
+    caps: Array,
+    times: Array,
+    marks: Array,
+) -> int:
+    """`advance`, for events that need nothing else."""
+    return advance(
+        by_reference(history), by_reference(view), by_reference(proposals), segments, coefs, caps, times, marks
+    )

@@ -1,4 +1,4 @@
-"""Every effect, each declared once. Fits, simulation, export and the reference all follow from these.
+"""The effects that any events can have.
 
 The candidate dyad is (i, j). W_ij sums the weights of earlier events from i to j that the term's memory
 holds, and A->B is any event at the latest earlier time point.
@@ -9,13 +9,11 @@ from typing import Any, TypeAlias
 
 from remtide.data.covariates import has_attribute
 from remtide.effects.columns import Combine, Factor, Operation, Rule, Tracker
-from remtide.effects.declaration import CATALOGUE, SCALINGS, Factors, Use, effect, without_reference
+from remtide.effects.declaration import SCALINGS, Factors, Use, effect, without_reference
 from remtide.effects.mixing import pairs_of_categories
 from remtide.effects.partners import partners_mean
 from remtide.support.aliases import Duration
 from remtide.support.errors import RemtideError, option
-
-__all__ = ["CATALOGUE"]
 
 WITH_PROP = (*SCALINGS, "prop")
 Level: TypeAlias = str | int | None  # of a category, as a formula names it
@@ -437,6 +435,13 @@ def context(use: Use, variable: str, categorical: bool = False, *, reference: Le
     """A series over time, the same for all dyads. "hour", "weekday" and "month" are built in as
     categories, and "weekend" as 0 or 1."""
     return use.attribute("context", variable, ("network",), categorical, reference)
+
+
+@effect("sequence", "attribute", "du2", scalings=("none",))
+def sequence(use: Use, variable: str, categorical: bool = False, *, reference: Level = None) -> Factors:
+    """An attribute of the sequence, the same for all of its dyads. A category becomes indicators, the first left
+    out."""
+    return use.attribute("sequences", variable, ("network",), categorical, reference)
 
 
 @effect("userStat", "attribute", "du2")
