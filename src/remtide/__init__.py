@@ -2,12 +2,15 @@
 
 The examples in the docstrings take these as given:
 
+    >>> import polars as pl
     >>> import remtide as rt
     >>> events = rt.example_events()
     >>> formula = 'inertia(scaling="log", window="14d") + reciprocity(scaling="log", window="14d")'
     >>> fit = rt.fit(events, formula)
     >>> bayes = rt.fit_bayes(events, formula, seed=1, draws=250)
     >>> dynamic = rt.fit_dynamic(events, formula, batch="1w")
+    >>> by_team = events.table().with_columns(team=pl.col("time").dt.month())
+    >>> teams = rt.fit(rt.read_events(by_team, sequence="team"), formula, vary=True)
     >>> score = fit.score("2024-06-01")
     >>> forecast = dynamic.forecast(4, draws=200, seed=1)
     >>> backtest = dynamic.backtest(first=23, draws=50, seed=1)

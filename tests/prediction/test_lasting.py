@@ -127,13 +127,7 @@ def test_the_other_kinds_of_fit_take_durations(fit, dynamic, tmp_path):
     events = fit.events
     bayes = rt.fit_bayes(events, STARTS, "normal", 1, ending=ENDS, end=250, draws=300)
     np.testing.assert_allclose(bayes.ending.coef, fit.ending.coef, atol=0.1)
-    for options in (
-        {"errors": "robust"},
-        {"cluster": "time"},
-        {"random": True},
-        {"controls": 30},
-        {"cluster": "receiver"},
-    ):
+    for options in ({"errors": "robust"}, {"cluster": "time"}, {"random": True}, {"controls": 30}):
         other = rt.fit(events, STARTS, ending=ENDS, end=250, **options)
         np.testing.assert_allclose(other.ending.coef, fit.ending.coef, atol=0.1)
         np.testing.assert_allclose(other.ending.table()["std_error"], fit.ending.table()["std_error"], rtol=0.6)

@@ -196,6 +196,10 @@ def with_later_tables(
     events: Events, sources: SideTables, since: float, rows: pl.DataFrame | None = None, ready: Events | None = None
 ) -> Events:
     """With more rows in the attribute tables, and from `since` on the actors whom those and the new `rows` bring."""
+    if events.part_of:
+        if any(source is not None for source in sources.values()):
+            raise RemtideError("Future attributes of one sequence go in the tables that its events are read with.")
+        return events
     grown = with_attributes(events, sources, ready)
     roster = grown.roster
     table = grown.actor_table

@@ -169,19 +169,14 @@ def _both_ways(found: Array, name: str) -> Array:
 
 def require_known(network: Network, kind: str, name: str, found: Changes, needed: Array, start: float) -> None:
     """Every actor that needs a value, or the series, must have one from the start on."""
+    if network.has_sequences:
+        return  # each has a start of its own, and is checked by itself
     first = np.full(len(needed), np.inf)
     np.minimum.at(first, found.sender, network.clock.next_tick(found.time))
     since = network.clock.next_tick(network.roster.spells.first_entries(len(needed), start))
-    if kind == "context" and first[0] > start:
-        raise RemtideError(
-            f"In the context table, {name!r} has no value at {network.clock.show(start)}. Begin it earlier."
-        )
-    if kind == "sequences" and (late := first[network.sequence_of_actor] > since).any():
-        lacking = network.sequence_names.gather(np.unique(network.sequence_of_actor[late]))
-        raise RemtideError(
-            f"In the sequences table, {name!r} has no value at the start of {listing(lacking)}. "
-            f"Fill it in, or read the events with {option('missing', 'fill')}."
-        )
+    if kind in ("context", "sequences") and first[0] > start:
+        way_out = "Begin it earlier" if np.isfinite(first[0]) else f"Fill it in, or give {option('missing', 'fill')}"
+        raise RemtideError(f"In the {kind} table, {name!r} has no value at {network.clock.show(start)}. {way_out}.")
     if kind == "actors" and (late := needed & (first > since)).any():
         when = f" at {network.clock.show(since[late][0])}" if np.isfinite(first[late][0]) else ""
         raise RemtideError(

@@ -77,6 +77,8 @@ class Part:
 
     whole: Network
     position: int  # among the sequences
+    actors: Array  # their codes in the whole
+    began: float = 0.0  # the time from which a fit counts its course
 
     @property
     def name(self) -> str:

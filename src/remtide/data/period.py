@@ -230,18 +230,22 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
             tick = Length(float(np.gcd.reduce(np.rint(scaled).astype(np.int64))) / 10**digits)
             if np.median(np.diff(edges)) > _MOST_TICKS_PER_BATCH * tick.size:
                 break
-            clock = replace(events.clock, resolution=tick, origin=float(hits[0] % tick.size))
-            records = events.records.copy()
-            records["time"] = clock.tick_start(records["time"])
-            if events.lasting:
-                lasts = events.records["end"] > events.records["time"]
-                records["end"] = np.where(lasts, clock.next_tick(records["end"]), records["time"])
             note = f"{len(hits) / len(times):.0%} of the events lie on batch edges, so the clock is taken as coarse."
-            reading = events.reading.noting([note])
-            return replace(events, records=records, clock=clock, reading=reading)
+            return on_coarse_clock(replace(events, reading=events.reading.noting([note])), tick, float(hits[0]))
     if len(hits) > _TOO_MANY_ON_EDGES * len(times):
         raise RemtideError(
             f"{len(hits) / len(times):.0%} of the events lie exactly on batch edges, so their times are coarser "
             f"than the rest. Give the length of a tick with {option('resolution')}, or choose longer batches."
         )
     return events
+
+
+def on_coarse_clock(events: Events, tick: Length, some_start: float) -> Events:
+    """With ticks of this length, one of which starts at that time."""
+    clock = replace(events.clock, resolution=tick, origin=some_start % tick.size)
+    records = events.records.copy()
+    records["time"] = clock.tick_start(records["time"])
+    if events.lasting:
+        lasts = events.records["end"] > events.records["time"]
+        records["end"] = np.where(lasts, clock.next_tick(records["end"]), records["time"])
+    return replace(events, records=records, clock=clock)

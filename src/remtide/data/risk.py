@@ -112,7 +112,7 @@ class RiskSet:
                 f"The fit has the {self.kind} risk set, so there is no list for {option('risk_set')} to continue."
             )
         return replace(self, spells=self.spells.within(end=since))._with(
-            _read_spells(events, source, since).within(since)
+            _listed_spells(events, read_pairs(events, source), since).within(since)
         )
 
     def _with(self, added: Spells) -> "RiskSet":
@@ -148,7 +148,12 @@ def make_risk_set(events: Events, choice: RiskSetChoice | RiskSet) -> RiskSet:
         return RiskSet(choice).including(events.records, -np.inf)
     if isinstance(choice, str) and "." not in choice:
         raise RemtideError(f'risk_set must be "full", "active", or a table of sender and receiver, not {choice!r}.')
-    return RiskSet("listed")._with(_read_spells(events, choice, -np.inf))
+    return listed_risk_set(events, read_pairs(events, choice))
+
+
+def listed_risk_set(events: Events, table: pl.DataFrame) -> RiskSet:
+    """From a table that `read_pairs` gave."""
+    return RiskSet("listed")._with(_listed_spells(events, table, -np.inf))
 
 
 def read_pairs(events: Events, source: Any) -> pl.DataFrame:
@@ -169,9 +174,8 @@ def coded_pairs(events: Events, table: pl.DataFrame, where: str) -> tuple[Array,
     return (senders, receivers) if events.directed else (np.minimum(senders, receivers), np.maximum(senders, receivers))
 
 
-def _read_spells(events: Events, source: Any, since: float) -> Spells:
+def _listed_spells(events: Events, table: pl.DataFrame, since: float) -> Spells:
     """When a table puts each dyad at risk. The spells are owned by their dyads' keys."""
-    table = read_pairs(events, source)
     if MATRIX in table.columns:
         if not table[MATRIX].dtype.is_float():
             raise RemtideError(

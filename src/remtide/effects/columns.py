@@ -119,6 +119,14 @@ class Timer:
 
 
 @dataclass(frozen=True)
+class Given:
+    """Numbers that a fit has settled: one for each actor, or with `times` a series. Any later actor has 0."""
+
+    values: tuple[float, ...]
+    times: tuple[float, ...] = ()  # from which each holds; in a sequence, since that began
+
+
+@dataclass(frozen=True)
 class HistoryFunction:
     """A user's function of the history, with the options that the formula gave it."""
 
@@ -152,7 +160,7 @@ class Tracker:
         return any(leg.network for leg in self.legs)
 
 
-Source = Tracker | Attribute | Timer
+Source = Tracker | Attribute | Timer | Given
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from remtide.data.durations import end_records
-from remtide.data.events import Events, records_between
+from remtide.data.events import Events, count_before, joined, records_between
 from remtide.data.messages import Messages
 from remtide.data.network import Network
 from remtide.data.period import Period
 from remtide.data.risk import RiskSet
+from remtide.data.sequences import Member, in_whole
 from remtide.effects.columns import Stage
 from remtide.effects.family import OneChoiceOf
 from remtide.effects.resolving import resolved_again
@@ -24,6 +25,14 @@ class Model:
     events: Events
     period: Period
     risk: RiskSet
+    # Of events in sequences, those that are modelled. Its own period is then the time since each began, and its own
+    # risk set only tells their kind.
+    members: tuple[Member, ...] = ()
+
+    @cached_property
+    def parts(self) -> list["Model"]:
+        """[member]: the model of that sequence alone."""
+        return [Model(self.specification, each.events, each.period, each.risk) for each in self.members]
 
     @cached_property
     def counted(self) -> Array:
@@ -39,18 +48,27 @@ class Model:
 
     @property
     def modelled(self) -> Array:
-        """Those of the period."""
+        """Those of the period. Those of sequences come one after the other."""
+        if self.members:
+            return joined(
+                [in_whole(member, part.modelled) for member, part in zip(self.members, self.parts, strict=True)]
+            )
         return records_between(self.counted, self.period.start, self.period.end)
 
     @property
     def n_events(self) -> int:
         """The events that are modelled, as opposed to history."""
-        return len(self.modelled)
+        return sum(part.n_events for part in self.parts) if self.members else len(self.modelled)
+
+    @property
+    def n_earlier(self) -> int:
+        """Those that are history only."""
+        return sum(count_before(part.counted, part.period.start) for part in self.parts or [self])
 
     @property
     def piling_up(self) -> list[str]:
         """The terms whose counts never fade, if less of their history lies before the period than in it."""
-        if self.events.before(self.period.start) >= self.n_events:
+        if self.n_earlier >= self.n_events:
             return []
         specification = self.specification
         piling = [at for at, term in enumerate(specification.terms) if any(each.piles_up for each in term.all_factors)]

@@ -45,6 +45,7 @@ def specify(
             terms += columns
     if len(terms) > limits.TERMS:
         raise RemtideError(f"With its knots the formula makes more than {limits.TERMS} terms, the limit. Use fewer.")
+    terms += [shift.as_term(terms, [choice.stage for choice in family.choices]) for shift in settled.shifts]
     types_compete = any(factor.combine == Combine.TYPE for term in terms for factor in term.factors)
     layers = len(network.types) if types_compete else 1
     return Specification(formula, tuple(terms), timing, family, layers, described, resolver.settled, tuple(smooths))
@@ -52,6 +53,7 @@ def specify(
 
 def resolved_again(old: Specification, network: Network) -> Specification:
     """The same formula and options, with the terms that they give on this network."""
+    network = network.part_of.whole if network.part_of else network  # all sequences have the same terms
     new = specify(network, old.formula, old.timing, old.family, old.described, old.settled)
     return replace(new, defaults=old.defaults)
 

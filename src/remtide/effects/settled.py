@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from remtide.effects.shifts import Shift
 from remtide.effects.smooths import Basis, Shape
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Settled:
     history_length: float = 0.0  # from the first event to the end of the period
     bases: dict[str, Basis] = field(default_factory=dict)  # these two by the smooth term's label
     shapes: dict[str, Shape] = field(default_factory=dict)
+    shifts: tuple[Shift, ...] = ()
     # Resolving a formula fills in what it needs of the rest, and finds missing.
     means: dict[str, float] = field(default_factory=dict)  # of attributes, which stand in for partners that are missing
     # They are kept so that defining one again leaves earlier fits as they are.

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from remtide.data.covariates import changes
+from remtide.data.network import Network
 from remtide.data.spells import Spells
 from remtide.data.timers import timer_series
-from remtide.effects.columns import Timer
+from remtide.effects.columns import Given, Timer
 from remtide.engine.kernels import layout
 from remtide.engine.kernels.layout import RECEIVER, SENDER
 from remtide.engine.program import Program
@@ -24,6 +25,9 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
     pieces.append(_scheduled(layout.DYADS_AT_RISK, times, dyads))
     pieces.append(_scheduled(layout.OTHERS, times, others))
     for attribute, register in program.attributes.items():
+        if isinstance(attribute, Given):
+            pieces.append(_of_given(network, register, attribute))
+            continue
         if isinstance(attribute, Timer):
             pieces.append(
                 _scheduled(register, *timer_series(network.clock, attribute.name, attribute.span, start, end))
@@ -78,6 +82,13 @@ def _scheduled(
     records["sender"] = sender
     records["receiver"] = receiver
     return records
+
+
+def _of_given(network: Network, register: int, given: Given) -> Array:
+    if not given.times:
+        return _scheduled(register, -np.inf, given.values, np.arange(len(given.values)))
+    began = network.part_of.began if network.part_of else 0.0
+    return _scheduled(register, np.append(-np.inf, began + np.array(given.times[1:])), given.values)
 
 
 def _of_presence(program: Program) -> Iterator[Array]:

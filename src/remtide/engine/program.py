@@ -6,7 +6,7 @@ import numpy as np
 
 from remtide.data.network import Network
 from remtide.data.risk import RiskSet
-from remtide.effects.columns import BENDING, Attribute, Combine, Memory, Phase, Rule, Term, Timer, Tracker
+from remtide.effects.columns import BENDING, Attribute, Combine, Given, Memory, Phase, Rule, Term, Timer, Tracker
 from remtide.effects.specification import Specification
 from remtide.engine.factor_tables import END_CLOCK, SCOPE_OF, FactorTables, RegisterNumbers, reads_end_clock
 from remtide.engine.kernels import layout, successions
@@ -45,7 +45,7 @@ class Program:
     pieces: Array
     terms: Array
     part_term: Array  # [part]: the term that it belongs to, and -1 for the constant
-    attributes: dict[Attribute | Timer, int]  # each one's register
+    attributes: dict[Attribute | Timer | Given, int]  # each one's register
     functions: dict[int, Tracker]  # those that follow a function of the history, by their row among the trackers
     networks: dict[int, str]  # the attribute of dyads that fills each support which holds a network
     lists_all: bool  # every dyad that is at risk has a slot

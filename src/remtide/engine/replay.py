@@ -41,6 +41,7 @@ class Replay:
     final: State
     timeline: Timeline
     batches: int
+    whole: "Replay | None" = None  # of which it counts only some events, and whose readers it borrows
 
     @staticmethod
     def of(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> "Replay":
@@ -52,7 +53,25 @@ class Replay:
 
     def conditional(self) -> "Replay":
         """The same, judged only on who had each event, given that there was one."""
-        return replace(self, program=self.program.conditional())
+        return replace(self, program=self.program.conditional(), whole=None)
+
+    @property
+    def timeline_events(self) -> Array:
+        """The records that the steps count, among others that are only history."""
+        return self.timeline.events
+
+    def counting(self, chosen: Array) -> "Replay":
+        """With only these of `timeline_events` as its events. The others still change the statistics."""
+        steps = self.timeline.steps
+        before = np.append(0, np.cumsum(chosen))
+        counts = before[steps["first"] + steps["count"]] - before[steps["first"]]
+        # Where only choices are modelled, a step without events has no use.
+        kept = slice(None) if self.specification.has_baseline else counts > 0
+        steps = steps[kept].copy()
+        steps["count"] = counts[kept]
+        steps["first"] = before[steps["first"]]
+        timeline = Timeline(steps, self.timeline.log, self.timeline.events[chosen], self.timeline.spreads[kept])
+        return replace(self, timeline=timeline, whole=self.whole or self)
 
     @property
     def specification(self) -> Specification:
@@ -88,7 +107,7 @@ class Replay:
 
     @cached_property
     def readers(self) -> Readers:
-        return Readers(self.program, self.final, len(self.timeline.log))
+        return self.whole.readers if self.whole else Readers(self.program, self.final, len(self.timeline.log))
 
     @cached_property
     def readers_by_row(self) -> Readers:

@@ -1,5 +1,7 @@
 """Sandwich errors for clusters that the user names."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -14,24 +16,39 @@ from remtide.engine.statistics import event_statistics
 from remtide.inference.residuals import time_point_scores
 from remtide.inference.robust.clusters import add_by_cluster, expected_by_role, observed_by_role, summed_by_cluster
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.pooled import Pooled
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option, suggestion
 
 
-def clustered_cov(model: Model, likelihood: Likelihood, coef: Array, cov: Array, cluster: str) -> tuple[Array, int]:
-    """The sandwich covariance, with `cov` for its bread, and the number of clusters."""
-    if cluster == "time":
-        _, scores = time_point_scores(likelihood, None, Parameters(coef))
-        meat, clusters = _meat_of(scores)
-    elif cluster == "sender":
-        meat, clusters = _meat_of(_sender_scores(likelihood, coef))
+def clustered_cov(
+    model: Model, likelihood: Likelihood | Pooled, coef: Array, cov: Array, cluster: str
+) -> tuple[Array, int]:
+    """The sandwich covariance, with `cov` for its bread, and the number of clusters. None spans two sequences."""
+    if not isinstance(likelihood, Pooled):
+        meat, clusters = _meat(coef, cluster, likelihood, model)
+    elif cluster in ("sequence", model.events.reading.columns.get("sequence")):
+        meat, clusters = _meat_of(np.array([each.gradient for each in likelihood.by_sequence(coef, second=False)]))
     else:
-        meat, clusters = _column_meat(model, likelihood, coef, cluster)
+        with_events = np.flatnonzero(likelihood.outline.counts.sum(axis=1))
+        found = likelihood.groups.take(with_events).map(
+            partial(_meat, coef, cluster), [model.parts[at] for at in with_events]
+        )
+        meat = np.sum([each for each, _ in found], axis=0)
+        clusters = sum(count for _, count in found)
     if clusters <= likelihood.size:
         raise RemtideError(
             f"{option('cluster', cluster)} makes {clusters} clusters, too few for {likelihood.size} coefficients."
         )
     return cov @ meat @ cov * clusters / (clusters - 1), clusters
+
+
+def _meat(coef: Array, cluster: str, likelihood: Likelihood, model: Model) -> tuple[Array, int]:
+    if cluster == "time":
+        return _meat_of(time_point_scores(likelihood, None, Parameters(coef))[1])
+    if cluster == "sender":
+        return _meat_of(_sender_scores(likelihood, coef))
+    return _column_meat(model, likelihood, coef, cluster)
 
 
 def _meat_of(scores: Array) -> tuple[Array, int]:

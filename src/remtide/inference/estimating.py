@@ -12,9 +12,11 @@ from remtide.inference.random_effects import ActorEffects
 from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.smoothness import Smoothness
 from remtide.inference.solving import Method, Solution
-from remtide.likelihoods.building import whole_likelihood
+from remtide.inference.varying import Varying
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.penalty import Penalty
+from remtide.likelihoods.pooled import Pooled, likelihood_of
+from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 from remtide.support.progress import track
@@ -34,13 +36,16 @@ class Estimation:
     actors: ActorEffects | None = None
     penalty: Penalty | None = None  # under which it was fitted as a whole
     half_lives: dict[str, HalfLife] = field(default_factory=dict)  # by their keys
+    varying: Varying | None = None
 
 
-def estimate(model: Model, method: Method) -> Estimation:
+def estimate(model: Model, method: Method, executor: Executor | None = None) -> Estimation:
+    """An executor takes the sequences."""
+    method.check(model)
     if not model.specification.settled.half_lives:
         model = placed(model)
         is_sampled_in_part = method.controls is not None and len(model.specification.choices) > 1
-        return _choice_by_choice(model, method) if is_sampled_in_part else _given_half_lives(model, method)
+        return _choice_by_choice(model, method) if is_sampled_in_part else _given_half_lives(model, method, executor)
     if method.controls is not None:
         raise RemtideError(
             f"An estimated half-life needs the exact likelihood. Give a length, or leave out {option('controls')}."
@@ -50,12 +55,12 @@ def estimate(model: Model, method: Method) -> Estimation:
         # Knots follow the range of the faded counts, so they wait for a first estimate from the plain effects.
         first = _given_half_lives(placed(profiles.model), method)
         profiles = HalfLives(first.model, first.penalty)
-    found = _given_half_lives(profiles.model, method)
+    found = _given_half_lives(profiles.model, method, executor)
     uncertainty = found.uncertainty
     half_lives, added = profiles.intervals("model")
     model_cov = uncertainty.model_cov + added
     if uncertainty.verdict.used == "robust":
-        half_lives, added = profiles.intervals("robust")
+        half_lives, added = profiles.intervals("robust", uncertainty.dispersion)
     uncertainty = replace(uncertainty, cov=uncertainty.cov + added, model_cov=model_cov)
     return replace(found, uncertainty=uncertainty, half_lives=half_lives)
 
@@ -85,33 +90,36 @@ def _choice_by_choice(model: Model, method: Method) -> Estimation:
     return Estimation(model, coef, Uncertainty(cov, model_cov, df, verdict), None, in_order)
 
 
-def first_solution(model: Model, likelihood: Likelihood, method: Method) -> tuple[Solution, Smoothness]:
+def first_solution(model: Model, likelihood: Likelihood | Pooled, method: Method) -> tuple[Solution, Smoothness]:
     """The maximum. If there are curves, it is only a rough one, under a first guess of their smoothness."""
     smoothness = Smoothness.first_guess(likelihood, method.prior_events)
     penalised = replace(likelihood, penalty=smoothness.penalty)
     return method.solve(model, penalised, roughly=bool(smoothness.curves)), smoothness
 
 
-def _given_half_lives(model: Model, method: Method) -> Estimation:
-    solution, smoothness = first_solution(model, whole_likelihood(model, method.controls is not None), method)
+def _given_half_lives(model: Model, method: Method, executor: Executor | None = None) -> Estimation:
+    solution, smoothness = first_solution(model, likelihood_of(model, method.controls is not None, executor), method)
     if smoothness.curves:
         solution, smoothness, uncertainty = _with_learned_smoothness(model, method, smoothness, solution)
     else:
         uncertainty = method.uncertainty(model, solution)
     loglik = smoothness.unpenalised(solution.evidence).loglik if solution.has_loglik else None
     curve_df = smoothness.degrees_of_freedom(solution.evidence)
-    return Estimation(model, solution.evidence.coef, uncertainty, loglik, curve_df, solution.actors, smoothness.penalty)
+    found = Estimation(
+        model, solution.evidence.coef, uncertainty, loglik, curve_df, solution.actors, smoothness.penalty
+    )
+    return replace(found, varying=solution.hierarchy.varying if solution.hierarchy else None)
 
 
 def _with_learned_smoothness(
     model: Model, method: Method, smoothness: Smoothness, solution: Solution
 ) -> tuple[Solution, Smoothness, Uncertainty]:
-    solution, smoothness = _learned(method, smoothness, solution)
+    solution, smoothness = _learned(model, method, smoothness, solution)
     uncertainty = method.uncertainty(model, solution)
     if uncertainty.verdict.used == "robust":
         tempered = smoothness.set_against(uncertainty)
         if max(curve.dispersion for curve in tempered.curves) > _LEAST_DISPERSION:
-            solution, smoothness = _learned(method, tempered, solution)
+            solution, smoothness = _learned(model, method, tempered, solution)
             insisting = replace(method, errors="robust").uncertainty(model, solution)
             uncertainty = replace(insisting, verdict=replace(uncertainty.verdict, lone=insisting.verdict.lone))
     added = smoothness.added_cov(solution.evidence)
@@ -122,7 +130,7 @@ def _with_learned_smoothness(
     )
 
 
-def _learned(method: Method, smoothness: Smoothness, solution: Solution) -> tuple[Solution, Smoothness]:
+def _learned(model: Model, method: Method, smoothness: Smoothness, solution: Solution) -> tuple[Solution, Smoothness]:
     """Alternate between the smoothness that the quadratic makes likeliest, and the maximum under that."""
     for _ in track(range(_MOST_ROUNDS), "Learning how smooth the curves are", None):
         data = smoothness.unpenalised(solution.evidence)
@@ -132,7 +140,7 @@ def _learned(method: Method, smoothness: Smoothness, solution: Solution) -> tupl
         step = np.linalg.solve(quadratic.information, quadratic.gradient)
         has_settled = step @ quadratic.gradient < _SETTLED
         is_short = np.abs(likelihood.sample(None) @ step).max() < LONGEST_STEP
-        solution = method.solve_again(solution, smoothness.penalty, data.coef + step * is_short, not has_settled)
+        solution = method.solve_again(model, solution, smoothness.penalty, data.coef + step * is_short, not has_settled)
         if has_settled:
             return solution, smoothness
-    return method.solve_again(solution, smoothness.penalty, solution.evidence.coef), smoothness
+    return method.solve_again(model, solution, smoothness.penalty, solution.evidence.coef), smoothness

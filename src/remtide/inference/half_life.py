@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from remtide.data.sequences import aligned
 from remtide.effects.model import Model
 from remtide.engine.accounts import Stages
 from remtide.engine.evidence import Evidence
@@ -16,6 +17,7 @@ from remtide.inference.robust.jackknife import whitening
 from remtide.inference.robust.static import Estimate, assess
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.penalty import Penalty
+from remtide.likelihoods.pooled import likelihood_of
 from remtide.support.arrays import TINY, Array, half_width
 from remtide.support.errors import RemtideError
 from remtide.support.progress import track
@@ -76,7 +78,7 @@ class _Profile:
     def _loglik(self, log_length: float) -> float:
         if log_length not in self._fits and log_length not in self._failures:
             model = self._unsettled.with_half_life(self._key, math.exp(log_length))
-            likelihood = replace(whole_likelihood(model), penalty=self._penalty)
+            likelihood = replace(likelihood_of(model), penalty=self._penalty)
             try:
                 self._fits[log_length] = maximise(Problem.of(likelihood), likelihood.first_guess(), _FIT_TOLERANCE)
             except NoEstimate as error:
@@ -132,15 +134,16 @@ class HalfLives:
         self.model = model
         self._coef = profile.evidence.coef
 
-    def intervals(self, errors: Literal["model", "robust"]) -> tuple[dict[str, HalfLife], Array]:
+    def intervals(self, errors: Literal["model", "robust"], usual: float = 1.0) -> tuple[dict[str, HalfLife], Array]:
         """Each one's interval by its key, and what their widths add to the covariance of the coefficients.
 
         A profile holds the other half-lives fixed, and takes events as independent. It is widened by as much as the
-        variance of its log half-life grows when neither is done.
+        variance of its log half-life grows when neither is done. With sequences it is widened by the `usual`
+        dispersion of the coefficients.
         """
-        dispersions = np.ones(len(self._profiles))
+        dispersions = np.full(len(self._profiles), usual)
         correlation = np.eye(len(self._profiles))
-        if errors == "robust" or len(self._profiles) > 1:
+        if (errors == "robust" or len(self._profiles) > 1) and not self.model.members:
             dispersions, correlation = self._widening(errors)
         found = [each.interval(float(by)) for each, by in zip(self._profiles.values(), dispersions, strict=True)]
         moves = np.array([moved for _, moved in found])
@@ -190,11 +193,13 @@ class HalfLives:
 
 def _grid(model: Model) -> list[float]:
     """Log half-lives, from one at which only the last event counts to one at which nothing fades."""
-    events = model.events
+    events = aligned(model.events, model.members) if model.members else model.events
     end = model.period.end
     leading_strays, _ = events.strays
     # A stray first row must not make the usual wait look long.
-    usual_wait = (end - events.records["time"][leading_strays]) / max(events.before(end), 4)
+    usual_wait = (end - events.records["time"][leading_strays]) / max(
+        events.before(end) / max(len(model.members), 1), 4
+    )
     shortest = _SHORTEST * (events.clock.resolution.size if events.clock.resolution else usual_wait)
     longest = _LONGEST * (end - events.time_range()[0])
     return np.linspace(math.log(shortest), math.log(longest), _GRID_POINTS).tolist()

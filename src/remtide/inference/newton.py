@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.engine.evidence import Evidence
-from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, either, listing
 
@@ -66,7 +66,7 @@ class Problem:
 
     @staticmethod
     def of(
-        likelihood: Likelihood, batch: int | None = None, prior: Evidence | None = None, drafts: bool = True
+        likelihood: AnyLikelihood, batch: int | None = None, prior: Evidence | None = None, drafts: bool = True
     ) -> "Problem":
         specification = likelihood.specification
         has_draft = drafts and likelihood.has_draft(batch)
@@ -95,7 +95,7 @@ class Problem:
         return evidence if self.prior is None else evidence + self.prior
 
 
-def weak_prior(likelihood: Likelihood, batch: int | None, events: float) -> Evidence:
+def weak_prior(likelihood: AnyLikelihood, batch: int | None, events: float) -> Evidence:
     """A normal prior about no effects that is worth so many events, whatever the terms' units."""
     start = likelihood.first_guess(batch)
     without_effects = likelihood.evaluate(start, batch, draft=likelihood.has_draft(batch))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from remtide.data.sequences import aligned
 from remtide.data.timers import CYCLES
 from remtide.effects.age_bands import placed_bands
 from remtide.effects.columns import Term
@@ -62,10 +63,14 @@ def _values_at_events(model: Model, with_given: bool = False) -> dict[Smooth, Ar
     terms = tuple(
         Term(each.name, each.label, (each.plain,), stage) for each, stage in zip(smooths, stages, strict=True)
     )
-    replay = whole_replay(replace(model, specification=replace(specification, terms=terms, smooths=())), sampled=True)
-    steps = replay.steps_with_events()
-    _, values = event_statistics(replay, steps[spread_out(len(steps), _MOST_EVENTS)])
-    return dict(zip(smooths, values, strict=True))
+    plain = replace(model, specification=replace(specification, terms=terms, smooths=()))
+    parts = [part for part in plain.parts if part.n_events] or [plain]
+    values = []
+    for part in parts:
+        replay = whole_replay(part, sampled=True)
+        steps = replay.steps_with_events()
+        values.append(event_statistics(replay, steps[spread_out(len(steps), max(_MOST_EVENTS // len(parts), 1))])[1])
+    return dict(zip(smooths, np.hstack(values), strict=True))
 
 
 def _spline(smooth: Smooth, values: Array) -> Basis:
@@ -79,8 +84,8 @@ def _spline(smooth: Smooth, values: Array) -> Basis:
 
 def _bands(model: Model, smooth: Smooth) -> Basis:
     """All smooth memories of a model get the same edges, so that an event crosses them in the same steps."""
-    events = model.events
+    events = aligned(model.events, model.members) if model.members else model.events
     records = events.records[events.strays[0] : events.before(model.period.end)]
     waits = latest_waits(records)
     history = model.period.end - records["time"][:1].min(initial=model.period.end)
-    return placed_bands(events.clock, waits, history, smooth.count)
+    return placed_bands(model.events.clock, waits, history, smooth.count)

@@ -15,6 +15,7 @@ from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.candidates import Candidates
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.merged_rows import count_changed_rows, is_mergeable, merged_rows
+from remtide.likelihoods.pooled import sequence_likelihood
 from remtide.likelihoods.rows import (
     Rows,
     all_rows,
@@ -41,14 +42,29 @@ _UNMERGED_ROWS = 100_000  # that may pile up before identical ones are merged ag
 
 
 @dataclass(frozen=True)
-class Export:
-    """A table that has been sized, but not made."""
+class _Plan:
+    """The rows of one history."""
 
     likelihood: Likelihood
     pieces: Iterator[Rows]
     rows: int  # read; a compact table keeps fewer
+
+
+@dataclass(frozen=True)
+class Export:
+    """A table that has been sized, but not made."""
+
+    plans: list[_Plan]  # one for each sequence
     compact: Compact | None = None
     sampled: bool = False
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.plans[0].likelihood
+
+    @property
+    def rows(self) -> int:
+        return sum(plan.rows for plan in self.plans)
 
     @property
     def unique(self) -> bool:
@@ -74,9 +90,19 @@ class Export:
         return 8 * len(self.likelihood.specification.terms) + _BYTES_OF_KEYS
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        pieces = track(self.pieces, "Building the table", self.rows // piece_rows(self.likelihood) + 1)
-        frames = (_frame(self.likelihood, rows) for rows in pieces)
+        pieces = sum(plan.rows // piece_rows(self.likelihood) + 1 for plan in self.plans)
+        frames = track(self._all_frames(), "Building the table", pieces)
         return iter([_without_repeats(frames)]) if self.unique else frames
+
+    def _all_frames(self) -> Iterator[pl.DataFrame]:
+        """Each sequence's strata are numbered on from those before it."""
+        strata = 0
+        for plan in self.plans:
+            first = strata
+            for rows in plan.pieces:
+                rows = replace(rows, stratum=np.where(rows.stratum < 0, -1, first + rows.stratum))
+                strata = max(strata, rows.stratum.max(initial=-1) + 1)
+                yield _frame(plan.likelihood, rows, self.sampled)
 
     def collect(self) -> pl.DataFrame:
         if not self.unique:
@@ -106,36 +132,43 @@ def plan_export(model: Model, compact: Compact | bool | None, controls: int | No
         compact = "dyad" if compact else None
     if compact is not None:
         check_choice("compact", compact, get_args(Compact))
-    likelihood = whole_likelihood(model, sampled=True)
-    mergeable = is_mergeable(model.specification)
+    specification = model.specification
     if controls is not None:
-        require_samples(model.specification)
+        require_samples(specification)
+        check_count("controls", controls)
         if compact:
             raise RemtideError("A case-control table cannot be compact.")
-        width = min(check_count("controls", controls) + 1, len(Candidates.of(likelihood)))
-        export = Export(
-            likelihood, case_control_rows(likelihood, controls, generator(seed)), likelihood.count(None) * width
-        )
-    elif compact == "dyad" and not mergeable:
+    if compact == "dyad" and not is_mergeable(specification):
         raise RemtideError(
             f"Each time point is a choice of its own here, so stretches cannot merge. "
             f"Use {option('compact', 'unique')}."
         )
-    elif compact and mergeable:
-        limits.require_memory(
-            len(Candidates.of(likelihood)) * 24.0 * (len(model.specification.terms) + 12),
-            "Merging every dyad's stretches",
-            f"Sample with {option('controls')} in place of {option('compact')}.",
-        )
-        export = Export(likelihood, merged_rows(likelihood), count_changed_rows(likelihood))
-    else:
-        export = Export(likelihood, all_rows(likelihood), count_rows(likelihood))
-    export = replace(export, compact=compact, sampled=controls is not None)
+    # A sequence without events still has its time at risk.
+    has_rates = specification.has_baseline and controls is None
+    likelihoods = [sequence_likelihood(part, None, sampled=True) for part in model.parts if part.n_events or has_rates]
+    rng = generator(seed)
+    plans = [_plan(each, compact, controls, rng) for each in likelihoods or [whole_likelihood(model, sampled=True)]]
+    export = Export(plans, compact, controls is not None)
     if export.rows > MOST_ROWS:
         raise RemtideError(
             f"The table would take {export.rows:,} rows to build; the limit is {MOST_ROWS:,}. {export.ways_to_shrink}"
         )
     return export
+
+
+def _plan(likelihood: Likelihood, compact: Compact | None, controls: int | None, rng: np.random.Generator) -> _Plan:
+    candidates = len(Candidates.of(likelihood))
+    if controls is not None:
+        rows = likelihood.count(None) * min(controls + 1, candidates)
+        return _Plan(likelihood, case_control_rows(likelihood, controls, rng), rows)
+    if not (compact and is_mergeable(likelihood.specification)):
+        return _Plan(likelihood, all_rows(likelihood), count_rows(likelihood))
+    limits.require_memory(
+        candidates * 24.0 * (len(likelihood.specification.terms) + 12),
+        "Merging every dyad's stretches",
+        f"Sample with {option('controls')} in place of {option('compact')}.",
+    )
+    return _Plan(likelihood, merged_rows(likelihood), count_changed_rows(likelihood))
 
 
 def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
@@ -148,14 +181,16 @@ def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
     ]
     if likelihood.specification.layers > 1:
         columns.append(pl.Series("type", network.types).gather(rows.layer).set(pl.Series(rows.receiver < 0), None))
+    if network.part_of:
+        columns.insert(0, pl.repeat(network.part_of.name, len(rows), eager=True).alias("sequence"))
     return columns
 
 
-def _frame(likelihood: Likelihood, rows: Rows) -> pl.DataFrame:
+def _frame(likelihood: Likelihood, rows: Rows, is_sampled: bool) -> pl.DataFrame:
     specification = likelihood.specification
     offset = rows.values[specification.size :].sum(axis=0)
     columns = [pl.Series("count", rows.count, pl.Int64), pl.Series("log_exposure", np.log(rows.exposure) + offset)]
-    has_strata = (rows.stratum >= 0).any()
+    has_strata = is_sampled or specification.is_ordinal
     if has_strata or not specification.chooses_dyads:
         columns.append(pl.Series("stratum", rows.stratum).replace(-1, None))
     terms = [pl.Series(name, values) for name, values in zip(specification.names, rows.values, strict=False)]
@@ -181,7 +216,7 @@ def _without_repeats(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
 
     parts: list[pl.DataFrame] = []
     for frame in frames:
-        parts.append(merge([frame.drop("time", "sender", "receiver", "type", strict=False)]))
+        parts.append(merge([frame.drop("sequence", "time", "sender", "receiver", "type", strict=False)]))
         if sum(part.height for part in parts) > 2 * parts[0].height + _UNMERGED_ROWS:
             parts = [merge(parts)]
     return merge(parts)
@@ -213,6 +248,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> int:
 
 def statistics_table(model: Model) -> pl.DataFrame:
     """What an event would have seen, for every dyad at risk at every time point."""
+    if model.members:
+        return pl.concat([statistics_table(part) for part in model.parts if part.n_events], rechunk=False)
     if not model.specification.chooses_dyads:
         ordinal = resolved_again(replace(model.specification, timing="ordinal"), model.events.network)
         table = plan_export(replace(model, specification=ordinal), None, None, None).collect()

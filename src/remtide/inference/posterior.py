@@ -18,11 +18,15 @@ from remtide.inference.nuts import LoglikAndScore, Sampling, libraries, run_nuts
 from remtide.inference.priors import FIXED_SCALE, Prior, prior_layout, term_scales
 from remtide.inference.random_effects import WithActors, fit_mixed
 from remtide.inference.repeated import RepeatedLikelihood
-from remtide.inference.robust.errors import ErrorsOption, Uncertainty
+from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
+from remtide.inference.robust.sequences import assess_sequences
 from remtide.inference.robust.static import assess
 from remtide.inference.robust.stretching import Stretching
+from remtide.inference.solving import Method
+from remtide.inference.varying import Varying
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.pooled import Pooled
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 from remtide.support.parallel import thread_count
@@ -56,6 +60,7 @@ class Posterior:
     method: str
     divergences: int
     uncertainty: Uncertainty  # of the likelihood, before the prior
+    varying: Varying | None = None  # as if the mean were the draws' mean
 
 
 @dataclass(frozen=True)
@@ -66,23 +71,24 @@ class _Approximation:
     evidence: Evidence  # stretched
     stretching: Stretching
     uncertainty: Uncertainty
+    varying: Varying | None
 
 
 def sample_posterior(
     model: Model,
-    likelihood: Likelihood,
+    likelihood: Likelihood | Pooled,
     prior: Prior,
     shrunk: Array,
     actors: WithActors | None,
     sampling: Sampling,
     exact_only: bool,
-    errors: ErrorsOption,
+    method: Method,
     rng: np.random.Generator,
 ) -> Posterior:
     libraries()
     has_baseline = model.specification.has_baseline
     scales = term_scales(likelihood)
-    near = _approximate(model, likelihood, actors, scales, errors)
+    near = _approximate(model, likelihood, actors, scales, method)
     evidence = near.evidence
     groups = actors.group_of if actors else np.empty(0, int)
 
@@ -99,12 +105,11 @@ def sample_posterior(
     information = basis.T @ near.problem.posterior(evidence).information @ basis
     layout = prior_layout(prior, shrunk, has_baseline, groups, likelihood.count(None), mode, information)
     first_group = len(layout.distributions) - len(np.unique(groups))
-    exact = RepeatedLikelihood(likelihood, actors)
 
-    def sample(function: LoglikAndScore, method: str) -> Posterior:
+    def sample(function: LoglikAndScore, how: str) -> Posterior:
         chains = run_nuts(function, layout, sampling, rng)
         sds = np.exp(chains.log_scales[..., first_group:])
-        return Posterior(chains.coefs @ basis.T, sds, scales, method, chains.divergences, near.uncertainty)
+        return Posterior(chains.coefs @ basis.T, sds, scales, how, chains.divergences, near.uncertainty)
 
     standard = Evidence(mode, 0.0, evidence.gradient @ basis, basis.T @ evidence.information @ basis)
 
@@ -113,18 +118,23 @@ def sample_posterior(
         gradient = standard.gradient - standard.information @ step
         return float(step @ (standard.gradient + gradient)) / 2, gradient
 
+    if near.varying:
+        found = sample(quadratic, f"the {near.varying.by}s' own effects are integrated out by Laplace's method")
+        return replace(found, varying=near.varying.with_mean_moved(found.draws.mean(axis=(0, 1)) - evidence.coef))
+    exact = RepeatedLikelihood(likelihood, actors)
+
     def stretched_exact(sampled: Array) -> tuple[float, Array]:
         loglik, score = exact.loglik_and_score(near.stretching.point(basis @ sampled))
         return loglik - evidence.loglik, near.stretching.gradient(score) @ basis
 
-    if not exact_only and (found := _corrected(sample(quadratic, "normal approximation"), exact, near, rng)):
-        return found
+    if not exact_only and (corrected := _corrected(sample(quadratic, "normal approximation"), exact, near, rng)):
+        return corrected
     _announce(exact, sampling)
     return sample(stretched_exact, "NUTS on the exact likelihood")
 
 
 def _approximate(
-    model: Model, likelihood: Likelihood, actors: WithActors | None, scales: Array, errors: ErrorsOption
+    model: Model, likelihood: Likelihood | Pooled, actors: WithActors | None, scales: Array, method: Method
 ) -> _Approximation:
     start = likelihood.first_guess()
     precision = (scales / FIXED_SCALE) ** 2
@@ -133,16 +143,25 @@ def _approximate(
     gentle = Evidence.gaussian(start, np.diag(precision))
     problem = Problem.of(likelihood, None, gentle)
     evidence = maximise(problem, start, _MODE_TOLERANCE)
-    if actors:
+    varying = None
+    if method.vary:
+        prior = likelihood.penalised(gentle)
+        hierarchy = method.hierarchy(model, likelihood, problem.posterior(evidence), prior)
+        evidence = hierarchy.evidence + -gentle
+        uncertainty = hierarchy.uncertainty
+        varying = hierarchy.varying
+    elif isinstance(likelihood, Pooled):
+        uncertainty = assess_sequences(model, likelihood, problem.posterior(evidence), method.errors)
+    elif actors:
         mixed = fit_mixed(actors, evidence.coef, gentle)
         evidence = mixed.evidence
         problem = actors.problem(mixed.variances, gentle)
-        estimate = mixed_estimate(actors, mixed)
+        uncertainty = assess(model, likelihood, mixed_estimate(actors, mixed), method.errors)
     else:
         estimate = exact_estimate(likelihood, evidence.coef, problem.posterior(evidence).information)
-    uncertainty = assess(model, likelihood, estimate, errors)
+        uncertainty = assess(model, likelihood, estimate, method.errors)
     stretching = Stretching.to(uncertainty, evidence.coef, scales)
-    return _Approximation(problem, stretching.evidence(evidence), stretching, uncertainty)
+    return _Approximation(problem, stretching.evidence(evidence), stretching, uncertainty, varying)
 
 
 def _corrected(

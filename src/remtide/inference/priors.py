@@ -9,7 +9,7 @@ import numpy as np
 
 from remtide.effects.specification import Specification
 from remtide.inference.kernels import shrinkage
-from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.support.aliases import Names
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_choice, listing
@@ -95,7 +95,7 @@ def shrunk_terms(specification: Specification, exempt: Names | None) -> Array:
     return shrunk
 
 
-def term_scales(likelihood: Likelihood, batch: int | None = None) -> Array:
+def term_scales(likelihood: AnyLikelihood, batch: int | None = None) -> Array:
     """Each term's standard deviation, over the candidates or over the events, whichever is larger.
 
     A rare statistic varies little over all dyads however much it matters, and one that no event has

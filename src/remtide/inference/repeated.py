@@ -6,6 +6,7 @@ from remtide.data.roster import RECEIVER, SENDER
 from remtide.inference.random_effects import WithActors
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.merged_rows import count_changed_rows, is_mergeable, merged_rows
+from remtide.likelihoods.pooled import Pooled
 from remtide.likelihoods.regression import Regression
 from remtide.likelihoods.rows import Rows, all_rows, count_rows
 from remtide.support.arrays import Array
@@ -25,12 +26,15 @@ class RepeatedLikelihood:
     Its parameters are the coefficients, followed by any random effects.
     """
 
-    def __init__(self, likelihood: Likelihood, actors: WithActors | None) -> None:
+    def __init__(self, likelihood: Likelihood | Pooled, actors: WithActors | None) -> None:
         self.likelihood = likelihood
         self.actors = actors
         self.table: Regression | None = None
         self.work = likelihood.work() + _WORK_OF_A_CALL
+        if isinstance(likelihood, Likelihood) and likelihood.is_of_rows:
+            self._use_a_table_if_small(likelihood, actors)
 
+    def _use_a_table_if_small(self, likelihood: Likelihood, actors: WithActors | None) -> None:
         mergeable = is_mergeable(likelihood.specification)
         width = likelihood.size + _CELLS_OF_KEYS
         cells = width * (count_changed_rows(likelihood) if mergeable else count_rows(likelihood))

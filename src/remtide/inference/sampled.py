@@ -13,6 +13,7 @@ from remtide.inference.newton import Problem, invert, maximise
 from remtide.inference.robust.static import Estimate
 from remtide.likelihoods.controls import ControlSampler, Sample
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.likelihoods.regression import Regression
 from remtide.likelihoods.rows import Rows, piece_rows, require_samples
 from remtide.support import limits
@@ -37,7 +38,7 @@ class Sampled:
     is_complete: bool  # the sample was every candidate, so the fit is the exact one
     choices: Regression | None = None  # where events only choose among candidates, each with its controls
 
-    def problem(self, likelihood: Likelihood) -> Problem:
+    def problem(self, likelihood: AnyLikelihood) -> Problem:
         return Problem.of(likelihood, drafts=False).using(lambda coef: likelihood.penalised(self.evaluate(coef)))
 
 

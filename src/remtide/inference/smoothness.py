@@ -17,8 +17,8 @@ from remtide.engine.evidence import Evidence
 from remtide.inference.newton import invert
 from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.robust.jackknife import matrix_power, whitening
-from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.penalty import Penalty
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.support.arrays import TINY, Array
 
 # The weights that are tried, as multiples of the largest d. The last leaves a thousandth of a degree of freedom.
@@ -67,7 +67,7 @@ class Smoothness:
     curves: tuple[_Smoothing, ...]
 
     @staticmethod
-    def first_guess(likelihood: Likelihood, prior_events: float) -> "Smoothness":
+    def first_guess(likelihood: AnyLikelihood, prior_events: float) -> "Smoothness":
         """A few degrees of freedom for each curve, and a ridge that is worth so many events, judged by some of them."""
         sample = likelihood.sample(None)
         information = sample.T @ sample * (likelihood.count(None) / len(sample))

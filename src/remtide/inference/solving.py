@@ -11,11 +11,16 @@ from remtide.inference.newton import Problem, invert, maximise
 from remtide.inference.random_effects import ActorEffects, Random, WithActors, fit_mixed
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
+from remtide.inference.robust.sequences import assess_sequences
 from remtide.inference.robust.static import Estimate, assess
 from remtide.inference.sampled import Sampled, sample_controls
+from remtide.inference.varying import Hierarchy, Vary, VaryBy, fit_varying, varying_terms
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.groups import by_sender
 from remtide.likelihoods.penalty import Penalty
+from remtide.likelihoods.pooled import Pooled
 from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, option
 
 # The decrements of a last step, which is taken on the quadratic. A penalty is itself learned only so exactly.
 _WHILE_LEARNING = 25.0
@@ -24,11 +29,13 @@ _UNDER_A_PENALTY = 0.01
 
 @dataclass(frozen=True)
 class Solution:
-    likelihood: Likelihood
+    likelihood: Likelihood | Pooled
     evidence: Evidence  # of the coefficients at their maximum, with any penalty, and random effects integrated out
-    estimate: Estimate
+    estimate: Estimate | None = None  # of one history, unless its effects vary
     sampled: Sampled | None = None
     actors: ActorEffects | None = None
+    hierarchy: Hierarchy | None = None
+    known_cov: Array | None = None  # that the coefficients would have if the actors' or groups' own effects were known
 
     @property
     def has_loglik(self) -> bool:
@@ -37,32 +44,77 @@ class Solution:
 
 @dataclass(frozen=True)
 class Method:
-    """The first five fields are options of `fit`. At most one of `cluster`, `random` and `controls` is given."""
+    """The first seven fields are options of `fit`."""
 
     errors: ErrorsOption = "model"
     cluster: str | None = None
     random: Random = None
     controls: int | None = None
     seed: int | None = None
+    vary: Vary = None
+    vary_by: VaryBy = "sequence"
     prior_events: float = 0.0  # what a weak prior is worth, under which every estimate exists
     is_predictor: bool = False  # the formula was chosen too, and is chosen again when the fit is
 
-    def solve(self, model: Model, likelihood: Likelihood, roughly: bool = False) -> Solution:
-        if self.controls is None:
-            return self._from(likelihood, None, likelihood.first_guess(), False, roughly)
-        sampled = sample_controls(model, likelihood, self.controls, self.seed)
-        return self._from(likelihood, sampled, sampled.start, False, roughly)
+    def check(self, model: Model) -> None:
+        """Refuse what these options cannot do with this model."""
+        specification = model.specification
+        if bool(self.cluster) + bool(self.random) + (self.controls is not None) + bool(self.vary) > 1:
+            raise RemtideError("cluster, random, controls and vary cannot be combined. Give one of them.")
+        if model.members and self.random:
+            raise RemtideError(
+                f"{option('random')} is for the actors of one network. With sequences, {option('vary', True)} gives "
+                "each its own effects, and the errors allow for differences between actors."
+            )
+        if model.members and self.controls is not None:
+            raise RemtideError(f"Sequences are fitted exactly, one at a time. Leave out {option('controls')}.")
+        if not self.vary:
+            return
+        varying_terms(specification, self.vary, self.vary_by)
+        if self.vary_by == "sequence" and not model.members:
+            raise RemtideError(
+                f"These events are one history. Read them with {option('sequence')}, "
+                f"or give {option('vary_by', 'sender')}."
+            )
+        if self.vary_by == "sender" and (model.members or not model.events.directed or specification.models_ends):
+            raise RemtideError("Effects can vary by sender among the directed events of one history, as they start.")
+        if self.vary_by == "sender" and specification.is_ordinal and specification.choices[0].has_rate:
+            raise RemtideError(
+                "Under ordinal timing all senders compete for each event, so none has a likelihood of its own. "
+                f"Use {option('timing', 'interval')}, or {option('model', 'receiver')}."
+            )
 
-    def solve_again(self, earlier: Solution, penalty: Penalty | None, near: Array, roughly: bool = False) -> Solution:
+    def solve(self, model: Model, likelihood: Likelihood | Pooled, roughly: bool = False) -> Solution:
+        if self.controls is None or isinstance(likelihood, Pooled):
+            return self._from(model, likelihood, None, likelihood.first_guess(), False, roughly)
+        sampled = sample_controls(model, likelihood, self.controls, self.seed)
+        return self._from(model, likelihood, sampled, sampled.start, False, roughly)
+
+    def solve_again(
+        self, model: Model, earlier: Solution, penalty: Penalty | None, near: Array, roughly: bool = False
+    ) -> Solution:
         """Under another penalty, from coefficients near its maximum, and with the same controls."""
-        return self._from(replace(earlier.likelihood, penalty=penalty), earlier.sampled, near, True, roughly)
+        return self._from(model, replace(earlier.likelihood, penalty=penalty), earlier.sampled, near, True, roughly)
 
     def _from(
-        self, likelihood: Likelihood, sampled: Sampled | None, start: Array, is_near: bool, roughly: bool
+        self,
+        model: Model,
+        likelihood: Likelihood | Pooled,
+        sampled: Sampled | None,
+        start: Array,
+        is_near: bool,
+        roughly: bool,
     ) -> Solution:
         problem = sampled.problem(likelihood) if sampled else Problem.of(likelihood)
-        tolerance = _UNDER_A_PENALTY if likelihood.penalty and problem.costly else None
+        tolerance = _UNDER_A_PENALTY if self.vary or (likelihood.penalty and problem.costly) else None
         evidence = maximise(problem, start, _WHILE_LEARNING if roughly else tolerance, is_near)
+        if self.vary:
+            hierarchy = self.hierarchy(
+                model, likelihood, evidence, likelihood.penalty.evidence if likelihood.penalty else None
+            )
+            return Solution(likelihood, hierarchy.evidence, hierarchy=hierarchy, known_cov=hierarchy.known_cov)
+        if isinstance(likelihood, Pooled):
+            return Solution(likelihood, evidence)
         if sampled:
             return Solution(likelihood, evidence, sampled.estimate(evidence), sampled)
         if not self.random:
@@ -72,13 +124,31 @@ class Method:
         size = likelihood.size
         marginal = Evidence(mixed.evidence.coef[:size], mixed.loglik, np.zeros(size), invert(mixed.cov[:size, :size]))
         effects = ActorEffects.of(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
-        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, effects)
+        known_cov = invert(mixed.evidence.information[:size, :size])
+        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, effects, known_cov=known_cov)
+
+    def hierarchy(
+        self, model: Model, likelihood: Likelihood | Pooled, alike: Evidence, prior: Evidence | None
+    ) -> Hierarchy:
+        """From the evidence at the maximum at which all groups are alike, which includes any `prior`."""
+        if isinstance(likelihood, Pooled):
+            groups = likelihood.groups
+            ids = np.array([member.part.position for member in model.members])
+        else:
+            groups, ids = by_sender(likelihood)
+        terms = varying_terms(model.specification, self.vary, self.vary_by)
+        return fit_varying(groups, ids, self.vary_by, terms, alike, likelihood.count(None), prior, self.errors)
 
     def uncertainty(self, model: Model, solution: Solution) -> Uncertainty:
         likelihood = solution.likelihood
+        if solution.hierarchy:
+            return solution.hierarchy.uncertainty
+        if not self.cluster and isinstance(likelihood, Pooled):
+            return assess_sequences(model, likelihood, solution.evidence, self.errors)
         if not self.cluster:
+            assert solution.estimate is not None and isinstance(likelihood, Likelihood)
             return assess(model, likelihood, solution.estimate, self.errors)
-        model_cov = solution.estimate.model_cov
+        model_cov = invert(solution.evidence.information)
         cov, count = clustered_cov(model, likelihood, solution.evidence.coef, model_cov, self.cluster)
         if likelihood.penalty:
             cov = cov + likelihood.penalty.bias_cov(model_cov)

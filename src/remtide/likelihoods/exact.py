@@ -8,6 +8,7 @@ Where a choice is conditional on the events, the log of each one's total rate ta
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
 
-_EVENTS_OF_AN_EMPTY_BATCH = 0.5
+EVENTS_OF_AN_EMPTY_BATCH = 0.5
 _THINNED_EVENTS_PER_COEFFICIENT = 60
 
 
@@ -37,6 +38,9 @@ class Likelihood:
     replay: Replay
     observed: Observed
     penalty: Penalty | None = None  # on the curves of smooth terms; it goes with all batches together
+    sender: int | None = None  # if set, it is of that sender's events and dyads alone
+
+    is_of_rows: ClassVar[bool] = True  # it is that of a regression on a row for each candidate
 
     @staticmethod
     def of(replay: Replay) -> "Likelihood":
@@ -45,6 +49,19 @@ class Likelihood:
     def conditional(self) -> "Likelihood":
         """The likelihood of who had each event, given when it happened."""
         return replace(self, replay=self.replay.conditional())
+
+    def of_sender(self, sender: int) -> "Likelihood":
+        replay = self.replay
+        replay = replay.counting(replay.timeline_events["sender"] == sender)
+        return Likelihood(replay, Observed.of(replay), sender=sender)
+
+    def _among_its_senders(self, parameters: Parameters) -> Parameters:
+        if self.sender is None or not self.specification.choices[0].has_rate:
+            return parameters
+        absent = np.zeros((2, len(self.network.roster)))
+        absent[SENDER] = -np.inf
+        absent[SENDER, self.sender] = 0.0
+        return replace(parameters, actor_effects=absent)
 
     @property
     def specification(self) -> Specification:
@@ -83,7 +100,7 @@ class Likelihood:
         return self.penalised(evidence) if batch is None else evidence
 
     def _evidence(self, pieces: list[Piece], observed: Array, parameters: Parameters, second: bool = True) -> Evidence:
-        value, gradient, information = integral(self.replay, pieces, parameters, second)
+        value, gradient, information = integral(self.replay, pieces, self._among_its_senders(parameters), second)
         loglik = float(observed @ self.specification.with_offsets(parameters.coef) - value)
         return Evidence(parameters.coef, loglik, observed[: self.size] - gradient, information)
 
@@ -118,6 +135,7 @@ class Likelihood:
         pieces = self.replay.planner.pieces(batch)
         if not pieces:
             return np.empty(0, int), np.empty((0, len(self.specification.choices), 1 + self.size))
+        parameters = self._among_its_senders(parameters)
         traces = thread_map(lambda piece: integral_by_step(self.replay, piece, parameters), pieces)
         return np.concatenate([piece.steps for piece in pieces]), np.concatenate(traces)[:, :, : 1 + self.size]
 
@@ -155,20 +173,22 @@ class Likelihood:
         rows = self.observed.sample
         return rows[:: 1 + len(rows) // SAMPLE_EVENTS, : self.size]
 
+    def time_at_risk(self, batch: int | None) -> float:
+        """Of all candidates together. For starts it is rough, as if none were ever absent or held."""
+        specification = self.specification
+        if specification.models_ends:
+            return integral(self.replay, self.replay.planner.pieces(batch), Parameters(np.zeros(self.size)), False)[0]
+        if specification.chooses_dyads:
+            candidates = self.risk.size(self.network) * specification.layers
+        else:
+            candidates = self.network.roster.roles[SENDER].sum()
+        exposures = self.replay.exposures
+        return float(candidates * (exposures.sum() if batch is None else exposures[batch]))
+
     def first_guess(self, batch: int | None = None) -> Array:
         """No effects, and the baseline that then fits."""
         coef = np.zeros(self.size)
-        specification = self.specification
-        if specification.has_baseline and specification.models_ends:
-            # The dyads at risk come and go, so their time at risk is what a rate of 1 would expect.
-            at_risk = integral(self.replay, self.replay.planner.pieces(batch), Parameters(coef), False)[0]
-            coef[0] = np.log(max(self.count(batch), _EVENTS_OF_AN_EMPTY_BATCH) / at_risk) if at_risk > 0 else 0.0
-        elif specification.has_baseline:
-            if specification.chooses_dyads:
-                candidates = self.risk.size(self.network) * specification.layers
-            else:
-                candidates = self.network.roster.roles[SENDER].sum()
-            exposures = self.replay.exposures
-            exposure = (exposures.sum() if batch is None else exposures[batch]) or exposures.mean() or 1.0
-            coef[0] = np.log(max(self.count(batch), _EVENTS_OF_AN_EMPTY_BATCH) / (exposure * candidates))
+        if self.specification.has_baseline:
+            exposure = self.time_at_risk(batch) or self.time_at_risk(None) / self.replay.batches or 1.0
+            coef[0] = np.log(max(self.count(batch), EVENTS_OF_AN_EMPTY_BATCH) / exposure)
         return coef

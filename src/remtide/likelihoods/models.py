@@ -3,10 +3,14 @@
 from dataclasses import replace
 from typing import Unpack, get_args
 
+from remtide.data.covariates import changes, require_known
 from remtide.data.events import Events
 from remtide.data.network import Network
 from remtide.data.period import Period, modelled_period
-from remtide.data.risk import make_risk_set
+from remtide.data.risk import RiskSet, make_risk_set
+from remtide.data.roster import RECEIVER, SENDER
+from remtide.data.sequences import Member, aligned, elapsed_period, members_of
+from remtide.effects.columns import Attribute
 from remtide.effects.defaults import default_formula
 from remtide.effects.family import OF_DYAD, Family, Timing
 from remtide.effects.formula import estimated_half_lives
@@ -15,7 +19,7 @@ from remtide.effects.resolving import specify
 from remtide.effects.settled import Settled
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.options import ModelOptions, taking_model_options
-from remtide.support.errors import RemtideError, check_choice, option
+from remtide.support.errors import RemtideError, about, check_choice, option
 
 
 def require_events(events: object) -> None:
@@ -46,17 +50,58 @@ def make_model(
     family = family_named(options["model"])
     timing = "interval" if options["timing"] is None else options["timing"]
     check_options(events, timing, family)
+    # Whatever could have started, only dyads that did can end.
+    risk_set = "active" if family.counts == "ends" else options["risk_set"]
+    if events.has_sequences:
+        members = members_of(events, options["start"], options["end"], risk_set, from_first)
+        return _pooled(events, members, formula, timing, family)
     period = modelled_period(events, options["start"], options["end"], from_first)
     defaults = None
     if formula is None:
         formula, defaults = default_formula(events, period, family)
-    # Whatever could have started, only dyads that did can end.
-    risk = make_risk_set(events, "active" if family.counts == "ends" else options["risk_set"])
-    first_time = min(float(events.records["time"][period.strays[0]]), period.start)
-    settled = _unsettled(formula, period, period.end - first_time)
+    risk = make_risk_set(events, risk_set)
+    settled = _unsettled(formula, period, _history_length(events, period))
     specification = specify(events.network, formula, timing, family, (period.start, period.end), settled)
     model = Model(replace(specification, defaults=defaults), events, period, risk)
     return with_burn_in(model, period.anchor) if options["start"] is None else model
+
+
+def _history_length(events: Events, period: Period) -> float:
+    first_times = events.records["time"][period.strays[0] :][:1]
+    return period.end - float(first_times.min(initial=period.start))
+
+
+def _pooled(events: Events, members: tuple[Member, ...], formula: str | None, timing: Timing, family: Family) -> Model:
+    """A sequence's history begins when it does, so the default formula needs no burn-in."""
+    period = elapsed_period(members)
+    defaults = None
+    if formula is None:
+        formula, defaults = default_formula(replace(aligned(events, members), clock=events.clock), period, family)
+    settled = _unsettled(formula, period, max(_history_length(each.events, each.period) for each in members))
+    described = (min(each.period.start for each in members), max(each.period.end for each in members))
+    specification = specify(events.network, formula, timing, family, described, settled)
+    model = Model(replace(specification, defaults=defaults), events, period, RiskSet(members[0].risk.kind), members)
+    require_attributes(model)
+    return model
+
+
+def require_attributes(model: Model) -> None:
+    """Each sequence must have the attributes that the terms read, from its own start on."""
+    needed: dict[Attribute, set[int]] = {}
+    for factor in (factor for term in model.specification.terms for factor in term.all_factors):
+        read = [(factor.sender, {SENDER}), (factor.receiver, {RECEIVER}), (factor.network, set())]
+        read += [(each.attribute, {RECEIVER if each.at_sender else SENDER}) for each in factor.trackers]
+        for source, roles in read:
+            if isinstance(source, Attribute):
+                needed.setdefault(replace(source, level=-1), set()).update(roles)
+    for member in model.members:
+        network = member.events.network
+        span = (member.period.start, member.period.end)
+        with about(f"sequence {member.name!r}"):
+            for attribute, roles in needed.items():
+                found = changes(network, attribute.kind, attribute.name, attribute.categorical, *span)
+                actors = network.roster.roles[list(roles)].sum(axis=0) > 0
+                require_known(network, attribute.kind, attribute.name, found, actors, member.period.start)
 
 
 def _unsettled(formula: str, period: Period, history_length: float) -> Settled:
@@ -70,8 +115,12 @@ def beside(model: Model, formula: str, family: Family, timing: Timing) -> Model:
     own = model.specification
     settled = _unsettled(formula, model.period, own.settled.history_length)
     specification = specify(events.network, formula, timing, family, own.described, settled)
-    risk = make_risk_set(events, "active") if specification.models_ends else model.risk
-    return Model(specification, events, model.period, risk)
+    other = replace(model, specification=specification)
+    require_attributes(other)
+    if not specification.models_ends:
+        return other
+    members = tuple(replace(each, risk=make_risk_set(each.events, "active")) for each in model.members)
+    return replace(other, risk=RiskSet("active") if members else make_risk_set(events, "active"), members=members)
 
 
 def with_burn_in(model: Model, history_start: float) -> Model:

@@ -24,6 +24,11 @@ def errors_in_words(verdict: Verdict, subject: str = "Standard errors") -> str:
             return f"{subject} are the model's own, because the events are no more dispersed than the model allows."
         return f"{subject} are the model's own, because there are too few actors and time points for robust ones."
     why = "the events are more dispersed than the model allows" if verdict.dispersed else "that was asked for"
+    if verdict.clusters == "sequences":
+        return (
+            f"{subject} are robust, because {why}: they come from how the {verdict.count:,} sequences differ, and "
+            "cover messages, bursts and differences between actors and between sequences."
+        )
     if verdict.clusters == "time":
         return (
             f"{subject} are robust, because {why}. With only a handful of actors they come from stretches of time, so "
@@ -110,6 +115,9 @@ def period_in_words(model: Model) -> list[str]:
     """Time that nobody may have observed. Silences matter only where the rate is modelled."""
     if model.specification.models_ends:
         return []
+    if model.members:
+        strays = ((member.name, strays_in_words(part)) for member, part in zip(model.members, model.parts, strict=True))
+        return [f"In sequence {name!r}: {words}" for name, words in strays if words][:_MOST_NAMED]
     silences = find_silences(model.events, model.period).in_words() if model.specification.has_baseline else ""
     return [sentence for sentence in (strays_in_words(model), silences) if sentence]
 

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+import polars as pl
 
 from remtide.data.clock import DAY, HOUR
-from remtide.data.events import count_before
+from remtide.data.roster import absent_from
 from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
@@ -14,7 +15,7 @@ from remtide.statespace.learned import Learned
 from remtide.statespace.movement import Support, changes_clearly, jumps_of, lowest_and_highest, movement_of
 from remtide.statespace.run import Run
 from remtide.support.arrays import TINY
-from remtide.support.errors import plural
+from remtide.support.errors import listing, plural
 
 _SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _UNITS = {"events": "event", "ends": "end", "messages": "message"}
@@ -32,12 +33,17 @@ def model_in_words(model: Model) -> str:
     specification = model.specification
     clock = model.events.clock
     period = model.period
-    candidates = plural(model.risk.size(model.events), "dyad")
+    candidates = plural(sum(part.risk.size(part.events) for part in model.parts or [model]), "dyad")
     if specification.layers > 1:
         candidates += f" times {specification.layers} types"
     counted = plural(model.n_events, _UNITS[specification.family.counts])
     modelled = f"{counted} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
-    earlier = count_before(model.counted, period.start)
+    if model.members:
+        sizes = " to ".join(
+            f"{count:,}" for count in sorted({bound(part.n_events for part in model.parts) for bound in (min, max)})
+        )
+        modelled = f"{counted} modelled, in {plural(len(model.members), 'sequence')} of {sizes}"
+    earlier = model.n_earlier
     modelled += f"; {earlier:,} earlier as history only." if earlier else "."
     if specification.has_baseline:
         modelled += f" Rates are per {clock.unit}."
@@ -54,6 +60,11 @@ def model_in_words(model: Model) -> str:
     for key, half_life in specification.settled.half_lives.items():
         whose = whose_half_life(specification.formula, key, "of")
         lines.append(f"Estimated half-life{whose}: {length_in_words(model, half_life)}.")
+    if (
+        model.members
+        and (silent := absent_from(pl.Series([each.name for each in model.members]), model.events.sequence_names)).len()
+    ):
+        lines.append(f"Left out, as they have no time to model: the sequences {listing(silent)}.")
     if specification.defaults:
         lines.append(defaults_in_words(model))
     return "\n".join([*lines, *period_in_words(model)])

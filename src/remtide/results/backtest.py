@@ -232,6 +232,7 @@ def make_backtest(
         feedback=feedback,
         discounts=grid if compare else (),
         compare=compare,
+        method=run.individual.method if run.individual else None,
     )
     records = run_backtest(plan, executor)
     if run.model.specification.has_baseline:

@@ -12,6 +12,7 @@ from remtide.data.events import Events
 from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.inference.estimating import estimate
+from remtide.inference.individual import with_deviations
 from remtide.inference.nuts import Sampling, libraries
 from remtide.inference.posterior import Posterior, sample_posterior
 from remtide.inference.priors import Prior, PriorName, as_prior, shrunk_terms
@@ -19,18 +20,20 @@ from remtide.inference.random_effects import ActorEffects, Random, WithActors
 from remtide.inference.robust.errors import ErrorsOption, check_errors
 from remtide.inference.settling import with_bases
 from remtide.inference.solving import Method
-from remtide.likelihoods.building import whole_likelihood
+from remtide.inference.varying import Vary, VaryBy, Varying
+from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.likelihoods.pooled import likelihood_of
 from remtide.report.choices import errors_in_words
-from remtide.report.text import Summary
-from remtide.results.companions import companion_blocks, fitted_with_companions
+from remtide.report.text import Block
+from remtide.results.companions import fitted_with_companions, method_for, terms_in
 from remtide.results.constant import WithIntervals
 from remtide.results.shared import computing
 from remtide.support import limits
 from remtide.support.aliases import Names
 from remtide.support.arrays import Array, generator, tail
-from remtide.support.errors import check_count
+from remtide.support.errors import RemtideError, check_count, option
 from remtide.support.progress import notice
 
 if TYPE_CHECKING:
@@ -55,6 +58,9 @@ class BayesFit(WithIntervals):
 
     prior: Prior
     _posterior: Posterior
+
+    def _varying_about(self) -> tuple[Varying, Array, Array] | None:
+        return (self._posterior.varying, self.coef, self.cov) if self._posterior.varying else None
 
     @property
     def chains(self) -> Array:
@@ -165,14 +171,12 @@ class BayesFit(WithIntervals):
             "Raise draws and tune."
         )
 
-    def summary(self) -> Summary:
+    def _own_blocks(self) -> list[Block]:
         chains, draws, _ = self.chains.shape
         sampling = f"{chains} chains of {draws:,} draws, {self.divergences} divergent: {self.method}."
         head = self._described(f"Bayesian relational event model, {self.prior.family} prior", sampling)
         errors = errors_in_words(self._posterior.uncertainty.verdict, "The likelihood's errors")
-        return Summary.of(
-            self.events.summary(), head, *self._estimates(), errors, self.warning, *companion_blocks(self)
-        )
+        return [head, *self._estimates(), errors, self.warning]
 
 
 @computing
@@ -186,6 +190,8 @@ def fit_bayes(
     ending: str | None = None,
     exempt: Names = (),
     random: Random = None,
+    vary: Vary = None,
+    vary_by: VaryBy = "sequence",
     draws: int = 1000,
     tune: int = 500,
     chains: int = 4,
@@ -203,6 +209,8 @@ def fit_bayes(
         ending: For events that last, the formula of how they end. That fit is the result's `ending`.
         exempt: Terms that are not shrunk. The baseline never is.
         random: True, "sender" or "receiver", for actor effects with learned variances.
+        vary: True, or some terms. Each sequence then has its own coefficients for those, around a mean.
+        vary_by: "sender" gives them to each sender of one network instead.
         draws, tune, chains: Draws kept and discarded in each chain, and the number of chains.
         exact: Run NUTS on the exact likelihood even where weighted draws would do.
         errors: As in `fit`. Where they are robust, the likelihood is widened to match before it meets the prior.
@@ -224,43 +232,42 @@ def fit_bayes(
         target_accept=_HORSESHOE_TARGET_ACCEPT if chosen.family == "horseshoe" else _TARGET_ACCEPT,
     )
     model = make_static_model(events, formula, options)
+    method = Method(errors, random=random, vary=vary, vary_by=vary_by)
+    if vary and exact:
+        raise RemtideError(
+            f"Effects that vary are integrated out by Laplace's method. Leave out {option('exact', True)}."
+        )
 
     def fit_model(step: Model) -> BayesFit:
-        # A term that is exempt has to be in the formula of the starts, and may be in the others too.
-        names = [exempt] if isinstance(exempt, str) else exempt
-        own = names if step is model else [name for name in names if name in step.specification.names]
-        return _sampled(step, chosen, own, random, sampling, exact, errors, rng)
+        if step is model:
+            return _sampled(step, chosen, exempt, method, sampling, exact, rng)
+        return _sampled(step, chosen, terms_in(step, exempt), method_for(step, method), sampling, exact, rng)
 
     return fitted_with_companions(fit_model, model, ending, options["timing"])
 
 
 def _sampled(
-    model: Model,
-    prior: Prior,
-    exempt: Names,
-    random: Random,
-    sampling: Sampling,
-    exact: bool,
-    errors: ErrorsOption,
-    rng: np.random.Generator,
+    model: Model, prior: Prior, exempt: Names, method: Method, sampling: Sampling, exact: bool, rng: np.random.Generator
 ) -> BayesFit:
+    method.check(model)
     if model.specification.smooths:
         # A curve's prior is the penalty of the static fit.
-        static = estimate(model, Method(errors, random=random, prior_events=_PRIOR_EVENTS))
+        static = estimate(model, replace(method, prior_events=_PRIOR_EVENTS))
         model = static.model
         penalty = static.penalty
     else:
         model = with_bases(model)
         penalty = None
-    likelihood = replace(whole_likelihood(model), penalty=penalty)
+    likelihood = replace(likelihood_of(model), penalty=penalty)
     shrunk = shrunk_terms(model.specification, exempt)
-    actors = WithActors(likelihood, random) if random else None
-    posterior = sample_posterior(model, likelihood, prior, shrunk, actors, sampling, exact, errors, rng)
+    actors = WithActors(likelihood, method.random) if method.random and isinstance(likelihood, Likelihood) else None
+    posterior = sample_posterior(model, likelihood, prior, shrunk, actors, sampling, exact, method, rng)
 
     mean = posterior.draws.mean(axis=(0, 1))
     effects = None
     if actors:
         effects = ActorEffects.of(actors, mean, posterior.draws.std(axis=(0, 1)), posterior.scales.mean(axis=(0, 1)))
+    model = with_deviations(model, posterior.varying) if posterior.varying else model
     found = BayesFit(model, mean[: likelihood.size], effects, prior, posterior)
     if found.warning:
         notice(found.warning)

@@ -1,21 +1,20 @@
 """The fits of the events' other steps, which go with the one that was asked for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from remtide.effects.family import Timing
 from remtide.effects.model import Model
 from remtide.inference.newton import NoEstimate
+from remtide.inference.solving import Method
 from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.models import beside
-from remtide.report.text import Block
-from remtide.results.fitted import ENDING, Fitted
+from remtide.results.fitted import ENDING, TITLES, Fitted
+from remtide.support.aliases import Names
 from remtide.support.errors import RemtideError, about, option
 
 Kind = TypeVar("Kind", bound=Fitted)
-
-TITLES = {ENDING: "How events end"}
 
 
 def fitted_with_companions(
@@ -38,14 +37,22 @@ def fitted_with_companions(
     return replace(found, _companions=companions) if companions else found
 
 
+def method_for(step: Model, method: Method) -> Method:
+    """What the options of a fit mean for another of its steps, which has other terms and few candidates."""
+    specification = step.specification
+    vary = method.vary
+    if vary and vary is not True:
+        vary = terms_in(step, vary)
+    if method.vary_by == "sender" and (specification.models_ends or not specification.has_baseline):
+        vary = None
+    return replace(method, controls=None, vary=vary or None)
+
+
+def terms_in(step: Model, names: Names) -> list[str]:
+    """Those of these terms that the step has too."""
+    return [name for name in ([names] if isinstance(names, str) else names) if name in step.specification.names]
+
+
 def with_each_step(fit: Kind, change: Callable[[Kind], Kind]) -> Kind:
     """The fit with the same change made to it and to its companions."""
     return replace(change(fit), _companions={name: change(each) for name, each in fit._companions.items()})
-
-
-def companion_blocks(fit: Fitted) -> Iterator[Block]:
-    """Their summaries, but for what was read."""
-    for name, each in fit._companions.items():
-        head, *rest = each.summary().blocks[1:]
-        yield f"{TITLES[name]}\n" + str(head).partition("\n")[2]
-        yield from rest

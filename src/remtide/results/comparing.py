@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from remtide.inference.individual import without_individual
 from remtide.report.choices import criteria_in_words
 from remtide.results.shared import computing
 from remtide.results.static import Fit
@@ -124,14 +125,17 @@ def _ground(each: Fit) -> tuple[object, ...]:
         model.specification.family.counts,
         (each.events.lasting, each.events.one_at_a_time),
         model.specification.layers,
-        model.risk.size(each.events),
+        [(part.period.start, part.period.end, part.risk.size(part.events)) for part in model.parts or [model]],
         each.events.observation,
     )
 
 
 def _parts(each: Fit) -> set[object]:
-    return {*(frozenset(term.factors) for term in each._specification.terms if not term.offset), *each.random_sd}
+    terms = each._specification.terms
+    varying = [(each._varying.by, frozenset(terms[at].factors)) for at in each._varying.terms] if each._varying else []
+    return {*(frozenset(term.factors) for term in terms if not term.offset), *each.random_sd, *varying}
 
 
 def _offsets(each: Fit) -> set[object]:
-    return {frozenset(term.factors) for term in each._specification.terms if term.offset}
+    written = without_individual(each.model).specification.terms
+    return {frozenset(term.factors) for term in written if term.offset}

@@ -10,23 +10,24 @@ import polars as pl
 from remtide.data.events import Events
 from remtide.effects.model import Model, carried_over
 from remtide.inference.random_effects import ActorEffects
+from remtide.inference.varying import Varying
 from remtide.prediction.later_events import continued_by, overlaps, scored_period, through_held_events
 from remtide.prediction.next_event import Rates
 from remtide.report.choices import piling_up_in_words
 from remtide.report.curves import curve_in_words, shapes_in_words
 from remtide.report.sentences import model_in_words
 from remtide.report.text import Block
-from remtide.results.fitted import Fitted
+from remtide.results.individual import WithIndividualEffects
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, option
+from remtide.support.errors import RemtideError
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Constant(Fitted):
+class Constant(WithIndividualEffects):
     """One set of coefficients for the whole period."""
 
     model: Model
@@ -60,7 +61,12 @@ class Constant(Fitted):
         self, start: Moment | None, end: Moment | None, other: Events | TableSource | None
     ) -> tuple[Rates, list[float]]:
         model = self.model
-        if isinstance(other, Events) and overlaps(model, other) and model.risk.kind == "full" and not self.actors:
+        if (
+            isinstance(other, Events)
+            and overlaps(model, other)
+            and model.risk.kind == "full"
+            and not self._has_own_actors
+        ):
             _require_same_kind(model.events, other)
             model = replace(model, events=other)
         elif other is not None:
@@ -70,42 +76,27 @@ class Constant(Fitted):
         return self._rates_on(model), [begins, ends]
 
     @property
-    def random_sd(self) -> dict[str, float]:
-        """The standard deviation of each kind of random effect."""
-        return dict(self.actors.sd) if self.actors else {}
+    def _has_own_actors(self) -> bool:
+        """Whether some of its estimates are of these very actors."""
+        return self.actors is not None or bool(self._specification.settled.shifts)
 
-    def random_effects(self) -> pl.DataFrame:
-        """Each actor's own effects.
+    def _random(self) -> ActorEffects | None:
+        return self.actors
 
-        Returns:
-            A table of role, actor, estimate and std_error.
-
-        Example:
-            >>> rt.fit(events, formula, random="sender").random_effects().height == len(events.actors)
-            True
-        """
-        if self.actors is None:
-            raise RemtideError(f"This fit has no random effects. Ask for them with {option('random', True)}.")
-        actors = self.actors
-        columns = {
-            "role": pl.Series(list(actors.sd)).gather(actors.roles),
-            "actor": self.events.roster.names.gather(actors.members),
-        }
-        return pl.DataFrame(columns | {"estimate": actors.estimates, "std_error": actors.std_errors})
+    def _varying_about(self) -> tuple[Varying, Array, Array] | None:
+        return None
 
     def _described(self, title: str, *notes: str) -> str:
         lines = [title, model_in_words(self.model), *notes, shapes_in_words(self.model)]
         lines.append(piling_up_in_words(self.model, dynamic=False))
-        if self.random_sd:
-            by_role = ", ".join(f"{role} {sd:.3g}" for role, sd in self.random_sd.items())
-            lines.append(f"Standard deviation of the random effects: {by_role}.")
         return "\n".join(line for line in lines if line)
 
 
 def _require_same_kind(fitted: Events, other: Events) -> None:
-    if (fitted.directed, fitted.clock.calendar) != (other.directed, other.clock.calendar):
+    traits = [(each.directed, each.clock.calendar, each.lasting, each.has_sequences) for each in (fitted, other)]
+    if traits[0] != traits[1]:
         raise RemtideError(
-            "These events differ from the fitted ones in their direction or their clock. Read them alike."
+            "These events differ from the fitted ones in direction, clock, durations or sequences. Read them alike."
         )
 
 
@@ -125,7 +116,7 @@ class WithIntervals(Constant):
 
     def _estimates(self) -> list[Block]:
         table = self._without_curves()
-        return [table if table.height else "", "\n".join(self._curve_sentences())]
+        return [table if table.height else "", "\n".join(self._curve_sentences()), *self._individual_blocks()]
 
     def plot(self, level: float = 0.95) -> "Figure":
         """The estimates with their intervals, and the curves of smooth terms with their bands.

@@ -1,6 +1,6 @@
 """`describe`: a first look at events, before any model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from remtide.data.attributes import attribute_names
 from remtide.data.events import Events
 from remtide.data.risk import RiskSet
+from remtide.data.sequences import aligned
 from remtide.data.silences import Bound, find_silences
 from remtide.effects.defaults import default_formula
 from remtide.effects.formula import parse_formula
@@ -37,7 +38,8 @@ class Description(Shown):
     @property
     def observed(self) -> list[tuple[Bound, Bound]]:
         """The intervals between long silences, as `events.during` takes them."""
-        return list(find_silences(self.events, self._model.period).intervals or [(None, None)])
+        silences = None if self._model.members else find_silences(self.events, self._model.period).intervals
+        return list(silences or [(None, None)])
 
     def summary(self) -> Summary:
         events = self.events
@@ -82,11 +84,15 @@ def describe(events: Events) -> Description:
     # Unless it is the only one, the first time point is history, as it is in a fit.
     model = make_model(events, "1", from_first=first == last)
     period = model.period
-    formula, _ = default_formula(events, period, Tie())
+    on_one_clock = replace(aligned(events, model.members), clock=events.clock) if model.members else events
+    formula, _ = default_formula(on_one_clock, period, Tie())
     records = events.records
     coefficients = 1 + len(parse_formula(formula))  # with the baseline
-    length, why = suggest_batch(events, period.start, period.end, coefficients)
-    at_once = np.diff(np.flatnonzero(np.diff(records["time"], prepend=-np.inf)), append=len(records))
+    length, why = suggest_batch(on_one_clock, period.start, period.end, coefficients)
+    histories = [part.events.records["time"] for part in model.parts or [model]]
+    at_once = np.concatenate(
+        [np.diff(np.flatnonzero(np.diff(times, prepend=-np.inf)), append=len(times)) for times in histories]
+    )
     pairs = pl.Series(pair_keys(records["sender"], records["receiver"]))
     facts = {
         "events": len(events),
@@ -94,7 +100,7 @@ def describe(events: Events) -> Description:
         "time_points": len(at_once),
         "most_at_once": int(at_once.max()),
         "active_dyads": pairs.n_unique(),
-        "dyads": RiskSet().size(events),
+        "dyads": sum(RiskSet().size(part.events) for part in model.parts or [model]),
     }
     sent, received = (np.bincount(records[side], minlength=len(events.roster)) for side in ("sender", "receiver"))
     table = pl.DataFrame({"actor": events.roster.names, "events": sent + received, "sent": sent, "received": received})

@@ -10,6 +10,9 @@ import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model
+from remtide.inference.random_effects import ActorEffects
+from remtide.inference.solving import Method
+from remtide.inference.varying import Varying
 from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
@@ -17,22 +20,24 @@ from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
 from remtide.report.curves import shapes_in_words
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
-from remtide.report.text import Summary
+from remtide.report.text import Block
 from remtide.results.backtest import Backtest, make_backtest
-from remtide.results.companions import companion_blocks, with_each_step
-from remtide.results.fitted import Fitted
+from remtide.results.companions import with_each_step
 from remtide.results.forecast import Forecast, make_forecast
+from remtide.results.individual import WithIndividualEffects
+from remtide.results.one_sequence import position_of
 from remtide.results.shared import computing, crossed, interval_columns
 from remtide.saving.archive import Saved, write_archive
 from remtide.saving.run import saved_run
 from remtide.statespace.batches import Batches
+from remtide.statespace.borrowed import run_of_sequence
 from remtide.statespace.discount import Discounted
 from remtide.statespace.evidence_points import own_estimates
 from remtide.statespace.jumps import Jump
 from remtide.statespace.learned import Learned
 from remtide.statespace.rivals import predictive_logliks
 from remtide.statespace.robust.influence import own_estimates_widened
-from remtide.statespace.run import Run, run_model
+from remtide.statespace.run import Run, run_by_method
 from remtide.statespace.series import Path
 from remtide.support.aliases import (
     ActorNames,
@@ -46,7 +51,7 @@ from remtide.support.aliases import (
     TableSource,
 )
 from remtide.support.arrays import Array, half_width
-from remtide.support.errors import RemtideError, check_choice, plural
+from remtide.support.errors import RemtideError, check_choice, option, plural
 from remtide.support.progress import notice
 from remtide.support.writing import atomic
 
@@ -57,7 +62,7 @@ PathKind: TypeAlias = Literal["predicted", "filtered", "smoothed", "lasting", "b
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit(Fitted):
+class DynamicFit(WithIndividualEffects):
     """Coefficients for every batch, and the dynamics that connect them."""
 
     _run: Run
@@ -75,7 +80,16 @@ class DynamicFit(Fitted):
         return self._run.table["start"]
 
     def _batches(self) -> Batches:
-        return self._run.batches()
+        return Batches.of(self._model, self._run.schedule, self._run.table)
+
+    def _random(self) -> ActorEffects | None:
+        return self._run.individual.actors if self._run.individual else None
+
+    def _varying_about(self) -> tuple[Varying, Array, Array] | None:
+        individual = self._run.individual
+        if individual is None or individual.varying is None:
+            return None
+        return individual.varying, individual.coef, individual.cov
 
     def _filtered_through(self, model: Model) -> Run:
         return self._run if model.period == self._model.period else self._run.extended(model)
@@ -116,7 +130,7 @@ class DynamicFit(Fitted):
 
     @property
     def _starts(self) -> pl.Series:
-        return self.events.clock.stamps(self._run.table["start"], "start")
+        return self._run.schedule.clock.stamps(self._run.table["start"], "start")
 
     def batches(self) -> pl.DataFrame:
         """The batches.
@@ -128,7 +142,7 @@ class DynamicFit(Fitted):
             >>> dynamic.batches()["events"].sum() == dynamic.n_events
             True
         """
-        ends = self.events.clock.stamps(self._run.table["end"], "end")
+        ends = self._run.schedule.clock.stamps(self._run.table["end"], "end")
         return pl.DataFrame([self._starts, ends]).with_columns(events=self._run.counts, score=self._logliks())
 
     @computing
@@ -137,7 +151,7 @@ class DynamicFit(Fitted):
 
     @cached_property
     def _own_path(self) -> Path:
-        path = self._run.own_path() or own_estimates(self._batches())
+        path = self._run.own_path() or own_estimates(self._run.batches())
         if missing := int(np.isnan(path.mean).any(axis=1).sum()):
             notice(
                 f"{plural(missing, 'batch', 'batches')} cannot estimate every effect alone; those estimates are null."
@@ -283,19 +297,25 @@ class DynamicFit(Fitted):
         run = self._run
         counts = run.counts
         span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
-        sizes = f"{plural(len(counts), 'batch', 'batches')} of {run.schedule.describe()}, with {span} events each."
+        length = run.schedule.describe()
+        if self._members and not run.schedule.edges:
+            length = self.events.clock.show_length(run.schedule.length)
+        sizes = f"{plural(len(counts), 'batch', 'batches')} of {length}, with {span} events each."
+        if self._members:
+            unit = ", in seconds" if self.events.clock.calendar else ""
+            sizes += f" Times are those since each sequence began{unit}."
         lines = [model_in_words(run.model), sizes, *self.notes]
         lines += [shapes_in_words(run.model), piling_up_in_words(run.model, dynamic=True), self._errors_in_words()]
         return "\n".join(line for line in lines if line)
 
     @computing
-    def summary(self) -> Summary:
+    def _own_blocks(self) -> list[Block]:
         head = f"State-space relational event model\n{self._described()}"
         overall = (
             f"p_constant tests that a coefficient does not change. For all at once, p = {self._p_values()[-1]:.2g}."
         )
         dynamics = "\n  ".join(dynamics_in_words(self._run))
-        return Summary.of(self.events.summary(), head, dynamics, self.table(), overall, *companion_blocks(self))
+        return [head, dynamics, self.table(), overall, *self._individual_blocks()]
 
     def plot(self, kind: PathKind = "smoothed", level: float = 0.95, terms: Names | None = None) -> "Figure":
         """The effects' paths with their bands, and the shape of each smooth term.
@@ -319,7 +339,7 @@ class DynamicFit(Fitted):
         for jump in self._jumps():
             jumps.setdefault(self.terms[jump.coefficient], []).append(jump.batch)
         states = self.states(kind, level).filter(pl.col("term").is_in(chosen))
-        time = canvas.TimeAxis(self.events.clock, self._run.table)
+        time = canvas.TimeAxis(self._run.schedule.clock, self._run.table)
         curves = [curve for curve in self._drawn_curves(level) if curve.name in chosen]
         return plots.effect_paths(time, states, kind, level, jumps, curves)
 
@@ -336,7 +356,7 @@ class DynamicFit(Fitted):
 
         run = self._run
         return plots.counts_and_forecast(
-            canvas.TimeAxis(self.events.clock, run.table), run.counts, [], run.is_half_filled
+            canvas.TimeAxis(self._run.schedule.clock, run.table), run.counts, [], run.is_half_filled
         )
 
     @computing
@@ -382,7 +402,8 @@ class DynamicFit(Fitted):
         if not relearn:
             return DynamicFit(run.extended(model), self.notes)
         schedule = replace(run.schedule, observation=model.events.observation)
-        return DynamicFit(run_model(model, schedule, run.asked_afresh, run.periods, None, run.errors), self.notes)
+        method = run.individual.method if run.individual else Method(run.errors)
+        return DynamicFit(run_by_method(model, schedule, run.asked_afresh, run.periods, None, method), self.notes)
 
     def save(self, path: FilePath) -> None:
         """Write the fit, with its events, to one file that `load` reads.
@@ -415,6 +436,7 @@ class DynamicFit(Fitted):
         dyads: DyadSource | None = None,
         context: TableSource | None = None,
         during: Intervals | None = None,
+        sequence: str | int | None = None,
         executor: Executor | None = None,
     ) -> Forecast:
         """Draw the next batches: how many events they hold, and who has them.
@@ -431,6 +453,7 @@ class DynamicFit(Fitted):
             remove: Actors who leave at the end of the data.
             actors, dyads, context: Future attributes, as rows with times.
             during: More intervals in which the network will be observed, as `Events.during` takes them.
+            sequence: Of a fit to sequences, the one that goes on.
             executor: A Dask client or a concurrent.futures executor, on which the formula alone is simulated.
 
         Returns:
@@ -441,7 +464,15 @@ class DynamicFit(Fitted):
             (100, 2)
         """
         scenario = Scenario(set_coef or {}, remove, {"actors": actors, "dyads": dyads, "context": context}, during)
-        return make_forecast(self._run, horizon, draws, seed, feedback, n_events, scenario, executor, self._steps())
+        if sequence is None and self._members:
+            raise RemtideError(
+                f"Each sequence has a future of its own. Say which to forecast, with {option('sequence')}."
+            )
+        member = None if sequence is None else position_of(self._model, sequence)
+        run = self._run if member is None else run_of_sequence(self._run, member)
+        steps = (self if member is None else self._members[member])._steps()
+        forecast = make_forecast(run, horizon, draws, seed, feedback, n_events, scenario, executor, steps)
+        return replace(forecast, _source=self._run)
 
     @computing
     def backtest(
@@ -478,4 +509,9 @@ class DynamicFit(Fitted):
             >>> dynamic.backtest(first=23, draws=50, seed=1).models
             ['dynamic', 'static', 'Discount(0.99)', 'naive', 'exponential smoothing']
         """
+        if self._members:
+            raise RemtideError(
+                "Sequences have no one present from which to forecast. To test the fit on events that it has not "
+                "seen, give score the events of other sequences."
+            )
         return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)

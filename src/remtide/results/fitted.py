@@ -1,10 +1,11 @@
 """What can be asked of any fit: residuals, goodness of fit and simulation."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self, TypeAlias, get_args
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from remtide.data.clock import Length
 from remtide.data.events import Events, records_between
 from remtide.data.period import Schedule
 from remtide.data.roster import RECEIVER, SENDER
+from remtide.data.sequences import put_together
 from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.effects.specification import Specification
@@ -24,9 +26,9 @@ from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of
 from remtide.prediction.scores import recall
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.ends import Ends
-from remtide.prediction.simulation.replicas import Steps, Stretch, goodness_of_fit, replica
+from remtide.prediction.simulation.replicas import Comparison, Steps, Stretch, goodness_of_fit, replica
 from remtide.report.curves import DrawnCurve
-from remtide.report.text import Shown
+from remtide.report.text import Block, Shown, Summary
 from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
 from remtide.results.score import Score
@@ -34,16 +36,28 @@ from remtide.results.shared import computing, crossed
 from remtide.statespace.batches import Batches
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Moment, TableSource
-from remtide.support.arrays import Array, generator
+from remtide.support.arrays import Array, generator, new_seeds
 from remtide.support.errors import RemtideError, check_choice, check_count, listing, option
 from remtide.support.progress import track
+
+if TYPE_CHECKING:
+    from remtide.results.one_sequence import OneSequence
 
 ResidualKind: TypeAlias = Literal["waits", "scores", "ranks"]
 
 ENDING = "ending"
+SENDING = "sending"
+TITLES = {ENDING: "How events end", SENDING: "Who sends the messages"}
 
 _STATIC_BATCHES = 10
 _LIKELIEST = 10  # candidates, among which an event counts as foreseen
+
+
+def _one_sequence() -> ModuleType:
+    """Its class is a `Fitted` itself, so it can be imported only once that is defined."""
+    from remtide.results import one_sequence
+
+    return one_sequence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +65,7 @@ class Fitted(Shown):
     """A model with coefficients for each part of its period."""
 
     # The fits of the events' other steps, by name. They are of the same kind as this one.
-    _companions: Mapping[str, Self] = field(default_factory=dict, kw_only=True)
+    _companions: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     @abstractmethod
@@ -70,6 +84,17 @@ class Fitted(Shown):
         self, start: Moment | None, end: Moment | None, other: Events | TableSource | None
     ) -> tuple[Rates, list[float]]:
         """For the batches of a period, with their edges. The arguments are those of `score`."""
+
+    def _own_blocks(self) -> list[Block]:
+        """What its summary says of this step, beginning with a title and the model."""
+        return []
+
+    def summary(self) -> Summary:
+        blocks = [self.events.summary(), *self._own_blocks()]
+        for name, companion in self._companions.items():
+            head, *rest = companion._own_blocks()
+            blocks += [f"{TITLES[name]}\n" + str(head).partition("\n")[2], *rest]
+        return Summary.of(*blocks)
 
     @property
     def _specification(self) -> Specification:
@@ -96,6 +121,16 @@ class Fitted(Shown):
         length = Length(edges[1] - edges[0])
         schedule = Schedule(self.events.clock, self.events.observation, length, period.start, tuple(edges))
         return Batches.of(self._model, schedule, schedule.batches(period.start, period.end))
+
+    @cached_property
+    def _members(self) -> "list[OneSequence]":
+        """Empty, unless it is a fit to sequences."""
+        return _one_sequence().OneSequence.all_of(self) if self._model.members else []
+
+    @property
+    def _histories(self) -> "Sequence[Fitted]":
+        """Those of its sequences, or else itself."""
+        return self._members or [self]
 
     def _stretches(self, batches: Batches) -> Iterator[Stretch]:
         coefs = np.broadcast_to(self._coefs(), (len(batches), len(self.terms)))
@@ -177,7 +212,9 @@ class Fitted(Shown):
         return NextEvent(self._latest_rates())
 
     @computing
-    def predict(self, sender: ActorNames | None = None, top: int = 10) -> pl.DataFrame:
+    def predict(
+        self, sender: ActorNames | None = None, top: int = 10, *, sequence: str | int | None = None
+    ) -> pl.DataFrame:
         """Who is next, after all the events that the fit holds.
 
         Args:
@@ -185,6 +222,7 @@ class Fitted(Shown):
                 Without one they are of each dyad. A model of receivers alone then gives every sender's, and a model
                 of senders alone gives the likeliest senders.
             top: How many candidates are listed, for each sender that is given.
+            sequence: Of a fit to sequences, the one to predict. By default each is, after its own last event.
 
         Returns:
             A table of sender, receiver and probability, the likeliest first, with type where types compete.
@@ -196,6 +234,8 @@ class Fitted(Shown):
         top = check_count("top", top)
         if self._specification.models_ends:
             raise RemtideError("The events already say when those that are going on will end. Use score to rank ends.")
+        if self._members or sequence is not None:
+            return self._predicted_by_sequence(sender, top, sequence)
         following = self._next_event
         sides = self._specification.chosen_sides
         if not len(following.possible_senders):
@@ -212,6 +252,17 @@ class Fitted(Shown):
         if len(absent := np.setdiff1d(senders, following.possible_senders)):
             raise RemtideError(f"{listing(roster.names.gather(absent))} cannot send once the events are over.")
         return following.receivers_of(senders, top)
+
+    def _predicted_by_sequence(self, sender: ActorNames | None, top: int, sequence: str | int | None) -> pl.DataFrame:
+        if sequence is not None:
+            members = [self._members[_one_sequence().position_of(self._model, sequence)]]
+        elif sender is not None:
+            raise RemtideError(
+                f"One name in two sequences is two actors. Say which is meant, with {option('sequence')}."
+            )
+        else:
+            members = [each for each in self._members if len(each.events) and len(each._next_event.possible_senders)]
+        return _one_sequence().stacked_tables(members, lambda each: each.predict(sender, top), "Predicting")
 
     @computing
     def score(
@@ -230,7 +281,8 @@ class Fitted(Shown):
         Args:
             start, end: The period. By default it runs from the end of the fitted one to the last event.
             events: In place of those that the fit holds: events that come after them, or a log that repeats them and
-                goes on. A static fit on the full risk set, without random effects, also takes another network.
+                goes on. A static fit on the full risk set, without random effects, also takes another network. A fit
+                to sequences takes other sequences, and scores them whole.
             among: "receivers" ranks the receiver given the sender, and "dyads" ranks all dyads. The default is the
                 first, but "dyads" for undirected events, and "senders" for a model of who sends.
 
@@ -242,6 +294,8 @@ class Fitted(Shown):
             0.48
         """
         among = candidates_of(self._model, among)
+        if self._members:
+            return _one_sequence().scored(self, start, end, events, among)
         rates, edges = self._foreseen_rates(start, end, events)
         ranked = ranked_events(rates, edges, among)
         show = self.events.clock.show
@@ -278,6 +332,8 @@ class Fitted(Shown):
             1.0
         """
         check_choice("kind", kind, get_args(ResidualKind))
+        if self._members:
+            return self._residuals_by_sequence(kind, most, seed)
         batches = self._batches()
         stretches = track(self._stretches(batches), "Computing residuals", len(batches))
         if kind == "scores":
@@ -290,6 +346,20 @@ class Fitted(Shown):
                 "This model does not say when events happen, so it has no waits. Look at scores or ranks."
             )
         return self._waits(stretches, generator(seed))
+
+    def _residuals_by_sequence(self, kind: ResidualKind, most: int | None, seed: int) -> pl.DataFrame:
+        counts = np.array([each.n_events for each in self._members])
+        share = 1.0 if most is None or kind != "ranks" else check_count("most", most) / counts.sum()
+        quotas = np.diff(np.ceil(np.cumsum(counts) * share), prepend=0).astype(int)
+        own = {each.name: (int(quota), at) for at, (each, quota) in enumerate(zip(self._members, quotas, strict=True))}
+        first_seed = check_count("seed", seed, 0)
+
+        def residuals(each: "OneSequence") -> pl.DataFrame:
+            quota, at = own[each.name]
+            return each.residuals(kind, quota, first_seed + at)
+
+        members = [each for each in self._members if own[each.name][0]]
+        return _one_sequence().stacked_tables(members, residuals, "Computing residuals")
 
     def _score_residuals(self, stretches: Iterable[Stretch]) -> pl.DataFrame:
         found = [time_point_scores(each.likelihood, each.position, each.parameters) for each in stretches]
@@ -373,6 +443,10 @@ class Fitted(Shown):
             >>> fit.simulate(seed=1).actors == events.actors
             True
         """
+        if self._members:
+            seeds = new_seeds(generator(seed), len(self._members)).tolist()
+            pairs = track(zip(self._members, seeds, strict=True), "Simulating", len(seeds))
+            return put_together(self.events, self._model.members, [each.simulate(own, feedback) for each, own in pairs])
         stretches = self._stretches(self._batches())
         return replica(self._model, stretches, self._actor_effects(), self._steps(), feedback, generator(seed))
 
@@ -383,7 +457,8 @@ class Fitted(Shown):
         """Simulate each batch from its observed past, and compare the network's statistics with the observed ones.
 
         Args:
-            draws: Simulations of each batch. A static fit is checked in ten equal parts of its period.
+            draws: Simulations of each batch. A static fit is checked in ten equal parts of its period, or
+                if it is of sequences in each of those as a whole.
             seed: One seed gives one result.
             feedback: As in `simulate`.
             most: Of more batches than this, only so many evenly spaced ones are simulated.
@@ -396,17 +471,40 @@ class Fitted(Shown):
             ['statistic', 'inside', 'below', 'above']
         """
         draws = check_count("draws", draws, 2, limits.DRAWS)
-        batches = self._batches()
-        chosen = spread_out(len(batches), check_count("most", most))
-        stretches = (each for batch, each in enumerate(self._stretches(batches)) if batch in chosen)
-        comparisons = goodness_of_fit(self.events, stretches, self._steps(), draws, feedback, generator(seed))
-        found = list(track(comparisons, "Simulating batches", len(chosen)))
+        parts = [(each, each._batches()) for each in self._histories]
+        firsts = np.cumsum([0, *(len(batches) for _, batches in parts)])
+        chosen = spread_out(firsts[-1], check_count("most", most))
+        rng = generator(seed)
+
+        def comparisons() -> Iterator[Comparison]:
+            for (part, batches), first in zip(parts, firsts, strict=False):
+                if own := set((chosen - first).tolist()) & set(range(len(batches))):
+                    yield from part._compared(batches, own, draws, feedback, rng)
+
+        found = list(track(comparisons(), "Simulating batches", len(chosen)))
+        names = pl.Series("sequence", [each.name for each in self._members], pl.String)
         return GoodnessOfFit(
             self.events.clock,
-            self._specification.has_baseline,
-            batches.table,
+            self._models_rate,
+            np.concatenate([batches.table for _, batches in parts]),
             chosen,
             np.array([each.observed for each in found]),
             np.array([each.simulated for each in found]),
             exploded=sum(each.exploded for each in found),
+            _sequences=names.gather(np.searchsorted(firsts, chosen, "right") - 1) if self._members else None,
         )
+
+    @property
+    def _models_rate(self) -> bool:
+        return self._specification.has_baseline
+
+    def _compared(
+        self, batches: Batches, chosen: set[int], draws: int, feedback: Feedback, rng: np.random.Generator
+    ) -> Iterator[Comparison]:
+        stretches = (each for batch, each in enumerate(self._stretches(batches)) if batch in chosen)
+        return goodness_of_fit(self.events, stretches, self._steps(), draws, feedback, rng)
+
+    @property
+    def _n_batches(self) -> int:
+        """In which its fit is checked."""
+        return sum(len(each._batches()) for each in self._histories)

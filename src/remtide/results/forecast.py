@@ -50,6 +50,7 @@ class Forecast(Shown):
     _drawing: Calibrated | Drawing
     _outcomes: Outcomes
     feedback: Feedback
+    _source: Run | None = None  # that of the fit which made it
 
     @property
     def _run(self) -> Run:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import Clock
+from remtide.data.period import BATCH
 from remtide.prediction.network_statistics import OF_TIMING, STATISTICS
 from remtide.report.text import Shown, Summary
 from remtide.results.shared import crossed
@@ -28,6 +29,7 @@ class GoodnessOfFit(Shown):
     _observed: Array  # [chosen batch, statistic]
     _simulated: Array  # [chosen batch, draw, statistic]
     exploded: int
+    _sequences: pl.Series | None = None  # [chosen batch]: its sequence, if there are those
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """Each statistic in each batch.
@@ -52,6 +54,8 @@ class GoodnessOfFit(Shown):
             }
         starts = self._clock.stamps(self._batches["start"][self._chosen], "start")
         table = crossed(starts, pl.Series("statistic", STATISTICS), columns)
+        if self._sequences is not None:
+            table = table.insert_column(0, self._sequences.gather(np.arange(table.height) // len(STATISTICS)))
         if not self._models_rate:
             table = table.filter(~pl.col("statistic").is_in(OF_TIMING))
         return table.filter(pl.col("observed").is_not_null().any().over("statistic"))
@@ -102,4 +106,9 @@ class GoodnessOfFit(Shown):
         """
         from remtide.report import canvas, plots
 
+        if self._sequences is not None:
+            # The sequences have no time in common, so their batches are numbered.
+            numbers = np.arange(len(self._batches))
+            numbered = np.rec.fromarrays([numbers + 0.5, numbers + 1.5, numbers], BATCH)
+            return plots.fit_checks(canvas.TimeAxis(Clock(), numbered), self.table(level), self._chosen, level)
         return plots.fit_checks(canvas.TimeAxis(self._clock, self._batches), self.table(level), self._chosen, level)

@@ -128,6 +128,12 @@ def fit_lasso(
     if not (isinstance(mix, numbers.Real) and 0 <= mix <= 1 and isinstance(holdout, numbers.Real) and 0 < holdout < 1):
         raise RemtideError(f"mix must be from 0 to 1 and holdout between them, not {mix!r} and {holdout!r}.")
     penalties = check_count("penalties", penalties, 2, _MOST_PENALTIES)
-    model = with_shapes(make_static_model(events, formula, options), "auto")
+    model = make_static_model(events, formula, options)
+    if model.members:
+        raise RemtideError(
+            "The penalty is chosen on later events, and sequences have no one time after which events are later. "
+            'Use fit_bayes(prior="lasso").'
+        )
+    model = with_shapes(model, "auto")
     path = fit_path(model, shrunk_terms(model.specification, exempt), mix, holdout, penalties)
     return LassoFit(model, path.coef, None, mix, path)

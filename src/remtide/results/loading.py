@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from remtide.data.events import Events
-from remtide.results.companions import TITLES
 from remtide.results.dynamic import DynamicFit
+from remtide.results.fitted import TITLES
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.saving.archive import Contents, open_archive, restore_model

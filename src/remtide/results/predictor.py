@@ -8,6 +8,7 @@ from remtide.prediction.predictor.choosing import CONTROLS, PRIOR_EVENTS, fitted
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.support.aliases import Moment
+from remtide.support.errors import RemtideError, option
 
 
 @computing
@@ -30,6 +31,10 @@ def fit_predictor(events: Events, end: Moment | None = None, *, errors: ErrorsOp
     """
     require_events(events)
     check_errors(errors)
+    if events.has_sequences:
+        raise RemtideError(
+            f"A predictor is built for one history. Fit a {option('formula')} to sequences, and predict from that."
+        )
     method = Method(errors, controls=CONTROLS, seed=seed, prior_events=PRIOR_EVENTS, is_predictor=True)
     found, note = fitted_predictor(events, end, method)
     return Fit.of(found, method, (note,))

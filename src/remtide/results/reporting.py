@@ -11,7 +11,7 @@ from remtide.report.page import Code, Item, Picture, page
 from remtide.report.sentences import dynamics_in_words, effect_in_words
 from remtide.results.bayes import BayesFit
 from remtide.results.dynamic import DynamicFit
-from remtide.results.fitted import Fitted
+from remtide.results.fitted import TITLES, Fitted
 from remtide.results.forecast import Forecast
 from remtide.results.shared import computing
 from remtide.results.static import Fit
@@ -24,9 +24,12 @@ from remtide.support.writing import Replacement, as_path, csv_text, refuse_exist
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
 
+_OF_GROUPS = ("sequences.csv", "senders.csv", "spread.csv", "forest.png")
+_OF_A_STEP = ("estimates.csv", "states.csv", "batches.csv", "changes.csv", "effects.png", "counts.png")
 FILES = (
     "report.html", "model.remtide", "states.csv", "batches.csv", "changes.csv", "estimates.csv", "forecast.csv",
-    "goodness_of_fit.csv", "curves.csv", "effects.png", "counts.png",
+    "goodness_of_fit.csv", "curves.csv", "effects.png", "counts.png", "sizes.csv",
+    *_OF_GROUPS, *(f"{step}_{name}" for step in TITLES for name in (*_OF_A_STEP, *_OF_GROUPS)),
 )  # fmt: skip
 _MOST_ROWS_SHOWN = 100
 _SIMULATED_EVENTS = 2_000_000  # in all, for the goodness of fit
@@ -77,12 +80,15 @@ def write_report(
         raise RemtideError(
             f"A report is made from a result of fit_dynamic, fit or fit_bayes, not a {type(fit).__name__}."
         )
-    if forecast is not None and not (isinstance(forecast, Forecast) and forecast._run is getattr(fit, "_run", None)):
+    if forecast is not None and not (isinstance(forecast, Forecast) and forecast._source is getattr(fit, "_run", None)):
         raise RemtideError("forecast must be a result of this fit's forecast().")
     folder = require_free(folder, overwrite)
-    report = _Report()
+    report = _Report("", {})
     sections: dict[str, list[Item]] = {"What was read": [fit.events.summary()]}
-    sections |= report.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else report.static(fit)
+    sections |= report.estimates(fit, forecast)
+    for step, companion in fit._companions.items():
+        own = _Report(f"{step}_", report.files).estimates(companion, None)
+        sections[TITLES[step]] = [item for items in own.values() for item in items]
     if fit._specification.smooths:
         report.table("curves", fit.curves())
     sections["Checks of the fit"] = report.checks(fit, seed)
@@ -107,19 +113,37 @@ def _reproduction(fit: Fitted) -> str:
 
 
 class _Report:
-    def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
+    def __init__(self, prefix: str, files: dict[str, bytes]) -> None:
+        """The names of its files begin with the prefix."""
+        self._prefix = prefix
+        self.files = files
 
     def table(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
-        self.files[f"{name}.csv"] = csv_text(table).encode()
+        self.files[f"{self._prefix}{name}.csv"] = csv_text(table).encode()
         return table
 
     def picture(self, name: str, draw: Callable[[], "Figure"], description: str) -> list[Item]:
-        def drawn() -> list[Item]:
-            self.files[f"{name}.png"] = draw().png()
-            return [Picture(self.files[f"{name}.png"], description)]
+        file = f"{self._prefix}{name}.png"
 
-        return _if_possible(f"The figure {name}.png", drawn)
+        def drawn() -> list[Item]:
+            self.files[file] = draw().png()
+            return [Picture(self.files[file], description)]
+
+        return _if_possible(f"The figure {file}", drawn)
+
+    def estimates(self, fit: Fit | BayesFit | DynamicFit, forecast: Forecast | None) -> dict[str, list[Item]]:
+        """Of one step."""
+        sections = self.dynamic(fit, forecast) if isinstance(fit, DynamicFit) else self.static(fit)
+        if found := fit._varying_about():
+            by = found[0].by
+            self.table(f"{by}s", fit._by_group(by, 0.95))
+            spread = self.table("spread", fit.spread())
+            picture = self.picture("forest", fit.plot_forest, f"Each {by}'s own effects with their 95% intervals")
+            lead = (
+                f"Each {by}'s estimates are shrunk towards the mean. sd is how far the true effects spread about that."
+            )
+            sections[f"How the {by}s differ"] = [*picture, lead, spread]
+        return sections
 
     def static(self, fit: Fit | BayesFit) -> dict[str, list[Item]]:
         table = self.table("estimates", fit.table())
@@ -129,7 +153,7 @@ class _Report:
         sentences += fit._curve_sentences()
         picture = self.picture("effects", fit.plot, "The estimates with their 95% intervals")
         return {
-            "The model": list(fit.summary().blocks[1:]),
+            "The model": [block for block in fit._own_blocks() if isinstance(block, pl.DataFrame) or block],
             "The effects": [*picture, "Ranges are 95% intervals.", sentences],
         }
 
@@ -141,7 +165,7 @@ class _Report:
         paths = self.picture("effects", fit.plot, "Each effect's path over time with its 95% band")
         counts = self.picture("counts", forecast.plot if forecast else fit.plot_counts, "Events in each batch")
         sections: dict[str, list[Item]] = {
-            "The model": [fit._described()],
+            "The model": [fit._described(), *(fit._individual_blocks() if fit.random_sd else ())],
             "Effect paths": [*paths, "Each path is estimated from all of the batches; the band is its 95% interval."],
             "Which effects change, and when": [
                 fit.sentences(),
@@ -169,7 +193,7 @@ class _Report:
         ]
 
     def goodness_of_fit(self, fit: Fitted, seed: int) -> list[Item]:
-        per_batch = max(fit.n_events // len(fit._batches()), 1)
+        per_batch = max(fit.n_events // fit._n_batches, 1)
         batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
         left_out = "No networks were simulated for comparison, because"
         if unsaid := fit._specification.unsaid:

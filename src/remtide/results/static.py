@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, Unpack
 
 import numpy as np
@@ -15,24 +15,27 @@ from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.inference.estimating import Estimation, estimate
 from remtide.inference.half_life import HalfLife
+from remtide.inference.individual import with_deviations, without_individual
 from remtide.inference.random_effects import Random
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, check_errors
 from remtide.inference.solving import Method
+from remtide.inference.varying import Vary, VaryBy, Varying
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
+from remtide.likelihoods.pooled import sequence_likelihood
 from remtide.prediction.later_events import through_held_events, with_more_events
 from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
 from remtide.report.sentences import length_in_words, whose_half_life
-from remtide.report.text import Block, Summary
-from remtide.results.companions import companion_blocks, fitted_with_companions, with_each_step
+from remtide.report.text import Block
+from remtide.results.companions import fitted_with_companions, method_for, with_each_step
 from remtide.results.constant import WithIntervals
 from remtide.results.curves import normal_band
 from remtide.results.shared import computing
 from remtide.saving.archive import Saved, write_archive
 from remtide.saving.static import saved_estimation
-from remtide.support.aliases import DyadSource, FilePath, Intervals, Moment, RiskSetChoice, TableSource
+from remtide.support.aliases import DyadSource, Executor, FilePath, Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError, option
 from remtide.support.writing import atomic
@@ -48,11 +51,16 @@ class Fit(WithIntervals):
     _curve_df: tuple[float, ...]
     _method: Method
     notes: tuple[str, ...] = ()
+    _varying: Varying | None = None
 
     @staticmethod
     def of(found: Estimation, method: Method, notes: tuple[str, ...] = ()) -> "Fit":
         measures = (found.uncertainty, found.loglik, found.half_lives, found.curve_df)
-        return Fit(found.model, found.coef, found.actors, *measures, method, notes)
+        model = with_deviations(found.model, found.varying) if found.varying else found.model
+        return Fit(model, found.coef, found.actors, *measures, method, notes, found.varying)
+
+    def _varying_about(self) -> tuple[Varying, Array, Array] | None:
+        return (self._varying, self.coef, self.cov) if self._varying else None
 
     @property
     def half_lives(self) -> dict[str, HalfLife]:
@@ -111,18 +119,21 @@ class Fit(WithIntervals):
             raise RemtideError(
                 f"Only a fit with {option('model', 'actor')} and no random effects has steps to tell apart."
             )
-        sender, receiver = whole_likelihood(self.model).loglik_by_choice(self.coef).tolist()
+        likelihoods = [sequence_likelihood(part, None) for part in self.model.parts] or [whole_likelihood(self.model)]
+        sender, receiver = np.sum([each.loglik_by_choice(self.coef) for each in likelihoods], axis=0).tolist()
         return {"sender": sender, "receiver": receiver}
 
     @property
     def _has_steps(self) -> bool:
-        return self._specification.choices == (OF_SENDER, OF_RECEIVER) and not self.random_sd
+        return self._specification.choices == (OF_SENDER, OF_RECEIVER) and not (self._has_own_actors or self._varying)
 
     @property
     def n_parameters(self) -> float:
-        """The coefficients, the variances of random effects and estimated half-lives. A curve counts its `curve_df`."""
+        """The coefficients, estimated half-lives, and any variances and covariances. A curve counts its `curve_df`."""
         plain = int((~self._specification.is_of_a_curve).sum())
-        return plain + sum(self._curve_df) + len(self.random_sd) + len(self._half_lives)
+        varying = len(self._varying.terms) if self._varying else 0
+        covariances = len(self.random_sd) + varying * (varying + 1) // 2
+        return plain + sum(self._curve_df) + covariances + len(self._half_lives)
 
     @property
     def deviance(self) -> float:
@@ -214,6 +225,7 @@ class Fit(WithIntervals):
         if self._method.is_predictor:
             found, note = fitted_predictor(model.events, None, self._method)
             return Fit.of(found, self._method, (note,))
+        model = without_individual(model)
         afresh = replace(model.specification, described=(model.specification.described[0], model.period.end))
         return Fit.of(estimate(replace(model, specification=afresh).settling(bases={}), self._method), self._method)
 
@@ -231,7 +243,7 @@ class Fit(WithIntervals):
 
     def _saved(self) -> Saved:
         measures = (self._uncertainty, self._loglik, self._curve_df)
-        found = Estimation(self.model, self.coef, *measures, self.actors, half_lives=self._half_lives)
+        found = Estimation(self.model, self.coef, *measures, self.actors, None, self._half_lives, self._varying)
         companions = {name: each._saved() for name, each in self._companions.items()}
         return replace(saved_estimation(found, self._method, self.notes), companions=companions)
 
@@ -244,7 +256,7 @@ class Fit(WithIntervals):
         pairs = zip(super()._curve_sentences(), self._curve_df, strict=True)
         return [f"{sentence} It has {df:.1f} effective degrees of freedom." for sentence, df in pairs]
 
-    def summary(self) -> Summary:
+    def _own_blocks(self) -> list[Block]:
         notes = []
         for key, half_life in self._half_lives.items():
             lower, upper = (length_in_words(self.model, end) for end in (half_life.lower, half_life.upper))
@@ -254,7 +266,7 @@ class Fit(WithIntervals):
         if self._method.controls:
             notes.append(f"Estimated from about {self._method.controls:,} sampled controls an event.")
         head = self._described("Relational event model", *notes, *self.notes)
-        return Summary.of(self.events.summary(), head, *self._findings(), *companion_blocks(self))
+        return [head, *self._findings()]
 
     def _findings(self) -> list[Block]:
         errors = [errors_in_words(self._uncertainty.verdict), degrees_of_freedom_in_words(self._uncertainty)]
@@ -284,8 +296,11 @@ def fit(
     errors: ErrorsOption = "auto",
     cluster: str | None = None,
     random: Random = None,
+    vary: Vary = None,
+    vary_by: VaryBy = "sequence",
     controls: int | None = None,
     seed: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[ModelOptions],
 ) -> Fit:
     """Fit a relational event model with constant effects, by exact maximum likelihood.
@@ -298,10 +313,13 @@ def fit(
         errors: "auto" gives the model's own errors where the events are no more dispersed than it allows, and
             otherwise "robust" ones, which survive messages, bursts and differences between actors. "model" gives
             those of the R packages. The estimates are the same, but for how smooth a curve is taken to be.
-        cluster: "time", "sender" or a column, for a plain sandwich by those clusters in place of `errors`.
+        cluster: "time", "sender", "sequence" or a column, for a plain sandwich by those clusters in place of `errors`.
         random: True, "sender" or "receiver", for actor effects with learned variances.
+        vary: True, or some terms. Each sequence then has its own coefficients for those, around a mean.
+        vary_by: "sender" gives them to each sender of one network instead.
         controls: Sample about this many dyads for each event, where the formula is too dense to be exact.
         seed: For the sample of controls.
+        executor: A Dask client or a concurrent.futures executor, on which sequences are fitted.
 
     Returns:
         The fit, which prints as its summary.
@@ -311,14 +329,15 @@ def fit(
         ['inertia', 'reciprocity']
     """
     check_errors(errors)
-    if bool(cluster) + bool(random) + (controls is not None) > 1:
-        raise RemtideError("cluster, random and controls cannot be combined. Give one of them.")
-    method = Method(errors, cluster, random, controls, seed)
+    method = Method(errors, cluster, random, controls, seed, vary, vary_by)
     model = make_static_model(events, formula, options)
-    return fitted_with_companions(partial(_fit_model, method), model, ending, options["timing"])
+    if executor is not None and not model.members:
+        raise RemtideError(
+            f"{option('executor')} takes the sequences of a static fit, and these events are one history."
+        )
 
+    def fit_model(step: Model) -> Fit:
+        own = method if step is model else method_for(step, method)
+        return Fit.of(estimate(step, own, executor), own)
 
-def _fit_model(method: Method, model: Model) -> Fit:
-    if model.specification.models_ends:
-        method = replace(method, controls=None)  # few events are going on at a time
-    return Fit.of(estimate(model, method), method)
+    return fitted_with_companions(fit_model, model, ending, options["timing"])

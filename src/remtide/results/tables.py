@@ -102,6 +102,7 @@ def _tabled_model(events: Events, formula: str | None, options: ModelOptions) ->
     model = with_bases(make_model(events, formula, **options))
     if model.specification.defaults:
         notice(f"{defaults_in_words(model)} Formula: {model.specification.formula}")
-    if strays := strays_in_words(model):
-        notice(strays)
+    for part in model.parts or [model]:
+        if strays := strays_in_words(part):
+            notice(strays)
     return model

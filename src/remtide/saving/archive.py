@@ -22,6 +22,7 @@ from remtide.data.roster import Roster
 from remtide.data.spells import Spells
 from remtide.effects.model import Model
 from remtide.saving.consistency import require_consistent_events, require_consistent_model
+from remtide.saving.groups import describe_members, folders_of_members, restore_members
 from remtide.saving.own_effects import describe_own_effects, require_defined, require_unchanged
 from remtide.saving.specification import describe_specification, restore_specification
 from remtide.saving.version_1 import migrate_arrays, migrate_description
@@ -106,6 +107,7 @@ def _description(fit: Saved) -> dict[str, Any]:
         "own_effects": describe_own_effects(model),
         "period": asdict(model.period),
         "risk_set": model.risk.kind,
+        "members": describe_members(model),
         **fit.description,
     }
 
@@ -122,7 +124,7 @@ def _folders_of_events(events: Events) -> dict[str, dict[str, Array]]:
 def _folders(fit: Saved) -> dict[str, dict[str, Array]]:
     risk = fit.model.risk
     if risk.pairs is None or risk.spells is None:
-        return fit.folders
+        return fit.folders | folders_of_members(fit.model)
     return fit.folders | {"risk": as_columns(risk.pairs), "risk_spells": asdict(risk.spells)}
 
 
@@ -216,12 +218,13 @@ def _read(path: FilePath) -> Contents:
 
 def restore_model(contents: Contents, events: Events) -> Model:
     description = contents.description
-    risk = RiskSet()
-    if description["risk_set"] != "full":
+    risk = RiskSet(description["risk_set"])
+    members = restore_members(contents, events) if events.has_sequences else ()
+    if description["risk_set"] != "full" and not members:
         risk = RiskSet(description["risk_set"], contents.records("risk", PAIR), contents.spells("risk_spells"))
     require_defined(description["own_effects"])
     specification = restore_specification(description["specification"], events.network)
-    model = Model(specification, events, Period(**_with_tuples(description["period"])), risk)
+    model = Model(specification, events, Period(**_with_tuples(description["period"])), risk, members)
     require_consistent_model(model)
     require_unchanged(description["own_effects"], model)
     return model

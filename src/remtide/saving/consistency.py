@@ -2,7 +2,7 @@
 
 import math
 import zoneinfo
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -35,7 +35,11 @@ def require_consistent_events(events: Events) -> None:
 
 def require_consistent_model(model: Model) -> None:
     """Of one whose events and specification have been checked."""
-    _require(_of_model(model))
+    _require([(model.n_events > 0 and bool(model.members) == model.events.has_sequences, "period")])
+    size = model.specification.size
+    _require((np.shape(each.deviation) == (size,) and _finite(each.deviation), "sequences") for each in model.members)
+    for part in (model, *model.parts):
+        _require(_of_model(part))
 
 
 def require_consistent_run(run: Run) -> None:
@@ -44,7 +48,7 @@ def require_consistent_run(run: Run) -> None:
         _require(checks)
 
 
-def _require(checks: Checks) -> None:
+def _require(checks: Iterable[tuple[object, str]]) -> None:
     """Each check may count on those before it."""
     for holds, part in checks:
         if not holds:
@@ -127,8 +131,7 @@ def _of_model(model: Model) -> Checks:
     risk = model.risk
     defaults = model.specification.defaults
     yield _numbers(period.start, period.end, period.anchor) and period.start < period.end, "period"
-    yield model.n_events > 0, "period"
-    yield len(period.strays) == 2 and all(count in range(len(events)) for count in period.strays), "period"
+    yield len(period.strays) == 2 and all(count in range(max(len(events), 1)) for count in period.strays), "period"
     yield defaults is None or _numbers(defaults.window, defaults.repeats_held), "default model"
     yield risk.kind in ("full", "active", "listed"), "risk set"
     if risk.pairs is not None and risk.spells is not None:

@@ -72,6 +72,7 @@ def _answers(model: Model, name: str) -> list[float]:
         for tracker in factor.trackers
         if tracker.function
     )
+    model = max(model.parts, key=lambda part: len(part.events), default=model)
     records = model.events.records
     counts = np.unique(np.geomspace(1, len(records), _PROBES).astype(int))
     return [_answer(model, tracker, int(count)) for tracker in trackers for count in counts]

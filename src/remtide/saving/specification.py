@@ -9,9 +9,11 @@ import numpy as np
 
 from remtide.data.network import Network
 from remtide.effects.age_bands import AgeBands
+from remtide.effects.columns import Given
 from remtide.effects.defaults import Defaults
 from remtide.effects.resolving import specify
 from remtide.effects.settled import Settled
+from remtide.effects.shifts import Shift
 from remtide.effects.smooths import Shape
 from remtide.effects.specification import Specification
 from remtide.effects.splines import Spline
@@ -36,6 +38,7 @@ def describe_specification(specification: Specification) -> dict[str, Any]:
         "means": settled.means,
         "bases": {label: asdict(basis) for label, basis in settled.bases.items()},
         "shapes": {label: asdict(shape) for label, shape in settled.shapes.items()},
+        "shifts": [asdict(shift) for shift in settled.shifts],
         "defaults": specification.defaults and asdict(specification.defaults),
     }
 
@@ -48,6 +51,11 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
     if not math.isfinite(end - start):
         raise ValueError("its specification cannot be right")
     settled = _restore_settled(described)
+    known = {term["name"] for term in described["terms"]}
+    for shift in settled.shifts:
+        is_known = shift.by in ("sender", "receiver", "actor") and (shift.term is None or shift.term in known)
+        if not is_known or len(shift.given.values) > len(network.roster):
+            raise ValueError("its actors' effects cannot be right")
     specification = specify(network, described["formula"], described["timing"], family, (start, end), settled)
 
     saved = described["terms"]
@@ -66,7 +74,12 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
 
 def _restore_settled(described: dict[str, Any]) -> Settled:
     settled = Settled(dict(described["half_lives"]), described["history_length"], means=dict(described["means"]))
+    shifts = tuple(
+        Shift(each["by"], Given(tuple(each["given"]["values"])), each["term"]) for each in described["shifts"]
+    )
+    settled = replace(settled, shifts=shifts)
     numbers = [settled.history_length, *settled.means.values(), *map(math.log, settled.half_lives.values())]
+    numbers += [value for shift in shifts for value in shift.given.values]
     for label, saved in described["bases"].items():
         kind: Any = AgeBands if "edges" in saved else Spline
         settled.bases[label] = kind(

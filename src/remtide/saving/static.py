@@ -1,7 +1,7 @@
 """What a static fit saves beside its model."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,10 @@ import numpy as np
 from remtide.effects.model import Model
 from remtide.inference.estimating import Estimation
 from remtide.inference.half_life import HalfLife
-from remtide.inference.random_effects import ActorEffects
 from remtide.inference.robust.errors import Uncertainty, Verdict, check_errors
 from remtide.inference.solving import Method
 from remtide.saving.archive import Contents, Saved
-
-_OF_ACTORS = ("roles", "members", "estimates", "std_errors", "by_side")
+from remtide.saving.groups import restore_actors, restore_varying, saved_individual
 
 
 def saved_estimation(found: Estimation, method: Method, notes: tuple[str, ...]) -> Saved:
@@ -26,14 +24,11 @@ def saved_estimation(found: Estimation, method: Method, notes: tuple[str, ...]) 
         "loglik": found.loglik,
         "curve_df": found.curve_df,
         "half_lives": {key: _describe_half_life(each) for key, each in found.half_lives.items()},
-        "random_sd": found.actors and found.actors.sd,
         "notes": notes,
     }
     arrays = {"coef": found.coef, "cov": uncertainty.cov, "model_cov": uncertainty.model_cov, "df": uncertainty.df}
-    folders = {"estimates": arrays}
-    if found.actors:
-        folders["random"] = {name: getattr(found.actors, name) for name in _OF_ACTORS}
-    return Saved(found.model, description, folders)
+    of_individuals, folders = saved_individual(found.actors, found.varying)
+    return Saved(found.model, description | of_individuals, folders | {"estimates": arrays})
 
 
 def _describe_half_life(half_life: HalfLife) -> dict[str, Any]:
@@ -60,22 +55,11 @@ def restore_estimation(contents: Contents, model: Model) -> tuple[Estimation, Me
     half_lives = {key: _restore_half_life(description["half_lives"][key]) for key in specification.settled.half_lives}
     loglik = None if description["loglik"] is None else float(description["loglik"])
     uncertainty = Uncertainty(cov, model_cov, df, verdict)
-    actors = _restore_actors(contents, len(model.events.roster)) if description["random_sd"] else None
-    return Estimation(model, coef.astype(float), uncertainty, loglik, curve_df, actors, half_lives=half_lives), method
+    found = Estimation(model, coef.astype(float), uncertainty, loglik, curve_df, restore_actors(contents, model))
+    return replace(found, half_lives=half_lives, varying=restore_varying(contents, model)), method
 
 
 def _restore_half_life(saved: dict[str, Any]) -> HalfLife:
     upper = math.inf if saved["upper"] is None else float(saved["upper"])
     profile = [(float(length), float(loglik)) for length, loglik in saved["profile"]]
     return HalfLife(float(saved["estimate"]), float(saved["lower"]), upper, profile)
-
-
-def _restore_actors(contents: Contents, count: int) -> ActorEffects:
-    sd = {str(role): float(each) for role, each in contents.description["random_sd"].items()}
-    found = ActorEffects(sd, *(contents.arrays[f"random/{name}"] for name in _OF_ACTORS))
-    is_in_range = np.isin(found.roles, range(len(sd))).all() and np.isin(found.members, range(count)).all()
-    lengths = {each.shape for each in (found.roles, found.members, found.estimates, found.std_errors)}
-    sides, actors = found.by_side.shape
-    if not (is_in_range and len(lengths) == 1 and sides == 2 and actors <= count and np.isfinite(found.by_side).all()):
-        raise ValueError("its random effects cannot be right")
-    return found

@@ -25,6 +25,7 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
         "means": {},
         "bases": {},
         "shapes": {},
+        "shifts": [],
         "defaults": None,
     }
     return old | {
@@ -46,7 +47,7 @@ def migrate_arrays(old: dict[str, Array]) -> dict[str, Array]:
     if "risk/since" in old:
         spells["risk_spells"] = Spells.open_from(np.arange(len(old["risk/since"])), old["risk/since"])
     count = len(old["events/time"])
-    added = {"events/end": np.zeros(count), "events/message": np.zeros(count, np.int32)}
+    added: dict[str, Array] = {"events/end": np.zeros(count), "events/message": np.zeros(count, np.int32)}
     added |= {f"{folder}/{name}": values for folder, own in spells.items() for name, values in asdict(own).items()}
     return old | added
 

@@ -1,9 +1,10 @@
 """Access to each batch's likelihood: in memory, from a scanned file, or on other machines."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from remtide.engine.program import Program
 from remtide.engine.state import State
 from remtide.likelihoods.building import likelihood_from, program_of, state_at
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.pooled import Pooled, own_edges
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.executors import executor_map, task_spans
@@ -24,6 +27,7 @@ from remtide.support.progress import track
 
 Input = TypeVar("Input")
 Result = TypeVar("Result")
+Kind = TypeVar("Kind", bound=AnyLikelihood)
 
 _STREAMED_EVENTS = 250_000  # held at once, unless one batch has more
 _BARELY_OBSERVED = 0.2  # of the median batch's observed time
@@ -33,19 +37,81 @@ _FEWEST_FOR_THREADS = 8  # fewer batches are better shared between the threads o
 def batch_counts(model: Model, table: Array) -> Array:
     """The modelled events of each of these consecutive batches."""
     period = model.period
-    edges = (*np.maximum(table["start"], period.start), min(table["end"][-1], period.end))
-    return np.diff([count_before(model.counted, time) for time in edges])
+    edges = np.append(np.maximum(table["start"], period.start), min(table["end"][-1], period.end))
+    if not model.members:
+        return np.diff([count_before(model.counted, time) for time in edges])
+    return np.diff(sum(np.searchsorted(part.counted["time"], own_edges(part, edges)) for part in model.parts))
 
 
-class Batches:
-    """The likelihood of consecutive batches. From a scanned file, only a group of them is in memory at a time.
+class BatchAccess(ABC, Generic[Kind]):
+    """The likelihood of consecutive batches, which is loaded a group of them at a time.
+
+    Args:
+        table: The batches.
+        span: The time that is modelled, which may cut the first batch and the last.
+        counts: [batch]: the events that are modelled.
+    """
+
+    def __init__(
+        self, schedule: Schedule, table: Array, span: tuple[float, float], counts: Array, executor: Executor | None
+    ) -> None:
+        self._executor = executor
+        self.schedule = schedule
+        self.table = table
+        self.counts = counts
+        self.starts = np.maximum(table["start"], span[0])
+        self.ends = np.minimum(table["end"], span[1])
+        self.bounds = [0, len(table)]  # each group's first batch, and then the number of batches
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    @abstractmethod
+    def specification(self) -> Specification: ...
+
+    @abstractmethod
+    def group(self, first: int, last: int) -> Kind:
+        """The likelihood of the batches from `first` up to `last`."""
+
+    @abstractmethod
+    def _for_a_worker(self, first: int, last: int) -> "BatchAccess[Kind]":
+        """Those batches, with all that they need."""
+
+    @property
+    def is_barely_observed(self) -> Array:
+        """[batch]: whether it was observed for only a small part of the usual time."""
+        segments = self.schedule.segments(self.table, self.starts[0], self.ends[-1])
+        observed = np.bincount(segments["batch"], segments["end"] - segments["begin"], len(self))
+        return observed < _BARELY_OBSERVED * np.median(observed)
+
+    def __iter__(self) -> Iterator[tuple[Kind, int]]:
+        """Each batch's likelihood, and its position in that."""
+        for first, last in itertools.pairwise(self.bounds):
+            yield from ((self.group(first, last), at) for at in range(last - first))
+
+    def map(self, job: Callable[[Kind, int, Input], Result], inputs: Sequence[Input], label: str) -> list[Result]:
+        """job(likelihood, position, input) for every batch, on all cores or on the executor."""
+        if self._executor is not None:
+            tasks = [(self._for_a_worker(first, last), inputs[first:last]) for first, last in task_spans(len(self))]
+            pieces = executor_map(self._executor, partial(_map_on_a_worker, job, label), tasks)
+            return [result for piece in track(pieces, label, len(tasks)) for result in piece]
+
+        def results() -> Iterator[Result]:
+            for first, last in itertools.pairwise(self.bounds):
+                run = partial(_run_job, job, self.group(first, last))
+                items = list(enumerate(inputs[first:last]))
+                yield from in_threads(run, items) if len(items) >= _FEWEST_FOR_THREADS else map(run, items)
+
+        return list(track(results(), label, len(self)))
+
+
+class Batches(BatchAccess[Likelihood]):
+    """Of one history. From a scanned file, only a group of them is in memory at a time.
 
     Args:
         origin: The state at the first batch's start. If that is not at hand, the program to replay the history with.
         records: The batches' events, and with a program also all earlier ones.
-        table: The batches.
-        span: The time that is modelled, which may cut the first batch and the last.
-        counts: [batch]: the events that are modelled.
     """
 
     def __init__(
@@ -58,20 +124,15 @@ class Batches:
         counts: Array,
         executor: Executor | None = None,
     ) -> None:
+        super().__init__(schedule, table, span, counts, executor)
         self._origin = origin
         self._records = records
-        self._executor = executor
         self._loaded: tuple[int, Likelihood] | None = None  # a group, with its first batch
-        self.schedule = schedule
-        self.table = table
-        self.counts = counts
-        self.starts = np.maximum(table["start"], span[0])
-        self.ends = np.minimum(table["end"], span[1])
         # [batch + 1]: where each batch's events begin among the records.
-        self.positions = np.array([count_before(records, time) for time in (*self.starts, self.ends[-1])])
-        groups = self.positions[:-1] // _STREAMED_EVENTS if is_spooled(records) else np.zeros(len(table))
-        # Each group's first batch, and then the number of batches.
-        self.bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(table)]
+        self._positions = np.array([count_before(records, time) for time in (*self.starts, self.ends[-1])])
+        if is_spooled(records):
+            groups = self._positions[:-1] // _STREAMED_EVENTS
+            self.bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(table)]
 
     @staticmethod
     def of(
@@ -88,20 +149,10 @@ class Batches:
             executor,
         )
 
-    def __len__(self) -> int:
-        return len(self.table)
-
     @property
     def specification(self) -> Specification:
         program = self._origin.program if isinstance(self._origin, State) else self._origin
         return program.specification
-
-    @property
-    def is_barely_observed(self) -> Array:
-        """[batch]: whether it was observed for only a small part of the usual time."""
-        segments = self.schedule.segments(self.table, self.starts[0], self.ends[-1])
-        observed = np.bincount(segments["batch"], segments["end"] - segments["begin"], len(self))
-        return observed < _BARELY_OBSERVED * np.median(observed)
 
     def state_before(self, batch: int) -> State:
         """The state at a batch's start, carried on from the nearest one at hand."""
@@ -118,7 +169,6 @@ class Batches:
         return state.advance(records_between(self._records, state.now, start), start)
 
     def group(self, first: int, last: int) -> Likelihood:
-        """The likelihood of the batches from `first` up to `last`."""
         if self._loaded and self._loaded[0] == first and self._loaded[1].replay.batches == last - first:
             return self._loaded[1]
         state = self.state_before(first)
@@ -130,29 +180,9 @@ class Batches:
         self._loaded = (first, likelihood)
         return likelihood
 
-    def __iter__(self) -> Iterator[tuple[Likelihood, int]]:
-        """Each batch's likelihood, and its position in that."""
-        for first, last in itertools.pairwise(self.bounds):
-            yield from ((self.group(first, last), at) for at in range(last - first))
-
-    def map(self, job: Callable[[Likelihood, int, Input], Result], inputs: Sequence[Input], label: str) -> list[Result]:
-        """job(likelihood, position, input) for every batch, on all cores or on the executor."""
-        if self._executor is not None:
-            tasks = [(self._for_a_worker(first, last), inputs[first:last]) for first, last in task_spans(len(self))]
-            pieces = executor_map(self._executor, partial(_map_on_a_worker, job, label), tasks)
-            return [result for piece in track(pieces, label, len(tasks)) for result in piece]
-
-        def results() -> Iterator[Result]:
-            for first, last in itertools.pairwise(self.bounds):
-                run = partial(_run_job, job, self.group(first, last))
-                items = list(enumerate(inputs[first:last]))
-                yield from in_threads(run, items) if len(items) >= _FEWEST_FOR_THREADS else map(run, items)
-
-        return list(track(results(), label, len(self)))
-
     def _for_a_worker(self, first: int, last: int) -> "Batches":
         """Some batches with the state that they start from, and no other events."""
-        records = np.array(self._records[self.positions[first] : self.positions[last]])
+        records = np.array(self._records[self._positions[first] : self._positions[last]])
         span = (self.starts[first], self.ends[last - 1])
         return Batches(
             self.state_before(first).packed(),
@@ -164,14 +194,42 @@ class Batches:
         )
 
 
-def _run_job(
-    job: Callable[[Likelihood, int, Input], Result], likelihood: Likelihood, item: tuple[int, Input]
-) -> Result:
+class SequenceBatches(BatchAccess[Pooled]):
+    """Stretches of the time since each sequence began."""
+
+    def __init__(self, model: Model, schedule: Schedule, table: Array, executor: Executor | None = None) -> None:
+        super().__init__(schedule, table, (model.period.start, model.period.end), batch_counts(model, table), executor)
+        self.model = model
+        self._loaded: Pooled | None = None
+
+    @property
+    def specification(self) -> Specification:
+        return self.model.specification
+
+    def group(self, first: int, last: int) -> Pooled:
+        assert (first, last) == (0, len(self))
+        self._loaded = self._loaded or Pooled.of(self.model, np.append(self.starts, self.ends[-1]))
+        return self._loaded
+
+    def _for_a_worker(self, first: int, last: int) -> "SequenceBatches":
+        return SequenceBatches(self.model, self.schedule, self.table[first:last])
+
+
+AnyBatches: TypeAlias = Batches | SequenceBatches
+
+
+def batches_of(model: Model, schedule: Schedule, table: Array, executor: Executor | None = None) -> AnyBatches:
+    if model.members:
+        return SequenceBatches(model, schedule, table, executor)
+    return Batches.of(model, schedule, table, executor=executor)
+
+
+def _run_job(job: Callable[[Kind, int, Input], Result], likelihood: Kind, item: tuple[int, Input]) -> Result:
     return job(likelihood, *item)
 
 
 def _map_on_a_worker(
-    job: Callable[[Likelihood, int, Input], Result], label: str, task: tuple[Batches, Sequence[Input]]
+    job: Callable[[Kind, int, Input], Result], label: str, task: tuple[BatchAccess[Kind], Sequence[Input]]
 ) -> list[Result]:
     batches, inputs = task
     return batches.map(job, inputs, label)

@@ -1,13 +1,14 @@
 """Choosing the point at which each batch's likelihood is turned into evidence."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from remtide.engine.evidence import Evidence
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise, weak_prior
-from remtide.likelihoods.exact import Likelihood
-from remtide.statespace.batches import Batches
+from remtide.likelihoods.protocol import AnyLikelihood
+from remtide.statespace.batches import AnyBatches
 from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.learned import Learned
 from remtide.statespace.series import Path, evidence_at, silent, stacked
@@ -62,7 +63,7 @@ def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
     return replace(evidence, information=evidence.information + added)
 
 
-def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
+def own_maximum(likelihood: AnyLikelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
     if not likelihood.count(batch):
         return NoEstimate("it has no events, so its maximum likelihood estimate does not exist.")
     try:
@@ -71,7 +72,7 @@ def own_maximum(likelihood: Likelihood, batch: int, _: None = None) -> Evidence 
         return error
 
 
-def at_own_maxima(batches: Batches, earlier: int, forgive_last: bool) -> Observations:
+def at_own_maxima(batches: AnyBatches, earlier: int, forgive_last: bool) -> Observations:
     """The paper's evidence, for batches that follow `earlier` others.
 
     A half-filled last batch may be forgiven for saying nothing yet.
@@ -91,7 +92,7 @@ def at_own_maxima(batches: Batches, earlier: int, forgive_last: bool) -> Observa
     return stacked(evidence)
 
 
-def _own_estimate(likelihood: Likelihood, batch: int, _: None) -> tuple[Array, Array]:
+def _own_estimate(likelihood: AnyLikelihood, batch: int, _: None) -> tuple[Array, Array]:
     """The batch's estimate and covariance, with NaN for each coefficient that has none."""
     found = own_maximum(likelihood, batch)
     if isinstance(found, Evidence):
@@ -108,12 +109,12 @@ def _own_estimate(likelihood: Likelihood, batch: int, _: None) -> tuple[Array, A
     return np.where(np.diag(cov) * np.diag(prior.information) < _DETERMINED, found.coef, np.nan), cov
 
 
-def own_estimates(batches: Batches) -> Path:
+def own_estimates(batches: AnyBatches) -> Path:
     mean, cov = zip(*batches.map(_own_estimate, [None] * len(batches), "Fitting batches"), strict=True)
     return Path(np.array(mean), np.array(cov))
 
 
-def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
+def _rough_mode(likelihood: AnyLikelihood, batch: int | None, prior: Evidence) -> Evidence:
     try:
         return maximise(Problem.of(likelihood, batch, prior).roughly(), prior.coef, _ROUGH)
     except NoEstimate:
@@ -121,11 +122,11 @@ def _rough_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> E
         return _exact_mode(likelihood, batch, prior)
 
 
-def _exact_mode(likelihood: Likelihood, batch: int | None, prior: Evidence) -> Evidence:
+def _exact_mode(likelihood: AnyLikelihood, batch: int | None, prior: Evidence) -> Evidence:
     return maximise(Problem.of(likelihood, batch, prior, drafts=False), likelihood.first_guess(batch), _ROUGH)
 
 
-def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
+def _first_point(likelihood: AnyLikelihood, batch: int, prior: Evidence) -> tuple[Evidence, Array]:
     events = likelihood.count(batch)
     rough = _rough_mode(likelihood, batch, prior)
     exact = likelihood.evaluate(rough.coef, batch)
@@ -135,9 +136,9 @@ def _first_point(likelihood: Likelihood, batch: int, prior: Evidence) -> tuple[E
     return with_plausible_gain(exact, events), likelihood.sample(batch)
 
 
-def _pilot_prior(batches: Batches) -> Evidence:
+def _pilot_prior(batches: AnyBatches) -> Evidence:
     """A static fit of the largest group of batches, counting for a few events. It gives a thin batch an estimate."""
-    largest = int(np.argmax(np.diff(batches.positions[batches.bounds])))
+    largest = int(np.argmax(np.add.reduceat(batches.counts, batches.bounds[:-1])))
     pilot = batches.group(batches.bounds[largest], batches.bounds[largest + 1])
     weak = weak_prior(pilot, None, _WEAK_EVENTS)
     static = _rough_mode(pilot, None, weak)
@@ -145,19 +146,19 @@ def _pilot_prior(batches: Batches) -> Evidence:
     return Evidence.gaussian(static.coef, information + weak.information)
 
 
-def first_evidence(batches: Batches) -> tuple[Observations, Array]:
+def first_evidence(batches: AnyBatches) -> tuple[Observations, Array]:
     """Evidence near each batch's own estimate, and the statistics [event, coefficient] of some events of each."""
     found = batches.map(_first_point, [_pilot_prior(batches)] * len(batches), "Fitting batches")
     evidence, samples = zip(*found, strict=True)
     return stacked(evidence), np.concatenate(samples)
 
 
-def _is_wild(likelihood: Likelihood, batch: int, step: Array) -> bool:
+def _is_wild(likelihood: AnyLikelihood, batch: int, step: Array) -> bool:
     """Whether a step moves some event's log rate so far that the sums would overflow, or have to list every dyad."""
     return bool(np.abs(likelihood.sample(batch) @ step).max(initial=0) > _WILD_LOG_RATE)
 
 
-def _evaluated_again(likelihood: Likelihood, batch: int, move: tuple[Evidence, Array] | None) -> Evidence | None:
+def _evaluated_again(likelihood: AnyLikelihood, batch: int, move: tuple[Evidence, Array] | None) -> Evidence | None:
     """Given old evidence and a new point, the evidence there. None if the quadratic pointed somewhere absurd."""
     if move is None:
         return None
@@ -170,7 +171,7 @@ def _evaluated_again(likelihood: Likelihood, batch: int, move: tuple[Evidence, A
     return with_plausible_gain(found, likelihood.count(batch))
 
 
-def moved_to(batches: Batches, observations: Observations, points: Array) -> Observations | None:
+def moved_to(batches: AnyBatches, observations: Observations, points: Array) -> Observations | None:
     """Evaluate again wherever the evidence does not hold at the new points. None if it nearly all does."""
     old = [evidence_at(observations, batch) for batch in range(len(batches))]
     moves = [
@@ -184,7 +185,7 @@ def moved_to(batches: Batches, observations: Observations, points: Array) -> Obs
 
 
 def filter_online(
-    batches: Batches, learned: Learned, checkpoint: Checkpoint | None, known: Observations | None = None
+    batches: AnyBatches, learned: Learned, checkpoint: Checkpoint | None, known: Observations | None = None
 ) -> tuple[Observations, Checkpoint | None]:
     """Evidence at the mode of likelihood times prediction, and the checkpoint before the last batch.
 
@@ -192,7 +193,8 @@ def filter_online(
     """
     evidence: list[Evidence] = []
     before = checkpoint
-    for batch, (likelihood, position) in enumerate(track(batches, "Filtering", len(batches))):
+    stretches: Iterable[tuple[AnyLikelihood, int]] = batches
+    for batch, (likelihood, position) in enumerate(track(stretches, "Filtering", len(batches))):
         before = checkpoint
         phase = float(batches.table["phase"][batch])
         prior, _ = learned.step(phase, before, None)
@@ -205,7 +207,9 @@ def filter_online(
     return stacked(evidence), before
 
 
-def _at_mode(likelihood: Likelihood, batch: int, prior: Evidence, is_first: bool, known: Evidence | None) -> Evidence:
+def _at_mode(
+    likelihood: AnyLikelihood, batch: int, prior: Evidence, is_first: bool, known: Evidence | None
+) -> Evidence:
     problem = Problem.of(likelihood, batch, prior)
     without_effects = likelihood.first_guess(batch)
     start = without_effects if is_first else prior.coef

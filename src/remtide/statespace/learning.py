@@ -29,7 +29,7 @@ from remtide.data.times import moment
 from remtide.effects.model import Model
 from remtide.effects.specification import Specification
 from remtide.inference.newton import invert, require_identified
-from remtide.statespace.batches import Batches
+from remtide.statespace.batches import AnyBatches
 from remtide.statespace.components.change import Change
 from remtide.statespace.components.registry import standing_components
 from remtide.statespace.components.season import Season
@@ -111,12 +111,12 @@ class Search:
 
 
 def search_dynamics(
-    model: Model, batches: Batches, drift: Drift, periods: tuple[float, ...] | None
+    model: Model, batches: AnyBatches, drift: Drift, periods: tuple[float, ...] | None
 ) -> Search | Learned:
     """Where `drift` leaves nothing to learn, the dynamics themselves."""
     specification = model.specification
     requests = requests_of(drift, specification)
-    changes = _known_changes(model, batches.table, drift)
+    changes = _known_changes(model, batches, drift)
     events = int(batches.counts.sum())
     tries_seasons = periods is None and bool(requests[Season.kind].is_learned.any())
     periods = natural_periods(batches.schedule, len(batches)) if tries_seasons else periods or ()
@@ -158,18 +158,19 @@ def _with_seasons_and_changes(learner: Learner, best: Candidate, known: dict[str
     return Search(learner, best, gains, known, tries_seasons)
 
 
-def _known_changes(model: Model, table: Array, drift: Drift) -> dict[str, int]:
+def _known_changes(model: Model, batches: AnyBatches, drift: Drift) -> dict[str, int]:
     """The batch of each change that the user named, by the name of its component."""
-    clock = model.events.clock
+    clock = batches.schedule.clock
+    table = batches.table
     end = model.period.end
     times = np.array([moment(clock, time, "A change") for time in known_changes(drift)])
     # A backtest stops short of the whole period, and passes over the changes that lie beyond its end.
-    _, whole_end = model.specification.described
+    whole_end = end if model.members else model.specification.described[1]
     outside = times[(times < table["end"][0]) | (times >= max(whole_end, end))]
     if len(outside):
         raise RemtideError(f"The change at {clock.show(outside[0])} must lie after the first batch and before the end.")
-    batches = np.unique(np.searchsorted(table["start"], times[times < end], "right") - 1)
-    return {Change(number).name: batch for number, batch in enumerate(batches.tolist(), 1)}
+    changed = np.unique(np.searchsorted(table["start"], times[times < end], "right") - 1)
+    return {Change(number).name: batch for number, batch in enumerate(changed.tolist(), 1)}
 
 
 def _leaves_baseline_free(in_use: list[Request], standing: list[Request]) -> bool:

@@ -10,10 +10,12 @@ import numpy as np
 from remtide.data.period import Schedule
 from remtide.effects.model import Model
 from remtide.engine.state import State
+from remtide.inference.individual import Individual, without_individual
 from remtide.inference.newton import invert
 from remtide.inference.robust.errors import ErrorsOption
+from remtide.inference.solving import Method
 from remtide.likelihoods.building import program_of, state_at
-from remtide.statespace.batches import Batches, batch_counts
+from remtide.statespace.batches import AnyBatches, Batches, batch_counts, batches_of
 from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.drift import Drift
 from remtide.statespace.evidence_points import at_own_maxima, filter_online
@@ -54,6 +56,7 @@ class Run:
     state: State | None = None  # likewise; a loaded run has to replay its history first
     errors: ErrorsOption = "model"  # as asked for
     tallies: Tallies | None = None  # None under errors="model"
+    individual: Individual | None = None  # the effects of actors or groups that its model holds fixed
 
     @property
     def phase(self) -> Array:
@@ -91,6 +94,12 @@ class Run:
     @cached_property
     def paths(self) -> dict[str, Path]:
         """By kind, as they are reported."""
+        if self.individual is None:
+            return self._paths_given_the_model()
+        added = self.individual.added_cov
+        return {kind: Path(path.mean, path.cov + added) for kind, path in self._paths_given_the_model().items()}
+
+    def _paths_given_the_model(self) -> dict[str, Path]:
         paths = (self.shared.estimates(self.observations, self.phase) if self.shared else self.tracking).paths
         dynamics = self.reported
         if isinstance(dynamics, Discounted) or not self.assessment.partitions:
@@ -137,8 +146,8 @@ class Run:
             return Path(self.observations.point, invert(self.observations.information))
         return None
 
-    def batches(self) -> Batches:
-        return Batches.of(self.model, self.schedule, self.table)
+    def batches(self) -> AnyBatches:
+        return batches_of(self.model, self.schedule, self.table)
 
     def extended(self, model: Model) -> "Run":
         """Filter on through a longer period, beginning again at the last batch."""
@@ -175,7 +184,7 @@ def run_model(
     errors: ErrorsOption = "model",
 ) -> Run:
     specification = model.specification
-    batches = _batches_of(model, schedule, executor, errors)
+    batches = _checked_batches(model, schedule, executor, errors)
     table = batches.table
 
     dynamics: Learned | Discounted
@@ -204,11 +213,34 @@ def run_model(
             dynamics = search.settled_with_shared(observations, dispersion)
         else:
             dynamics = search.settled()
-    state = batches.state_before(len(table) - 1)
+    state = batches.state_before(len(table) - 1) if isinstance(batches, Batches) else None
     return Run(model, schedule, table, observations, dynamics, asked, periods, checkpoint, state, errors, tallies)
 
 
-def _batches_of(model: Model, schedule: Schedule, executor: Executor | None, errors: ErrorsOption) -> Batches:
+def run_by_method(
+    model: Model,
+    schedule: Schedule,
+    asked: Dynamics,
+    periods: tuple[float, ...] | None,
+    executor: Executor | None,
+    method: Method,
+) -> Run:
+    """With the method's errors, and any effects of actors or groups that it asks for.
+
+    Those effects are constant. They are estimated from a static fit, the path given them, they again given that path,
+    and last the path given those.
+    """
+    if not (method.random or method.vary):
+        return run_model(model, schedule, asked, periods, executor, method.errors)
+    model = without_individual(model)
+    first = Individual.of(model, replace(method, errors="model"))
+    rough = run_model(first.held_in(model), schedule, asked, periods, executor)
+    individual = Individual.of(model, method, rough.table["start"], rough.tracking.paths["smoothed"].mean)
+    run = run_model(individual.held_in(model), schedule, asked, periods, executor, method.errors)
+    return replace(run, individual=individual)
+
+
+def _checked_batches(model: Model, schedule: Schedule, executor: Executor | None, errors: ErrorsOption) -> AnyBatches:
     """The model's batches, unless they hold no events or would not fit in memory."""
     period = model.period
     table = schedule.batches(period.start, period.end)
@@ -224,7 +256,7 @@ def _batches_of(model: Model, schedule: Schedule, executor: Executor | None, err
         f"Filtering {len(table):,} batches of {size} terms",
         "Choose longer batches.",
     )
-    return Batches.of(model, schedule, table, executor=executor)
+    return batches_of(model, schedule, table, executor)
 
 
 def _require_size(given: int, size: int) -> None:

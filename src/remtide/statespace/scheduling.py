@@ -3,20 +3,30 @@
 import math
 import numbers
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from remtide.data.clock import DAY, WEEK, Length, round_lengths
+from remtide.data.clock import DAY, WEEK, Clock, Length, round_lengths
 from remtide.data.events import Events
-from remtide.data.period import Schedule, coarsened_for_edges, count_batches, explicit_edges, modelled_period
+from remtide.data.observation import Observation
+from remtide.data.period import (
+    Schedule,
+    coarsened_for_edges,
+    count_batches,
+    explicit_edges,
+    modelled_period,
+    on_coarse_clock,
+)
+from remtide.data.sequences import aligned
 from remtide.data.times import moment
 from remtide.effects.model import Model
 from remtide.likelihoods.models import make_model, require_events, with_burn_in
 from remtide.likelihoods.options import ModelOptions
 from remtide.support import limits
 from remtide.support.aliases import Duration, Moment
-from remtide.support.errors import RemtideError, option
+from remtide.support.errors import RemtideError, about, option
 
 # A length, "auto", or the edges.
 BatchChoice: TypeAlias = Duration | Iterable[Moment]
@@ -64,6 +74,8 @@ def schedule_model(
 ) -> tuple[Model, Schedule, str]:
     """The model, its schedule, and why that length if it was chosen here."""
     require_events(events)
+    if events.has_sequences:
+        return _schedule_sequences(events, formula, batch, options)
     clock = events.clock
     edges: tuple[float, ...] = ()
     why = ""
@@ -80,15 +92,50 @@ def schedule_model(
             length, why = suggest_batch(events, model.period.start, model.period.end, model.specification.size)
         else:
             length = clock.length(batch, "batch")
-        if clock.resolution and length.size < clock.resolution.size * (1 - 1e-9):
-            raise RemtideError(
-                f"{option('batch', batch)} is shorter than a tick of the clock, {clock.show_length(clock.resolution)}. "
-                "Choose a longer batch."
-            )
+        _require_whole_ticks(clock, length, batch)
     schedule = Schedule(clock, events.observation, length, model.period.anchor, edges)
     coarse = coarsened_for_edges(events, schedule.batches(model.period.start, model.period.end)["start"])
     if coarse is not events:
         return schedule_model(coarse, formula, batch, options)
+    return model, schedule, why
+
+
+def _require_whole_ticks(clock: Clock, length: Length, batch: BatchChoice) -> None:
+    if clock.resolution and length.size < clock.resolution.size * (1 - 1e-9):
+        raise RemtideError(
+            f"{option('batch', batch)} is shorter than a tick of the clock, {clock.show_length(clock.resolution)}. "
+            "Choose a longer batch."
+        )
+
+
+def _schedule_sequences(
+    events: Events, formula: str | None, batch: BatchChoice, options: ModelOptions
+) -> tuple[Model, Schedule, str]:
+    """Batches are stretches of the time since each sequence began, and a list of edges is of such times."""
+    clock = events.clock
+    model = make_model(events, formula, **options)
+    period = model.period
+    on_one_clock = aligned(events, model.members)
+    edges: tuple[float, ...] = ()
+    why = ""
+    if isinstance(batch, Iterable) and not isinstance(batch, str):
+        batch = list(batch)
+        with about("the edges, which are times since each sequence began"):
+            times = [clock.length(edge, "An edge", zero=True).size for edge in batch]
+        edges = explicit_edges(on_one_clock.clock, times if times[:1] == [0] else [0.0, *times])
+        length = Length(float(np.median(np.diff(edges))))
+    elif isinstance(batch, str) and batch == "auto":
+        length, why = suggest_batch(replace(on_one_clock, clock=clock), 0.0, period.end, model.specification.size)
+    else:
+        length = clock.length(batch, "batch")
+    _require_whole_ticks(clock, length, batch)
+    schedule = Schedule(on_one_clock.clock, Observation(), Length(length.size), 0.0, edges)
+    coarse = coarsened_for_edges(on_one_clock, schedule.batches(0.0, period.end)["start"])
+    if coarse.clock.resolution and not clock.resolution:
+        events = replace(events, reading=coarse.reading)
+        return _schedule_sequences(
+            on_coarse_clock(events, coarse.clock.resolution, events.time_range()[0]), formula, batch, options
+        )
     return model, schedule, why
 
 

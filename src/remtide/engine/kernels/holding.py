@@ -48,7 +48,7 @@ def hold(history: History, event: Record, amount: float) -> None:
         if side == SENDER or not status.directed:
             slot = slot_for(history.graph, actor, partner)
             _count(history, status.holds + HELD, slot, amount)
-            _settle(history, np.int64(ALLOWED), slot)
+            _settle(history, int(ALLOWED), slot)
         if status.one_at_a_time and not status.models_ends:
             _count(history, status.holds + BUSY, actor, amount)
             for role in range(2):

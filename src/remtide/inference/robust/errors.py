@@ -22,8 +22,8 @@ class Verdict:
     """What was asked for, what was found, and what was done about it."""
 
     asked: ErrorsOption = "model"
-    # "actors" or "time" for robust errors, "column" for those of cluster=, and None for the model's own.
-    clusters: Literal["actors", "time", "column"] | None = None
+    # "actors", "sequences" or "time" for robust errors, "column" for those of cluster=, and None for the model's own.
+    clusters: Literal["actors", "sequences", "time", "column"] | None = None
     dispersed: bool = False  # the scores vary more than the model allows; not tested under errors="model"
     count: int = 0  # of the clusters
     column: str = ""

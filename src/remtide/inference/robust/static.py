@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -48,97 +49,153 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     """One kind of cluster, and what it says of the estimates."""
 
     variance: Array  # [parameter]
     df: Array  # [parameter]
     white_cov: Array  # in whitened units, for the correlations
 
+    @staticmethod
+    def of_moves(moves: Array, restoring: Array) -> "Source":
+        """From how far leaving out each cluster moves the estimates, as [cluster, whitened parameter]."""
+        moves = moves * math.sqrt(1 - 1 / len(moves))
+        restored = moves @ restoring.T
+        return Source((restored**2).sum(axis=0), effective_df(restored), moves.T @ moves)
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Units in which the information of all stages together is the identity.
+
+    A conditional stage gets an intercept, as it would in a Poisson regression, because leaving a cluster out moves
+    the mean that its statistics are centred on.
+    """
+
+    stages: Stages
+    white: Array  # [parameter or intercept, whitened parameter]
+
+    @staticmethod
+    def of(stages: Stages, information: Array, events: int) -> "Whitening":
+        """`information` is [stage, parameter, parameter]."""
+        return Whitening(stages, whitening(_with_intercepts(stages, information, events).sum(axis=0)))
+
+    @property
+    def restoring(self) -> Array:
+        """[parameter, whitened parameter]: what leads back."""
+        return self.white[: len(self.white) - self.stages.conditional.sum()]
+
+    @property
+    def basis(self) -> Array:
+        """[stage, column, new column], for the accounts."""
+        size = len(self.restoring)
+        basis = np.tile(np.eye(1 + size, 1 + len(self.white)), (len(self.stages.conditional), 1, 1))
+        for intercept, stage in enumerate(np.flatnonzero(self.stages.conditional), size):
+            basis[stage, 0, 1 + intercept] = 1.0
+        basis[:, :, 1:] = basis[:, :, 1:] @ self.white
+        return basis
+
+    def applied(self, information: Array, events: int) -> Array:
+        """Each stage's information, of all events or of some."""
+        return self.white.T @ _with_intercepts(self.stages, information, events) @ self.white
+
+
+def _with_intercepts(stages: Stages, information: Array, events: int) -> Array:
+    count, size, _ = information.shape
+    conditional = np.flatnonzero(stages.conditional)
+    extended = np.zeros((count, size + len(conditional), size + len(conditional)))
+    extended[:, :size, :size] = information
+    for intercept, stage in enumerate(conditional, size):
+        extended[stage, intercept, intercept] = events
+    return extended
+
+
+class Examination:
+    """One history's scores, divided among groups of actors and stretches of time."""
+
+    def __init__(self, model: Model, likelihood: Likelihood, estimate: Estimate, units: Whitening) -> None:
+        events = model.events
+        self._model = model
+        self._stages = units.stages
+        self._restoring = units.restoring
+        self._information = units.applied(estimate.information, likelihood.count(None))
+        most = int(np.clip(_MATRIX_CELLS // len(self._restoring) ** 2, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
+        counts = likelihood.replay.steps.count
+        points = int(np.count_nonzero(counts))
+        self.stretches = min(int(np.clip(math.isqrt(points), _FEWEST_LONG_STRETCHES, _MOST_LONG_STRETCHES)), points)
+        short_stretches = max(min(points // _POINTS_IN_SHORT_STRETCH, most), self.stretches)
+        self._group_of = actor_groups(len(events.roster), most)
+        basis = units.basis
+        pieces = (accounts.in_basis(self._stages, basis) for accounts in estimate.accounts)
+        self._totals = add_up(pieces, self._stages, self._group_of, time_stretches(counts, short_stretches))
+        self._by_group = self._totals.by_group if events.directed else self._totals.by_group.with_ends_alike()
+        self._by_stretch = self._totals.by_stretch.merged(self.stretches)
+
+    def clusterings(self) -> list[ClusterSums]:
+        """Those in which dispersion is looked for."""
+        return [self._by_group, self._by_stretch, self._totals.by_stretch]
+
+    def by_time(self) -> Source | None:
+        if self.stretches < _FEWEST_LONG_STRETCHES:
+            return None
+        factors = _leave_out_factors(self._by_stretch, self._information)
+        return Source.of_moves(_moves(factors, self._by_stretch.scores.sum(axis=0)), self._restoring)
+
+    @cached_property
+    def population(self) -> Population:
+        return Population.of(self._model)
+
+    @cached_property
+    def _sampled_groups(self) -> Array:
+        sampled = self.population.sampled
+        groups = np.bincount(self._group_of, ~sampled) == 0
+        return groups if groups.any() else np.bincount(self._group_of, sampled) > 0
+
+    def by_actor(self) -> Source | None:
+        if not self.population.sampled.any():
+            return None
+        directed = self._model.events.directed
+        by_role = self._information[list(self._stages.stage_of)] if directed else 2 * self._information
+        return _by_actor(self._totals, self._by_group, by_role, self._restoring, self._group_of, self._sampled_groups)
+
+    def lone(self) -> dict[int, int]:
+        """The coefficients that rest on one actor, each with that actor."""
+        # Where one actor alone reaches some part of a curve, the penalty still carries the curve there from the rest.
+        lone = _resting_on_one(self._totals, self._group_of, self._sampled_groups)
+        return {term: actor for term, actor in lone.items() if not self._model.specification.is_of_a_curve[term]}
+
 
 def assess(model: Model, likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> Uncertainty:
     """The covariance that `errors` asks for. The parameters begin with the likelihood's coefficients."""
     if errors == "model":
         return Uncertainty.of_model(estimate.model_cov, Verdict())
-    specification = likelihood.specification
-    events = model.events
-    stages = Stages.of(specification)
-    size = len(estimate.model_cov)
-    basis, information, restoring = _whitened(stages, estimate.information, likelihood.count(None))
-
-    most = int(np.clip(_MATRIX_CELLS // size**2, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
-    counts = likelihood.replay.steps.count
-    points = int(np.count_nonzero(counts))
-    long_stretches = min(int(np.clip(math.isqrt(points), _FEWEST_LONG_STRETCHES, _MOST_LONG_STRETCHES)), points)
-    short_stretches = max(min(points // _POINTS_IN_SHORT_STRETCH, most), long_stretches)
-    group_of = actor_groups(len(events.roster), most)
-    pieces = (accounts.in_basis(stages, basis) for accounts in estimate.accounts)
-    totals = add_up(pieces, stages, group_of, time_stretches(counts, short_stretches))
-    by_group = totals.by_group if events.directed else totals.by_group.with_ends_alike()
-    by_stretch = totals.by_stretch.merged(long_stretches)
-
-    # The number of events is compared, and each cluster's influence on each estimate.
-    directions = np.zeros((1 + len(restoring.T), 1 + size))
-    directions[0, 0] = 1.0
-    directions[1:, 1:] = restoring.T
-    dispersed = is_dispersed([_compared(sums, directions) for sums in (by_group, by_stretch, totals.by_stretch)])
+    units = Whitening.of(Stages.of(likelihood.specification), estimate.information, likelihood.count(None))
+    examination = Examination(model, likelihood, estimate, units)
+    dispersed = is_dispersed([compared(sums, units.restoring) for sums in examination.clusterings()])
     if errors == "auto" and not dispersed:
         return Uncertainty.of_model(estimate.model_cov, Verdict(errors))
 
-    population = Population.of(model)
-    sources = []
-    verdict = Verdict(errors, None, dispersed)
-    if long_stretches >= _FEWEST_LONG_STRETCHES:
-        sources.append(_by_time(by_stretch, information, restoring))
-        verdict = Verdict(errors, "time", dispersed, long_stretches)
-    lone: dict[int, int] = {}
-    if population.sampled.any():
-        by_role = information[list(stages.stage_of)] if events.directed else 2 * information
-        sampled_groups = np.bincount(group_of, ~population.sampled) == 0
-        if not sampled_groups.any():
-            sampled_groups = np.bincount(group_of, population.sampled) > 0
-        sources.append(_by_actor(totals, by_group, by_role, restoring, group_of, sampled_groups))
-        # Where one actor alone reaches some part of a curve, the penalty still carries the curve there from the rest.
-        lone = _resting_on_one(totals, group_of, sampled_groups)
-        lone = {term: actor for term, actor in lone.items() if not specification.is_of_a_curve[term]}
-        names = events.roster.names
-        named = {specification.names[term]: names[actor] for term, actor in lone.items()}
-        verdict = Verdict.by_actors(errors, dispersed, population, names, named)
-    if likelihood.penalty:
-        bias = np.diag(likelihood.penalty.bias_cov(estimate.model_cov))
-        estimate = replace(estimate, prior_variance=estimate.prior_variance + bias)
-    found = _widest(sources, restoring, estimate)
+    by_time = examination.by_time()
+    by_actor = examination.by_actor()
+    verdict = Verdict(errors, "time", dispersed, examination.stretches) if by_time else Verdict(errors, None, dispersed)
+    lone = examination.lone() if by_actor else {}
+    if by_actor:
+        names = model.events.roster.names
+        named = {likelihood.specification.names[term]: names[actor] for term, actor in lone.items()}
+        verdict = Verdict.by_actors(errors, dispersed, examination.population, names, named)
+    bias = np.diag(likelihood.penalty.bias_cov(estimate.model_cov)) if likelihood.penalty else 0.0
+    sources = [source for source in (by_time, by_actor) if source]
+    found = widest(sources, units.restoring, estimate.model_cov, estimate.prior_variance + bias)
     found.cov[list(lone)] = np.nan
     found.cov[:, list(lone)] = np.nan
     return replace(found, verdict=verdict)
 
 
-def _whitened(stages: Stages, information: Array, events: int) -> tuple[Array, Array, Array]:
-    """Units in which the information of all stages together is the identity.
-
-    A conditional stage gets an intercept, as it would in a Poisson regression, because leaving a cluster out moves
-    the mean that its statistics are centred on.
-
-    Returns:
-        The basis [stage, column, new column] for the accounts, each stage's information in it, and the matrix
-        [parameter, whitened parameter] that leads back.
-    """
-    count, size, _ = information.shape
-    conditional = np.flatnonzero(stages.conditional)
-    width = size + len(conditional)
-    extended = np.zeros((count, width, width))
-    extended[:, :size, :size] = information
-    basis = np.tile(np.eye(1 + size, 1 + width), (count, 1, 1))
-    for intercept, stage in enumerate(conditional, size):
-        extended[stage, intercept, intercept] = events
-        basis[stage, 0, 1 + intercept] = 1.0
-    white = whitening(extended.sum(axis=0))
-    basis[:, :, 1:] = basis[:, :, 1:] @ white
-    return basis, white.T @ extended @ white, white[:size]
-
-
-def _compared(sums: ClusterSums, directions: Array) -> Comparison:
-    """Each role or stage on its own, in each of the directions [column, direction]."""
+def compared(sums: ClusterSums, restoring: Array) -> Comparison:
+    """Each role or stage on its own: in the number of events, and in each cluster's influence on each estimate."""
+    directions = np.zeros((1 + len(restoring.T), 1 + len(restoring)))
+    directions[0, 0] = 1.0
+    directions[1:, 1:] = restoring.T
     scores = np.concatenate(sums.scores @ directions, axis=1)
     squares = np.concatenate((sums.products @ directions * directions).sum(axis=2), axis=1)
     # A term that does not enter a stage has nothing there but rounding.
@@ -158,13 +215,6 @@ def _moves(factors: Array, scores: Array) -> Array:
     return (factors @ scores[:, 1:, None])[..., 0]
 
 
-def _by_time(by_stretch: ClusterSums, information: Array, restoring: Array) -> _Source:
-    moves = _moves(_leave_out_factors(by_stretch, information), by_stretch.scores.sum(axis=0))
-    moves *= math.sqrt(1 - 1 / len(moves))
-    restored = moves @ restoring.T
-    return _Source((restored**2).sum(axis=0), effective_df(restored), moves.T @ moves)
-
-
 def _by_actor(
     totals: ScoreSums,
     by_group: ClusterSums,
@@ -172,7 +222,7 @@ def _by_actor(
     restoring: Array,
     group_of: Array,
     sampled_groups: Array,
-) -> _Source:
+) -> Source:
     """Leaving out all dyads that hold an actor counts each pair of actors twice, so one count is taken off again."""
     background = Background(totals.background)
     everyone = np.arange(len(group_of))
@@ -189,16 +239,16 @@ def _by_actor(
     variance = counted_once(
         (restored**2).sum(axis=0), np.diag(restoring @ by_pair @ restoring.T), [(side**2).sum(axis=0) for side in sides]
     )
-    return _Source(variance, effective_df(restored), at_least(by_actor - by_pair, by_actor / 2))
+    return Source(variance, effective_df(restored), at_least(by_actor - by_pair, by_actor / 2))
 
 
-def _widest(sources: list[_Source], restoring: Array, estimate: Estimate) -> Uncertainty:
+def widest(sources: list[Source], restoring: Array, model_cov: Array, prior_variance: Array | float) -> Uncertainty:
     """For each parameter, the source that gives the widest 95% interval; the model's own errors are one of them."""
-    variances = [np.diag(estimate.model_cov)]
+    variances = [np.diag(model_cov)]
     dfs = [np.full(len(restoring), np.inf)]
     combined = np.eye(restoring.shape[1])
     for source in sources:
-        variances.append(source.variance + estimate.prior_variance)
+        variances.append(source.variance + prior_variance)
         dfs.append(source.df)
         combined = at_least(source.white_cov, combined)
     widths = [np.sqrt(variance) * half_width(0.95, df) for variance, df in zip(variances, dfs, strict=True)]
@@ -207,7 +257,7 @@ def _widest(sources: list[_Source], restoring: Array, estimate: Estimate) -> Unc
     # The correlations are those of a matrix that is at least as large as each source in every direction.
     cov = restoring @ combined @ restoring.T
     scale = np.sqrt(variance / np.diag(cov))
-    return Uncertainty(cov * np.outer(scale, scale), estimate.model_cov, np.array(dfs)[chosen], Verdict())
+    return Uncertainty(cov * np.outer(scale, scale), model_cov, np.array(dfs)[chosen], Verdict())
 
 
 def _resting_on_one(totals: ScoreSums, group_of: Array, sampled_groups: Array) -> dict[int, int]:

@@ -27,7 +27,7 @@ class Stretching:
     @staticmethod
     def to(uncertainty: Uncertainty, centre: Array, term_scales: Array) -> "Stretching":
         own_cov = uncertainty.model_cov
-        if uncertainty.verdict.used == "model":
+        if uncertainty.verdict.used == "model" and np.isinf(uncertainty.df).all():
             return Stretching(centre, np.eye(len(own_cov)))
         # Few clusters make for a t distribution. A normal one with the same 95% interval stands in for it.
         widening = half_width(0.95, uncertainty.df) / half_width(0.95)

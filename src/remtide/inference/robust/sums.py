@@ -1,6 +1,6 @@
 """Adding a static fit's accounts up by group of actors, by stretch of time and by dyad."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,12 @@ class ClusterSums:
         starts = np.unique(np.arange(clusters) * self.observed.shape[1] // clusters)
         arrays = (self.observed, self.expected, self.products)
         return ClusterSums(*(np.add.reduceat(values, starts, axis=1) for values in arrays))
+
+    @staticmethod
+    def joined(several: "Sequence[ClusterSums]") -> "ClusterSums":
+        """The clusters of all, one after the other."""
+        fields = ("observed", "expected", "products")
+        return ClusterSums(*(np.concatenate([getattr(each, name) for each in several], axis=1) for name in fields))
 
     def with_ends_alike(self) -> "ClusterSums":
         """For undirected events, where it means nothing which actor is called the sender."""

@@ -13,8 +13,10 @@ from remtide.effects.model import Model
 from remtide.engine.choosing import Chooser
 from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
+from remtide.inference.individual import Individual, without_individual
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.inference.settling import with_shapes
+from remtide.inference.solving import Method
 from remtide.likelihoods.building import program_of, whole_likelihood
 from remtide.prediction.forecasting.calibrated import Calibrated
 from remtide.prediction.forecasting.drawing import Drawing
@@ -67,6 +69,7 @@ class Plan:
     feedback: Feedback
     discounts: tuple[float, ...]
     compare: bool
+    method: Method | None = None  # if actors have effects of their own
 
     @property
     def rivals_draws(self) -> int:
@@ -103,7 +106,10 @@ def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
     model = plan.model
     if model.specification.has_baseline:
         require_whole_events(model.specification)
-    before_all = with_shapes(model.until(plan.table["end"][plan.origins[0] - 1]), "auto", rate_moves=True)
+    before_all = without_individual(model).until(plan.table["end"][plan.origins[0] - 1])
+    before_all = with_shapes(before_all, "auto", rate_moves=True)
+    if plan.method:
+        before_all = Individual.of(before_all, replace(plan.method, errors="model")).held_in(before_all)
     plan = replace(plan, model=replace(model, specification=before_all.specification))
     maxima = _own_maxima(plan, executor) if plan.discounts else None
 

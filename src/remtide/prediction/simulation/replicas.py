@@ -120,7 +120,11 @@ def replica(
 
 def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:
     records = joined([past, in_order(draw.records)])
-    return replace(like, records=records, start=start, end=float(end), extras=None, reading=Reading())
+    # Events that were simulated one by one are no message, and no meeting of more than two.
+    messages = like.messages if draw.has_messages else "by time"
+    return replace(
+        like, records=records, start=start, end=float(end), messages=messages, extras=None, reading=Reading()
+    )
 
 
 def goodness_of_fit(

@@ -50,6 +50,7 @@ class Draw:
     records: Array
     stopped_in: int | None = None  # the batch in which it exploded
     blamed: str = ""  # the term that then added most to the rate
+    has_messages: bool = False  # the records say which of them belong together
 
     @property
     def exploded(self) -> bool:

@@ -11,7 +11,7 @@ from remtide.inference.robust.dispersion import is_dispersed
 from remtide.inference.robust.errors import ErrorsOption, Verdict
 from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.robust.partition import Blocks, Partition, block_starts
-from remtide.statespace.robust.tallies import EXPECTED, GROUPS, OBSERVED, SQUARES, Tallies
+from remtide.statespace.robust.tallies import EXPECTED, GROUPS, OBSERVED, SQUARES, Tallies, are_sequences_the_clusters
 from remtide.support.arrays import Array
 
 _LEAST_EVENTS = 25  # in a block
@@ -39,6 +39,8 @@ def assess_batches(
     stages = Stages.of(model.specification)
     blocks = _blocks(observations, tallies.by_part[:, OBSERVED, -1, :, 0].sum(axis=1))
     stage_information = stages.divided(blocks.information[:, None])
+    if are_sequences_the_clusters(model):
+        return _by_sequence(model, blocks, tallies, errors, tempered)
     population = Population.of(model)
 
     by_group = blocks.summed(tallies.by_group)
@@ -86,6 +88,19 @@ def assess_batches(
     }
     verdict = Verdict.by_actors(errors, dispersed, population, names, named)
     return Assessment(verdict, tuple(partitions), tuple(lone))
+
+
+def _by_sequence(model: Model, blocks: Blocks, tallies: Tallies, errors: ErrorsOption, tempered: bool) -> Assessment:
+    stages = Stages.of(model.specification)
+    # Both actors of an event are in one sequence, so any one role of a stage holds all of it.
+    roles = [stages.stage_of.index(stage) for stage in range(len(stages.conditional))]
+    sums = blocks.summed(tallies.by_group)[:, :, roles, : len(model.members)]
+    information = stages.divided(blocks.information[:, None])
+    partition = Partition(blocks, sums, information, np.ones(sums.shape[2:4], bool), persistent=True)
+    dispersed = tempered or is_dispersed(partition.comparisons())
+    if errors == "auto" and not dispersed:
+        return Assessment(Verdict(errors))
+    return Assessment(Verdict(errors, "sequences", dispersed, len(model.members)), (partition,))
 
 
 def _blocks(observations: Observations, counts: Array) -> Blocks:

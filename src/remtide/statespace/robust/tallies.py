@@ -1,10 +1,12 @@
 """Each batch's evidence, divided among groups of actors, cells of pairs, and parts of the batch."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from remtide.data.network import Network
+from remtide.effects.model import Model
 from remtide.effects.specification import Specification
 from remtide.engine.accounts import Accounts, Stages
 from remtide.engine.parameters import Parameters
@@ -16,8 +18,10 @@ from remtide.inference.robust.clusters import (
     summed_by_cluster,
 )
 from remtide.inference.robust.pairs import Background
+from remtide.inference.robust.sequences import FEWEST_SEQUENCES
 from remtide.likelihoods.exact import Likelihood
-from remtide.statespace.batches import Batches
+from remtide.likelihoods.pooled import Pooled
+from remtide.statespace.batches import AnyBatches, Batches
 from remtide.statespace.kernels.kalman import Observations
 from remtide.support.arrays import TINY, Array
 
@@ -61,23 +65,62 @@ def tally_shapes(specification: Specification, network: Network) -> list[tuple[i
     ]
 
 
-def gather_tallies(batches: Batches, observations: Observations) -> Tallies:
+def gather_tallies(batches: AnyBatches, observations: Observations) -> Tallies:
     # Evidence that says nothing has no point worth evaluating at.
     points = [
         point if matrix.any() else None
         for point, matrix in zip(observations.point, observations.information, strict=True)
     ]
-    found = batches.map(_tally_batch, points, "Dividing the scores among the actors")
+    if isinstance(batches, Batches):
+        found = batches.map(_tally_batch, points, "Dividing the scores among the actors")
+    else:
+        model = batches.model
+        job = partial(_tally_sequences, tally_shapes(model.specification, model.events), _groups_of_sequences(model))
+        found = batches.map(job, points, "Dividing the scores among the sequences")
     return Tallies(*(np.array(arrays) for arrays in zip(*found, strict=True)))
 
 
 def _tally_batch(likelihood: Likelihood, batch: int, point: Array | None) -> list[Array]:
-    tallies = [np.zeros(shape) for shape in tally_shapes(likelihood.specification, likelihood.network)]
+    shapes = tally_shapes(likelihood.specification, likelihood.network)
+    return _tallied(shapes, batch, likelihood, (point, actor_groups(len(likelihood.network.roster), GROUPS)))
+
+
+def are_sequences_the_clusters(model: Model) -> bool:
+    return len(model.members) >= FEWEST_SEQUENCES
+
+
+def _groups_of_sequences(model: Model) -> list[Array]:
+    """[member]: the group of each of its actors. Where the sequences are the clusters, that is one for them all."""
+    if are_sequences_the_clusters(model):
+        return [np.full(len(member.part.actors), at % GROUPS) for at, member in enumerate(model.members)]
+    return [member.part.actors % GROUPS for member in model.members]
+
+
+def _tally_sequences(
+    shapes: list[tuple[int, ...]], groups: list[Array], likelihood: Pooled, batch: int, point: Array | None
+) -> list[Array]:
+    totals = [np.zeros(shape) for shape in shapes]
+    present = np.flatnonzero(likelihood.outline.work[:, batch] * (point is not None))
+    # Each sequence's tallies are as large as those of all, so they are added up a few at a time.
+    for first in range(0, len(present), GROUPS):
+        some = present[first : first + GROUPS]
+        inputs = [(point + likelihood.deviations[at], groups[at]) for at in some]
+        for tallies in likelihood.groups.take(some).map(partial(_tallied, shapes, batch), inputs):
+            for total, own in zip(totals, tallies, strict=True):
+                total += own
+    return totals
+
+
+def _tallied(
+    shapes: list[tuple[int, ...]], batch: int, likelihood: Likelihood, where: tuple[Array | None, Array]
+) -> list[Array]:
+    """`where` is the point of the evidence, and each actor's group."""
+    point, group_of = where
+    tallies = [np.zeros(shape) for shape in shapes]
     if point is None:
         return tallies
     by_group, by_cell, by_part, uncentred = tallies
     stages = Stages.of(likelihood.specification)
-    group_of = actor_groups(len(likelihood.network.roster), GROUPS)
     first, last = likelihood.replay.bounds[batch : batch + 2]
     exposure = likelihood.replay.steps.exposure[first:last]
     elapsed = (np.cumsum(exposure) - exposure) / max(exposure.sum(), TINY)

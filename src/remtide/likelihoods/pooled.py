@@ -1,0 +1,162 @@
+"""The likelihood of many sequences, which is the sum of theirs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from remtide.effects.model import Model
+from remtide.effects.specification import Specification
+from remtide.engine.evidence import Evidence
+from remtide.engine.statistics import SAMPLE_EVENTS
+from remtide.likelihoods.building import period_replay, whole_likelihood
+from remtide.likelihoods.exact import EVENTS_OF_AN_EMPTY_BATCH, Likelihood
+from remtide.likelihoods.groups import Groups
+from remtide.likelihoods.penalty import Penalty
+from remtide.support.aliases import Executor
+from remtide.support.arrays import Array
+from remtide.support.errors import RemtideError, about
+
+_WORK_OF_A_CALL = 20_000  # as if so many dyads were visited
+_SAMPLE_OF_ALL = 20_000  # events, over the sequences and the batches
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """What is known of the sequences without coefficients. For one of them, the arrays lack the first axis."""
+
+    counts: Array  # [sequence, batch]
+    exposures: Array  # [sequence, batch]: the time at risk of all candidates, if the rate is modelled
+    work: Array  # [sequence, batch]
+    sums: Array  # [sequence, batch, term]
+    sample: Array  # [event, coefficient]
+    sample_batches: Array  # [event]
+
+
+def _outline_of(likelihood: Likelihood, most: int) -> _Outline:
+    replay = likelihood.replay
+    batches = range(replay.batches)
+    observed = likelihood.observed
+    every = 1 + len(observed.sample) // most
+    has_rate = likelihood.specification.has_baseline
+    steps = np.diff(replay.bounds)
+    return _Outline(
+        replay.counts,
+        np.array([likelihood.time_at_risk(batch) if has_rate else 0.0 for batch in batches]),
+        (steps > 0) * _WORK_OF_A_CALL + steps * likelihood.work() / max(len(replay.steps), 1),
+        observed.sums,
+        observed.sample[::every, : likelihood.size],
+        np.repeat(batches, np.diff(observed.bounds))[::every],
+    )
+
+
+def _evaluated(batch: int | None, second: bool, likelihood: Likelihood, coef: Array) -> Evidence:
+    return likelihood.evaluate(coef, batch, second=second)
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """It answers as `protocol.AnyLikelihood` asks. Its batches are stretches of the time since each sequence began."""
+
+    specification: Specification
+    groups: Groups
+    deviations: Array  # [sequence, coefficient]: added to the coefficients
+    outline: _Outline
+    penalty: Penalty | None = None
+
+    @staticmethod
+    def of(model: Model, edges: Array | None = None, executor: Executor | None = None) -> "Pooled":
+        """Without `edges` in the time since each began, all is one batch."""
+        groups = Groups.of([partial(sequence_likelihood, part, edges) for part in model.parts], executor)
+        outlines = groups.map(_outline_of, [max(_SAMPLE_OF_ALL // len(groups), 4)] * len(groups))
+        by_sequence = (
+            np.array([getattr(each, name) for each in outlines]) for name in ("counts", "exposures", "work", "sums")
+        )
+        of_events = (
+            np.concatenate([getattr(each, name) for each in outlines]) for name in ("sample", "sample_batches")
+        )
+        size = model.specification.size
+        deviations = np.array([np.broadcast_to(member.deviation, size) for member in model.members])
+        return Pooled(model.specification, groups, deviations, _Outline(*by_sequence, *of_events))
+
+    @property
+    def size(self) -> int:
+        return self.specification.size
+
+    def by_sequence(self, coef: Array, batch: int | None = None, second: bool = True) -> list[Evidence]:
+        """The evidence of each one that has any steps there, at its own coefficients."""
+        present = np.flatnonzero(_of_batch(self.outline.work, batch))
+        return self.groups.take(present).map(partial(_evaluated, batch, second), list(coef + self.deviations[present]))
+
+    def evaluate(self, coef: Array, batch: int | None = None, draft: bool = False, second: bool = True) -> Evidence:
+        found = self.by_sequence(coef, batch, second)
+        with np.errstate(all="ignore"):
+            evidence = Evidence(
+                coef,
+                sum((each.loglik for each in found), 0.0),
+                sum((each.gradient for each in found), np.zeros(self.size)),
+                sum((each.information for each in found), np.zeros((self.size, self.size))),
+            )
+        return self.penalised(evidence) if batch is None else evidence
+
+    def penalised(self, evidence: Evidence) -> Evidence:
+        return evidence + self.penalty.evidence if self.penalty else evidence
+
+    def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
+        return None
+
+    def has_draft(self, batch: int | None) -> bool:
+        return False
+
+    def work(self, batch: int | None = None) -> float:
+        return float(_of_batch(self.outline.work, batch).sum())
+
+    def count(self, batch: int | None) -> int:
+        return int(_of_batch(self.outline.counts, batch).sum())
+
+    def statistic_sums(self, batch: int | None) -> Array:
+        return _of_batch(self.outline.sums, batch).sum(axis=0)
+
+    def sample(self, batch: int | None) -> Array:
+        outline = self.outline
+        rows = outline.sample if batch is None else outline.sample[outline.sample_batches == batch]
+        return rows[:: 1 + len(rows) // (4 * SAMPLE_EVENTS)]
+
+    def first_guess(self, batch: int | None = None) -> Array:
+        coef = np.zeros(self.size)
+        if self.specification.has_baseline:
+            exposures = self.outline.exposures * np.exp(self.deviations[:, :1])
+            exposure = _of_batch(exposures, batch).sum() or exposures.sum(axis=0).mean() or 1.0
+            coef[0] = np.log(max(self.count(batch), EVENTS_OF_AN_EMPTY_BATCH) / exposure)
+        return coef
+
+
+def _of_batch(by_batch: Array, batch: int | None) -> Array:
+    """[sequence, ...], from [sequence, batch, ...]."""
+    return by_batch.sum(axis=1) if batch is None else by_batch[:, batch]
+
+
+def own_edges(model: Model, edges: Array | None) -> Array:
+    """On one sequence's own clock and within its period, for edges in the time since it began."""
+    period = model.period
+    if edges is None:
+        return np.array([period.start, period.end])
+    own = np.clip(model.events.clock.next_tick(period.anchor + edges), period.start, period.end)
+    # A period that closes with an event on an edge keeps it in the batch before.
+    return np.where(own >= np.nextafter(period.end, -np.inf), period.end, own)
+
+
+def sequence_likelihood(model: Model, edges: Array | None, sampled: bool = False) -> Likelihood:
+    assert model.events.part_of is not None
+    with about(f"sequence {model.events.part_of.name!r}"):
+        return Likelihood.of(period_replay(model, own_edges(model, edges).tolist(), sampled))
+
+
+def likelihood_of(model: Model, sampled: bool = False, executor: Executor | None = None) -> Likelihood | Pooled:
+    """Of a model's whole period, whether its events are one history or many."""
+    if not model.members:
+        return whole_likelihood(model, sampled)
+    if not model.n_events:
+        raise RemtideError("There are no events to model in any of the sequences' periods.")
+    return Pooled.of(model, executor=executor)

@@ -1,0 +1,67 @@
+"""Runs that are read off other runs, so that they can be forecast like any: that of one sequence among many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from remtide.data.period import Schedule
+from remtide.effects.model import Model
+from remtide.statespace.kernels.kalman import Observations
+from remtide.statespace.learned import Learned
+from remtide.statespace.run import Run
+from remtide.statespace.series import Estimates, Path, select
+from remtide.support.arrays import Array, square_root
+
+
+@dataclass(frozen=True)
+class _Borrowed:
+    """What a forecast asks of dynamics."""
+
+    found: Estimates
+    draw: Callable[[Array, int, np.random.Generator], Array]  # from the phases ahead, and a number of draws
+    periods: tuple[float, ...] = ()
+
+    def estimates(self, observations: Observations, phase: Array) -> Estimates:
+        return self.found
+
+    def paths(
+        self, observations: Observations, phase: Array, ahead: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        return self.draw(ahead, draws, rng)
+
+
+def own_schedule(shared: Run, model: Model) -> Schedule:
+    """The batches that the sequences share, on the clock of one. A batch's phase is its position among those."""
+    events = model.events
+    edges = model.period.anchor + np.append(shared.table["start"], shared.table["end"][-1])
+    return Schedule(events.clock, events.observation, shared.schedule.length, model.period.anchor, tuple(edges))
+
+
+def run_of_sequence(shared: Run, member: int) -> Run:
+    """Where other sequences lasted longer, its future is the path that they took, plus its own deviation."""
+    model = shared.model.parts[member]
+    deviation = shared.model.members[member].deviation
+    schedule = own_schedule(shared, model)
+    table = schedule.batches(model.period.start, model.period.end)
+    last_shared = len(shared.table) - 1
+    rows = np.minimum(table["phase"].astype(int), last_shared)
+    tracking = shared.tracking
+    paths = {kind: Path(path.mean[rows] + deviation, path.cov[rows]) for kind, path in tracking.paths.items()}
+
+    def draw(ahead: Array, draws: int, rng: np.random.Generator) -> Array:
+        wanted = np.append(rows[-1], ahead.astype(int))
+        phases = shared.phase[-1] + np.arange(1, max(wanted[-1] - last_shared, 1) + 1)
+        beyond = shared.dynamics.paths(shared.observations, shared.phase, phases, draws, rng)
+        found = beyond[:, np.maximum(wanted - last_shared, 0)]
+        smoothed = tracking.paths["smoothed"]
+        noise = rng.standard_normal((draws, model.specification.size))
+        for at in np.flatnonzero(wanted < last_shared):
+            found[:, at] = smoothed.mean[wanted[at]] + noise @ square_root(smoothed.cov[wanted[at]]).T
+        return found + deviation
+
+    observations = select(shared.observations, rows)
+    observations = observations._replace(point=observations.point + deviation)
+    dynamics = cast(Learned, _Borrowed(Estimates(paths, tracking.logliks[rows]), draw))
+    return Run(model, schedule, table, observations, dynamics, shared.asked, shared.periods)
