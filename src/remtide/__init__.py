@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from remtide.results.reporting import write_report
     from remtide.results.score import Score
     from remtide.results.simulating import example_events, simulate
+    from remtide.results.sizes import Sizes
     from remtide.results.static import Fit, fit
     from remtide.results.tables import export, poisson_table, statistics
     from remtide.statespace.discount import Discount
@@ -54,7 +55,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Backtest", "BayesFit", "Discount", "Drift", "DynamicFit", "Effects", "Events", "Fit", "Forecast", "GoodnessOfFit",
-    "History", "LassoFit", "Prior", "RemtideError", "Score", "Statistic", "compare", "describe", "effect",
+    "History", "LassoFit", "Prior", "RemtideError", "Score", "Sizes", "Statistic", "compare", "describe", "effect",
     "effect_of_history", "example_events", "export", "fit", "fit_bayes", "fit_dynamic", "fit_lasso", "fit_predictor",
     "list_effects", "load", "poisson_table", "read_events", "scan_events", "simulate", "statistics", "write_report",
 ]  # fmt: skip
@@ -65,6 +66,7 @@ _HOMES = (
     "effects.own.history", "effects.own.statistic", "results.static", "results.fitting_dynamic", "results.dynamic",
     "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
     "results.lasso", "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
+    "results.sizes",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

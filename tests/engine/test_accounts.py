@@ -57,7 +57,8 @@ def ledger_sums(events, formula, coef, timing="interval", model="tie"):
     found = np.zeros((2, len(stages.stage_of), len(events.actors), 1 + len(coef)))
     for accounts in likelihood.accounts(Parameters(coef)):
         found[1] += expected_by_role(accounts)
-        for sums, (actors, rows) in zip(found[0], observed_by_role(accounts, stages), strict=True):
+        by_role = observed_by_role(accounts, stages, np.arange(len(events.actors)))
+        for sums, (actors, rows) in zip(found[0], by_role, strict=True):
             np.add.at(sums, actors, rows)
     return found
 

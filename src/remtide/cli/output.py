@@ -73,7 +73,7 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
 
 def _settled_json(fit: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> dict[str, Any]:
     lengths = fit._specification.settled.half_lives
-    half_lives = {name: lengths[key] for name, key in estimated_half_lives(fit.formula).items()}
+    half_lives = {name: lengths[key] for name, key in estimated_half_lives(fit._specification.formula).items()}
     return {"half_life": lengths.get(ESTIMATE), "half_lives": half_lives, "curves": fit.curves()}
 
 

@@ -12,10 +12,10 @@ from remtide.support.arrays import Array, within_runs
 
 @dataclass(frozen=True, eq=False)
 class Messages:
-    """The messages, or the meetings, among some records. They are in time order."""
+    """The messages, or the meetings, among some records. They are in the order of their first records."""
 
     records: Array
-    rows: Array  # the positions of the records, message by message, and within one by receiver
+    rows: Array  # the positions of the records, message by message
     starts: Array  # [message + 1]: where each begins among those
     are_meetings: bool
 
@@ -34,17 +34,16 @@ class Messages:
         elif network.messages == "by time":
             frame = frame.with_columns(message=pl.int_range(pl.len()).over("time", "sender", "receiver"))
         key = ("time", "sender", "message")
-        frame = frame.sort(*key, "receiver", maintain_order=True)
-        begins = frame.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()))).to_series()
-        starts = np.append(np.flatnonzero(begins.to_numpy()), len(records))
-        return Messages(records, frame["row"].to_numpy().astype(np.int64), starts, network.messages == "meetings")
+        frame = frame.select("row", first=pl.col("row").min().over(key)).sort("first", "row")
+        starts = np.append(np.flatnonzero((frame["row"] == frame["first"]).to_numpy()), len(records))
+        return Messages(records, frame["row"].to_numpy().astype(np.int64), starts, not network.directed)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def first_rows(self) -> Array:
-        """[message]: the position of the record that stands for it."""
+        """[message]: the position of its first record, which stands for it."""
         return self.rows[self.starts[:-1]]
 
     @cached_property
@@ -92,8 +91,21 @@ class Sets:
         sizes = self.sizes[chosen]
         return Sets.of_sizes(self.members[np.repeat(self.starts[chosen], sizes) + within_runs(sizes)], sizes)
 
+    def written(self, names: pl.Series) -> pl.Series:
+        """Each set as its members' names, joined by semicolons."""
+        table = pl.DataFrame({"set": self.owners, "members": names.gather(self.members)})
+        return table.group_by("set", maintain_order=True).agg(pl.col("members").str.join("; "))["members"]
+
     def pairs(self) -> tuple[Array, Array]:
         """The positions among the members of every two in one set, the earlier first."""
         later = np.repeat(self.starts[1:], self.sizes) - np.arange(len(self.members)) - 1
         first = np.repeat(np.arange(len(self.members)), later)
         return first, first + 1 + within_runs(later)
+
+
+def set_names(network: Network, senders: Array, sets: Sets) -> list[pl.Series]:
+    """The columns sender and receivers, or for meetings the column participants."""
+    names = network.roster.names
+    if not network.directed:
+        return [sets.written(names).alias("participants")]
+    return [names.gather(senders).alias("sender"), sets.written(names).alias("receivers")]

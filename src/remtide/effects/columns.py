@@ -172,6 +172,34 @@ class Curve:
     period: float = 0.0
 
 
+class SetRule(IntEnum):
+    """A statistic of a whole set J: of the receivers of a message from i, or of the participants of a meeting.
+
+    D(a, S) is the weight of earlier messages from a whose receivers include S, and D(S) that of those from anyone.
+    """
+
+    EXACT = 0  # the weight of messages from i to exactly J
+    UNORDERED = 1  # of those among exactly i and J, whoever sent them
+    SUBSETS = 2  # the mean of D(S) over the subsets S of J of some size
+    OWN_SUBSETS = 3  # of D(i, S)
+    INTERACTION = 4  # of D(j, S), over j in J and the subsets without j
+    PER_MEMBER = 5  # 1 / the size of J
+    DISTANCE = 6  # the mean over the pairs in J of the absolute difference in the factor's own value
+    UNEQUAL = 7  # the share of those pairs that differ in it
+
+
+@dataclass(frozen=True)
+class OfSet:
+    rule: SetRule
+    order: int = 0  # the size of the subsets
+    memory: Memory = Memory()
+    scaling: str = "none"
+
+    @property
+    def compares_members(self) -> bool:
+        return self.rule >= SetRule.DISTANCE
+
+
 @dataclass(frozen=True)
 class Factor:
     sender: Source | None = None
@@ -190,6 +218,7 @@ class Factor:
     operation: Operation = Operation.NONE
     operands: tuple["Factor", ...] = ()
     curve: Curve | None = None
+    of_set: OfSet | None = None  # it multiplies the term's value for a set. To the engine it is the constant 1.
     # What it reads has negative values. Later data may change that, so it is no part of the definition.
     reads_negatives: bool = field(default=False, compare=False)
 
@@ -339,9 +368,21 @@ class Term:
     def is_of_time_alone(self) -> bool:
         """Whether it is the same for all candidates whatever has happened, as the baseline and the calendar are."""
         return not any(
-            not factor.is_scalar or factor.combine == Combine.TYPE or isinstance(factor.network, Tracker)
+            not factor.is_scalar
+            or factor.of_set
+            or factor.combine == Combine.TYPE
+            or isinstance(factor.network, Tracker)
             for factor in self.all_factors
         )
+
+    @property
+    def of_set(self) -> list[OfSet]:
+        return [factor.of_set for factor in self.factors if factor.of_set]
+
+    @property
+    def adds_over_members(self) -> bool:
+        """Whether its value for a set of a given size is a sum over the members, as the exact likelihood needs."""
+        return all(each.rule == SetRule.PER_MEMBER for each in self.of_set)
 
     @property
     def is_shift(self) -> bool:

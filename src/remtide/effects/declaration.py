@@ -22,6 +22,7 @@ SHARED_OPTIONS = {
     "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network", *_OF_LASTING),
     "events": ("window", "half_life", "memory", "ages", "type", "consider_type"),
     "order": ("type", "consider_type", "finished"),
+    "sets": ("window", "half_life", "type", "consider_type"),
     "present": ("type", "consider_type"),
 }
 _FAMILIES_WITH_A_BINARY_FORM = ("dyad", "degree", "partners")
@@ -139,7 +140,7 @@ class Effect:
     family: str
     build: Callable[..., Factors]
     networks: str  # any of "d" (directed), "u" (undirected) and "2" (two-mode)
-    past: str  # what it keeps of past events: "counts", "order", the "events" themselves, the "present" ones, or ""
+    past: str  # what it keeps of past events: "counts", "order", "events", the "present" ones, or their "sets"
     scalings: tuple[str, ...] = SCALINGS
     is_scaled: bool = False  # its factors come with the scaling that was asked for
 
@@ -159,7 +160,10 @@ class Effect:
         """By level, which is "" for an effect that has none. Of `options` it takes its own."""
         built = self.build(use, **{name: options[name] for name in self.own_options if name in options})
         by_level = built if isinstance(built, dict) else {"": built}
-        return {level: factor if self.is_scaled else factor.scaled(use.scaling) for level, factor in by_level.items()}
+        return {
+            level: factor if self.is_scaled or factor.of_set else factor.scaled(use.scaling)
+            for level, factor in by_level.items()
+        }
 
     @property
     def meaning(self) -> str:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 from remtide.data.roster import RECEIVER, SENDER
-from remtide.effects.columns import Combine, Factor, Stage
+from remtide.effects.columns import Combine, Factor, SetRule, Stage
 
 # Whether a likelihood is of when events happen, or only of their order.
 Timing: TypeAlias = Literal["interval", "ordinal"]
 # What a likelihood counts: each event as it starts, each as it ends, or each message as one.
 Counted: TypeAlias = Literal["events", "ends", "messages"]
+# Whether terms of whole sets have no meaning in a family, are fitted by it, or are only simulated.
+SetUse: TypeAlias = Literal["none", "chosen", "simulated"]
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,18 @@ class Family(Protocol):
     @property
     def counts(self) -> Counted: ...
 
+    @property
+    def sets(self) -> SetUse: ...
+
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
         """The choice that a term enters. It raises a RemtideError if there is none."""
+
+
+class OfEvents:
+    """What most families have in common: each event is one of a dyad, and counts when it starts."""
+
+    counts: Counted = "events"
+    sets: SetUse = "none"
 
 
 @dataclass(frozen=True)
@@ -87,10 +99,16 @@ class OneChoiceOf:
     def counts(self) -> Counted:
         return self.whole.counts
 
+    @property
+    def sets(self) -> SetUse:
+        return self.whole.sets
+
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
         return self.whole.choice_of(label, factors)
 
 
 def tells_receivers_apart(factors: tuple[Factor, ...]) -> bool:
     """Whether a term differs between one sender's candidates."""
+    if any(each.of_set and each.of_set.rule != SetRule.PER_MEMBER for each in factors):
+        return True
     return any(each.reads("receiver") or each.reads("dyad") or each.combine == Combine.TYPE for each in factors)

@@ -79,6 +79,8 @@ class Resolver:
                 options["half_life"] = Length(self.settled.half_lives[key])
             name = f"{effect.name}_{options['variable']}" if "variable" in options else effect.name
 
+            if "order" in effect.own_options:
+                name += str(options.get("order", effect.own_options["order"])) * effect.is_built_in
             pieces = []
             for past in pasts_of(self.network, options):
                 for level, factor in self._factors(effect, options, past).items():

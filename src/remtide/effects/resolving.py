@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.data.network import Network
-from remtide.effects.columns import Combine, Factor, Term
+from remtide.effects.columns import Combine, Factor, SetRule, Stage, Term
 from remtide.effects.family import Family, Timing, tells_receivers_apart
 from remtide.effects.formula import Product, parse_formula
 from remtide.effects.pieces import Piece, Resolver
@@ -55,7 +55,7 @@ def resolved_again(old: Specification, network: Network) -> Specification:
     """The same formula and options, with the terms that they give on this network."""
     network = network.part_of.whole if network.part_of else network  # all sequences have the same terms
     new = specify(network, old.formula, old.timing, old.family, old.described, old.settled)
-    return replace(new, defaults=old.defaults)
+    return replace(new, defaults=old.defaults, sender_formula=old.sender_formula)
 
 
 def _written_terms(resolver: Resolver, formula: str, timing: Timing) -> list[_Written]:
@@ -105,6 +105,7 @@ def _written(family: Family, timing: Timing, product: Product, pieces: tuple[Pie
     if product.offset:
         name = f"offset({name})"
         label = f"offset({label})"
+    _check_set_factors(family, label, factors, any(piece.request for piece in pieces))
     term = Term(name, label, factors, family.choice_of(label, factors).stage, product.offset)
 
     smooth = [at for at, piece in enumerate(pieces) if piece.request]
@@ -120,6 +121,33 @@ def _written(family: Family, timing: Timing, product: Product, pieces: tuple[Pie
             f"Use {option('timing', 'interval')}."
         )
     return _Written(term, pieces[smooth[0]].request, smooth[0])
+
+
+def _check_set_factors(family: Family, label: str, factors: tuple[Factor, ...], is_smooth: bool) -> None:
+    of_set = [factor.of_set for factor in factors if factor.of_set]
+    if of_set and family.sets == "none":
+        raise RemtideError(f"{label} is a term of whole sets of actors, so it needs {option('model', 'multicast')}.")
+    if is_smooth and any(each.rule != SetRule.PER_MEMBER for each in of_set):
+        raise RemtideError(f'In {label}: a term of whole sets cannot be smooth. Try scaling="sqrt" or "log".')
+    comparing = sum(each.compares_members for each in of_set)
+    if comparing > 1 or (comparing and len(of_set) < len(factors)):
+        raise RemtideError(f"In {label}: heterophily can be multiplied only by the other terms of whole sets.")
+
+
+def divided_by_step(
+    network: Network, formula: str, family: Family, described: tuple[float, float], settled: Settled
+) -> list[str]:
+    """For each of the family's choices, a formula of the terms that enter it. It is "1" where none does."""
+    resolver = Resolver(network, family, described, settled)
+    texts: dict[Stage, list[str]] = {choice.stage: [] for choice in family.choices}
+    for product in parse_formula(formula):
+        pieces = tuple(resolver.pieces(call)[0] for call in product.calls)
+        text = ":".join(map(str, product.calls))
+        text = text if product.times == 1 else f"{product.times!r} * {text}"
+        texts[_written(family, "interval", product, pieces).term.stage].append(
+            f"offset({text})" if product.offset else text
+        )
+    return [" + ".join(own) or "1" for own in texts.values()]
 
 
 def _smooth_columns(resolver: Resolver, written: _Written, request: Request, first: int) -> tuple[Smooth, list[Term]]:

@@ -17,6 +17,18 @@ class OwnEffects(dict[str, "Effect"]):
         return OwnEffects, ()
 
 
+MOST_SET_CONTROLS = 5_000
+
+
+@dataclass(frozen=True)
+class SetSampling:
+    """How other sets are drawn to stand beside each observed one, where there is no sum over them all."""
+
+    controls: int = 100
+    seed: int = 0
+    proposal: dict[str, float] = field(default_factory=dict)  # by term: the coefficients under which some are drawn
+
+
 @dataclass(frozen=True)
 class Settled:
     half_lives: dict[str, float] = field(default_factory=dict)  # by `formula.half_life_key`
@@ -24,6 +36,7 @@ class Settled:
     bases: dict[str, Basis] = field(default_factory=dict)  # these two by the smooth term's label
     shapes: dict[str, Shape] = field(default_factory=dict)
     shifts: tuple[Shift, ...] = ()
+    sets: SetSampling | None = None
     # Resolving a formula fills in what it needs of the rest, and finds missing.
     means: dict[str, float] = field(default_factory=dict)  # of attributes, which stand in for partners that are missing
     # They are kept so that defining one again leaves earlier fits as they are.

@@ -28,6 +28,11 @@ class Specification:
     settled: Settled = field(default_factory=Settled)
     smooths: tuple[Smooth, ...] = ()
     defaults: Defaults | None = None  # what was chosen, if no formula was given
+    sender_formula: str = ""  # of a model of receiver sets: the terms that were given for who sends
+
+    @property
+    def whole_formula(self) -> str:
+        return self.formula if self.sender_formula in ("", "1") else f"{self.sender_formula} + {self.formula}"
 
     @cached_property
     def names(self) -> list[str]:
@@ -62,6 +67,21 @@ class Specification:
     @property
     def models_ends(self) -> bool:
         return self.family.counts == "ends"
+
+    @property
+    def chooses_sets(self) -> bool:
+        return self.family.sets == "chosen"
+
+    @property
+    def has_no_exact_sum(self) -> bool:
+        """Whether sets are chosen, by terms that do not add up over their members."""
+        return self.family.sets != "none" and (
+            self.chooses_dyads or not all(term.adds_over_members for term in self.terms)
+        )
+
+    @property
+    def samples_sets(self) -> bool:
+        return self.chooses_sets and (self.has_no_exact_sum or self.settled.sets is not None)
 
     @property
     def chosen_sides(self) -> set[int]:

@@ -56,6 +56,14 @@ class Stages:
 
 
 @dataclass(frozen=True)
+class Joint:
+    """Says that some events came about together, so that the model itself does not take them as independent."""
+
+    messages: Array  # [event]
+    are_pairs: bool  # of a meeting, in which an actor may be on either side
+
+
+@dataclass(frozen=True)
 class Accounts:
     """Sums of (1, statistics) over some steps. Column 0 is thus a number of events.
 
@@ -71,6 +79,7 @@ class Accounts:
     by_actor: Array  # [role, actor, column]: expected, as if no dyad were listed
     listed_ends: Array  # [side, listed dyad]
     by_listed: Array  # [listed dyad, column]: what the last stage expects of a listed dyad beyond that
+    joint: Joint | None = None
 
     def of_dyads(self, stages: Stages) -> tuple[Array, Array]:
         """The last stage's observed [event, column] and expected [side, actor, column], or zeros if it has no dyads."""

@@ -73,6 +73,16 @@ class Replay:
         timeline = Timeline(steps, self.timeline.log, self.timeline.events[chosen], self.timeline.spreads[kept])
         return replace(self, timeline=timeline, whole=self.whole or self)
 
+    def counting_steps(self, steps: Array) -> "Replay":
+        """With only the events of these steps, each of which has one."""
+        chosen = np.zeros(len(self.timeline_events), bool)
+        chosen[self.first_events(steps)] = True
+        return self.counting(chosen)
+
+    def first_events(self, steps: Array) -> Array:
+        """Their positions among `timeline_events`."""
+        return self.timeline.steps["first"][steps]
+
     @property
     def specification(self) -> Specification:
         return self.program.specification

@@ -45,6 +45,7 @@ class State:
     @staticmethod
     def empty(program: Program) -> "State":
         clock = program.network.clock
+        specification = program.specification
         status = np.zeros(1, layout.STATUS)
         status["now"] = -np.inf
         status["clock"] = -np.inf
@@ -52,7 +53,7 @@ class State:
         status["resolution"] = clock.resolution.size if clock.resolution else 0
         status["origin"] = clock.origin
         status["directed"] = program.network.directed
-        status["one_event_a_step"] = not program.specification.chooses_dyads
+        status["one_event_a_step"] = not specification.chooses_dyads or specification.family.counts == "messages"
         status["holds"] = program.holds
         status["one_at_a_time"] = program.network.one_at_a_time
         status["models_ends"] = program.specification.models_ends

@@ -12,7 +12,6 @@ from remtide.effects.columns import Stage
 from remtide.effects.model import Model
 from remtide.engine.accounts import Stages
 from remtide.engine.parameters import Parameters
-from remtide.engine.statistics import event_statistics
 from remtide.inference.residuals import time_point_scores
 from remtide.inference.robust.clusters import add_by_cluster, expected_by_role, observed_by_role, summed_by_cluster
 from remtide.likelihoods.exact import Likelihood
@@ -62,8 +61,11 @@ def _sender_scores(likelihood: Likelihood, coef: Array) -> Array:
         raise RemtideError(f"Undirected events have no sender. Use {option('cluster', 'time')} or a column.")
     stages = Stages.of(likelihood.specification)
     scores = np.zeros((len(network.roster), 1 + likelihood.size))
+    everyone = np.arange(len(scores))
     for accounts in likelihood.accounts(Parameters(coef)):
-        roles = zip(stages.side_of, observed_by_role(accounts, stages), expected_by_role(accounts), strict=True)
+        roles = zip(
+            stages.side_of, observed_by_role(accounts, stages, everyone), expected_by_role(accounts), strict=True
+        )
         for side, (senders, rows), expected in roles:
             if side == SENDER:
                 add_by_cluster(senders, rows, scores)
@@ -76,7 +78,7 @@ def _column_meat(model: Model, likelihood: Likelihood, coef: Array, name: str) -
     specification = model.specification
     size = specification.size
     replay = likelihood.replay
-    step, statistics = event_statistics(replay, replay.steps_with_events())
+    step, statistics = likelihood.event_statistics(replay.steps_with_events())
     walked, by_step = likelihood.conditional().by_step(Parameters(coef))
     means = by_step[np.searchsorted(walked, step), :, 1:].sum(axis=1).T / replay.steps.count[step]
     centred = statistics[:size] - means

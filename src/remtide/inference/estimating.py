@@ -10,6 +10,7 @@ from remtide.inference.newton import LONGEST_STEP
 from remtide.inference.placing import placed
 from remtide.inference.random_effects import ActorEffects
 from remtide.inference.robust.errors import Uncertainty
+from remtide.inference.set_proposals import with_set_sampling
 from remtide.inference.smoothness import Smoothness
 from remtide.inference.solving import Method, Solution
 from remtide.inference.varying import Varying
@@ -42,10 +43,18 @@ class Estimation:
 def estimate(model: Model, method: Method, executor: Executor | None = None) -> Estimation:
     """An executor takes the sequences."""
     method.check(model)
+    if model.specification.chooses_sets:
+        # Its controls are sets, which the likelihood itself samples.
+        model = with_set_sampling(model, method.controls, method.seed)
+        method = replace(method, controls=None)
     if not model.specification.settled.half_lives:
         model = placed(model)
         is_sampled_in_part = method.controls is not None and len(model.specification.choices) > 1
         return _choice_by_choice(model, method) if is_sampled_in_part else _given_half_lives(model, method, executor)
+    if model.specification.samples_sets:
+        raise RemtideError(
+            "An estimated half-life needs the exact likelihood, which terms of whole sets lack. Give a length."
+        )
     if method.controls is not None:
         raise RemtideError(
             f"An estimated half-life needs the exact likelihood. Give a length, or leave out {option('controls')}."

@@ -9,12 +9,15 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
+from remtide.data.messages import set_names
 from remtide.effects.model import Model
 from remtide.effects.resolving import resolved_again
+from remtide.effects.settled import SetSampling
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.candidates import Candidates
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.merged_rows import count_changed_rows, is_mergeable, merged_rows
+from remtide.likelihoods.of_sets import SetLikelihood, SetRows
 from remtide.likelihoods.pooled import sequence_likelihood
 from remtide.likelihoods.rows import (
     Rows,
@@ -133,6 +136,12 @@ def plan_export(model: Model, compact: Compact | bool | None, controls: int | No
     if compact is not None:
         check_choice("compact", compact, get_args(Compact))
     specification = model.specification
+    if specification.chooses_sets:
+        if compact:
+            raise RemtideError(
+                f"Each message is a choice of its own, so rows cannot merge. Leave out {option('compact')}."
+            )
+        controls = None  # they are sets, and the model has settled them
     if controls is not None:
         require_samples(specification)
         check_count("controls", controls)
@@ -148,7 +157,7 @@ def plan_export(model: Model, compact: Compact | bool | None, controls: int | No
     likelihoods = [sequence_likelihood(part, None, sampled=True) for part in model.parts if part.n_events or has_rates]
     rng = generator(seed)
     plans = [_plan(each, compact, controls, rng) for each in likelihoods or [whole_likelihood(model, sampled=True)]]
-    export = Export(plans, compact, controls is not None)
+    export = Export(plans, compact, controls is not None or specification.samples_sets)
     if export.rows > MOST_ROWS:
         raise RemtideError(
             f"The table would take {export.rows:,} rows to build; the limit is {MOST_ROWS:,}. {export.ways_to_shrink}"
@@ -157,6 +166,8 @@ def plan_export(model: Model, compact: Compact | bool | None, controls: int | No
 
 
 def _plan(likelihood: Likelihood, compact: Compact | None, controls: int | None, rng: np.random.Generator) -> _Plan:
+    if isinstance(likelihood, SetLikelihood):
+        return _Plan(likelihood, likelihood.rows(), likelihood.count_rows())
     candidates = len(Candidates.of(likelihood))
     if controls is not None:
         rows = likelihood.count(None) * min(controls + 1, candidates)
@@ -179,6 +190,8 @@ def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
         sender,
         receiver.set(pl.Series(rows.receiver < 0), None),
     ]
+    if isinstance(rows, SetRows):
+        columns[1:] = set_names(network, rows.sender, rows.sets)
     if likelihood.specification.layers > 1:
         columns.append(pl.Series("type", network.types).gather(rows.layer).set(pl.Series(rows.receiver < 0), None))
     if network.part_of:
@@ -189,7 +202,7 @@ def _keys(likelihood: Likelihood, rows: Rows) -> list[pl.Series]:
 def _frame(likelihood: Likelihood, rows: Rows, is_sampled: bool) -> pl.DataFrame:
     specification = likelihood.specification
     offset = rows.values[specification.size :].sum(axis=0)
-    columns = [pl.Series("count", rows.count, pl.Int64), pl.Series("log_exposure", np.log(rows.exposure) + offset)]
+    columns = [pl.Series("count", rows.count, pl.Int64), pl.Series("log_exposure", rows.log_exposure + offset)]
     has_strata = is_sampled or specification.is_ordinal
     if has_strata or not specification.chooses_dyads:
         columns.append(pl.Series("stratum", rows.stratum).replace(-1, None))
@@ -250,6 +263,9 @@ def statistics_table(model: Model) -> pl.DataFrame:
     """What an event would have seen, for every dyad at risk at every time point."""
     if model.members:
         return pl.concat([statistics_table(part) for part in model.parts if part.n_events], rechunk=False)
+    if model.specification.chooses_sets:
+        table = plan_export(model.settling(sets=SetSampling(controls=1)), None, None, None).collect()
+        return table.filter(count=1).drop("count", "log_exposure", "stratum")
     if not model.specification.chooses_dyads:
         ordinal = resolved_again(replace(model.specification, timing="ordinal"), model.events.network)
         table = plan_export(replace(model, specification=ordinal), None, None, None).collect()

@@ -3,7 +3,6 @@
 import numpy as np
 
 from remtide.engine.parameters import Parameters
-from remtide.engine.statistics import event_statistics
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 
@@ -13,7 +12,7 @@ def time_point_scores(likelihood: Likelihood, batch: int | None, parameters: Par
 
     A time point answers for the wait before it, and the last one for the wait after it as well.
     """
-    step, values = event_statistics(likelihood.replay, likelihood.replay.steps_of(batch))
+    step, values = likelihood.event_statistics(likelihood.replay.steps_of(batch))
     walked, trace = likelihood.by_step(parameters, batch)
     # A batch without events answers for itself, at its end.
     answering = step if len(step) else walked[-1:]

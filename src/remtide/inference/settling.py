@@ -12,15 +12,21 @@ from remtide.inference.estimating import estimate
 from remtide.inference.half_life import HalfLives
 from remtide.inference.placing import placed
 from remtide.inference.robust.errors import ErrorsOption
+from remtide.inference.set_proposals import with_set_sampling
 from remtide.inference.solving import Method
 
 
 def with_bases(model: Model) -> Model:
     """The model with the columns that `fit` would give it."""
+    model = with_set_sampling(model)
     specification = model.specification
     if not specification.settled.half_lives:
         return placed(model)
-    return estimate(model, Method()).model if specification.smooths else HalfLives(model).model
+    return (
+        estimate(model, Method()).model
+        if specification.smooths or specification.samples_sets
+        else HalfLives(model).model
+    )
 
 
 def with_shapes(model: Model, errors: ErrorsOption, rate_moves: bool = False) -> Model:
@@ -30,7 +36,7 @@ def with_shapes(model: Model, errors: ErrorsOption, rate_moves: bool = False) ->
         rate_moves: The curves are for a model whose baseline moves. They are then learned from who had each event, and
             not when, so that the rise and fall of the overall rate does not shape them.
     """
-    model = model.settling(bases={}, shapes={})
+    model = with_set_sampling(model.settling(bases={}, shapes={}))
     specification = model.specification
     if not specification.smooths:
         return with_bases(model)

@@ -59,15 +59,21 @@ class Method:
     def check(self, model: Model) -> None:
         """Refuse what these options cannot do with this model."""
         specification = model.specification
-        if bool(self.cluster) + bool(self.random) + (self.controls is not None) + bool(self.vary) > 1:
+        samples_dyads = self.controls is not None and not specification.chooses_sets
+        if bool(self.cluster) + bool(self.random) + samples_dyads + bool(self.vary) > 1:
             raise RemtideError("cluster, random, controls and vary cannot be combined. Give one of them.")
         if model.members and self.random:
             raise RemtideError(
                 f"{option('random')} is for the actors of one network. With sequences, {option('vary', True)} gives "
                 "each its own effects, and the errors allow for differences between actors."
             )
-        if model.members and self.controls is not None:
+        if model.members and samples_dyads:
             raise RemtideError(f"Sequences are fitted exactly, one at a time. Leave out {option('controls')}.")
+        if self.random and specification.chooses_sets:
+            raise RemtideError(
+                f"{option('random')} is for events of one dyad each. Robust errors allow for differences between "
+                f"actors, and {option('vary_by', 'sender')} gives each sender its own effects."
+            )
         if not self.vary:
             return
         varying_terms(specification, self.vary, self.vary_by)

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_RECEIVER, OF_SENDER, Choice, Counted, tells_receivers_apart
+from remtide.effects.family import OF_RECEIVER, OF_SENDER, Choice, OfEvents, tells_receivers_apart
 
 
 @dataclass(frozen=True)
-class Actor:
+class Actor(OfEvents):
     name = "actor"
     title = "Actor-oriented"
     meaning = "who sends, and then to whom"
-    counts: Counted = "events"
     choices = (OF_SENDER, OF_RECEIVER)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

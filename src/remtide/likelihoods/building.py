@@ -5,17 +5,23 @@ import numpy as np
 from remtide.data.events import records_between
 from remtide.data.period import observed_segments
 from remtide.effects.model import Model
+from remtide.effects.settled import SetSampling
 from remtide.engine.costs import announce, require_room_for_paths
 from remtide.engine.program import Program, compile_program
 from remtide.engine.replay import Replay
 from remtide.engine.state import State
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.exact_sets import ExactSets
+from remtide.likelihoods.of_sets import by_message
+from remtide.likelihoods.sampled_sets import SampledSets
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
 
 def program_of(model: Model, sampled: bool = False) -> Program:
-    return compile_program(model.specification, model.events.network, model.risk, sampled)
+    specification = model.specification
+    reads_given_dyads = specification.samples_sets or (specification.has_no_exact_sum and specification.chooses_dyads)
+    return compile_program(specification, model.events.network, model.risk, sampled or reads_given_dyads)
 
 
 def state_at(program: Program, records: Array, time: float) -> State:
@@ -34,14 +40,29 @@ def _replay_from(state: State, records: Array, segments: Array, until: float, ba
     return Replay.of(state, later, segments, until, batches)
 
 
-def _announced(replay: Replay) -> Likelihood:
-    announce(replay)
-    return Likelihood.of(replay)
+def likelihood_of_replay(replay: Replay, records: Array) -> Likelihood:
+    """The records are those of the whole history, which the terms of sets read."""
+    specification = replay.specification
+    if specification.family.counts != "messages":
+        return Likelihood.of(replay)
+    messages, sets = by_message(replay)
+    if not specification.chooses_sets:
+        return Likelihood.of(messages)
+    if not specification.samples_sets:
+        return ExactSets.of_messages(messages, sets)
+    sampling = specification.settled.sets or SetSampling()
+    return SampledSets.of_messages(messages, sets, records_between(records, -np.inf, replay.final.now), sampling)
+
+
+def _announced(replay: Replay, records: Array) -> Likelihood:
+    if not replay.specification.samples_sets:
+        announce(replay)
+    return likelihood_of_replay(replay, records)
 
 
 def likelihood_from(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> Likelihood:
     """Of those of the events that lie between the state and `until`, observed in these segments."""
-    return _announced(_replay_from(state, records, segments, until, batches))
+    return _announced(_replay_from(state, records, segments, until, batches), records)
 
 
 def period_replay(model: Model, edges: list[float], sampled: bool = False) -> Replay:
@@ -53,7 +74,7 @@ def period_replay(model: Model, edges: list[float], sampled: bool = False) -> Re
 
 
 def period_likelihood(model: Model, edges: list[float]) -> Likelihood:
-    return _announced(period_replay(model, edges))
+    return _announced(period_replay(model, edges), model.events.records)
 
 
 def whole_replay(model: Model, sampled: bool = False) -> Replay:
@@ -69,4 +90,4 @@ def whole_replay(model: Model, sampled: bool = False) -> Replay:
 
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:
     replay = whole_replay(model, sampled)
-    return Likelihood.of(replay) if sampled else _announced(replay)
+    return (likelihood_of_replay if sampled else _announced)(replay, model.events.records)

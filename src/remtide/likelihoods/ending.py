@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_DYAD, Choice, Counted
+from remtide.effects.family import OF_DYAD, Choice, Counted, OfEvents
 
 
 @dataclass(frozen=True)
-class Ending:
+class Ending(OfEvents):
     name = "ending"
     title = "Event-ending"
     meaning = "how events that last come to an end"

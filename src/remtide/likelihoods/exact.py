@@ -162,6 +162,14 @@ class Likelihood:
         counts = self.replay.counts
         return int(counts.sum() if batch is None else counts[batch])
 
+    def dyads_counted(self, batch: int | None) -> int:
+        """The same, but with each dyad of a message."""
+        return self.count(batch)
+
+    def event_statistics(self, steps: Array) -> tuple[Array, Array]:
+        """For each event of these steps, its step and its statistics [term, event]."""
+        return event_statistics(self.replay, steps)
+
     def statistic_sums(self, batch: int | None) -> Array:
         """[term], over the events."""
         return self.observed.sums.sum(axis=0) if batch is None else self.observed.sums[batch]

@@ -10,7 +10,7 @@ from remtide.effects.model import Model
 from remtide.effects.specification import Specification
 from remtide.engine.evidence import Evidence
 from remtide.engine.statistics import SAMPLE_EVENTS
-from remtide.likelihoods.building import period_replay, whole_likelihood
+from remtide.likelihoods.building import likelihood_of_replay, period_replay, whole_likelihood
 from remtide.likelihoods.exact import EVENTS_OF_AN_EMPTY_BATCH, Likelihood
 from remtide.likelihoods.groups import Groups
 from remtide.likelihoods.penalty import Penalty
@@ -30,6 +30,7 @@ class _Outline:
     exposures: Array  # [sequence, batch]: the time at risk of all candidates, if the rate is modelled
     work: Array  # [sequence, batch]
     sums: Array  # [sequence, batch, term]
+    dyads: Array  # [sequence]: its events, with each of a message's
     sample: Array  # [event, coefficient]
     sample_batches: Array  # [event]
 
@@ -46,6 +47,7 @@ def _outline_of(likelihood: Likelihood, most: int) -> _Outline:
         np.array([likelihood.time_at_risk(batch) if has_rate else 0.0 for batch in batches]),
         (steps > 0) * _WORK_OF_A_CALL + steps * likelihood.work() / max(len(replay.steps), 1),
         observed.sums,
+        np.array(likelihood.dyads_counted(None)),
         observed.sample[::every, : likelihood.size],
         np.repeat(batches, np.diff(observed.bounds))[::every],
     )
@@ -71,7 +73,8 @@ class Pooled:
         groups = Groups.of([partial(sequence_likelihood, part, edges) for part in model.parts], executor)
         outlines = groups.map(_outline_of, [max(_SAMPLE_OF_ALL // len(groups), 4)] * len(groups))
         by_sequence = (
-            np.array([getattr(each, name) for each in outlines]) for name in ("counts", "exposures", "work", "sums")
+            np.array([getattr(each, name) for each in outlines])
+            for name in ("counts", "exposures", "work", "sums", "dyads")
         )
         of_events = (
             np.concatenate([getattr(each, name) for each in outlines]) for name in ("sample", "sample_batches")
@@ -83,6 +86,10 @@ class Pooled:
     @property
     def size(self) -> int:
         return self.specification.size
+
+    @property
+    def dyads_counted(self) -> int:
+        return int(self.outline.dyads.sum())
 
     def by_sequence(self, coef: Array, batch: int | None = None, second: bool = True) -> list[Evidence]:
         """The evidence of each one that has any steps there, at its own coefficients."""
@@ -150,7 +157,9 @@ def own_edges(model: Model, edges: Array | None) -> Array:
 def sequence_likelihood(model: Model, edges: Array | None, sampled: bool = False) -> Likelihood:
     assert model.events.part_of is not None
     with about(f"sequence {model.events.part_of.name!r}"):
-        return Likelihood.of(period_replay(model, own_edges(model, edges).tolist(), sampled))
+        return likelihood_of_replay(
+            period_replay(model, own_edges(model, edges).tolist(), sampled), model.events.records
+        )
 
 
 def likelihood_of(model: Model, sampled: bool = False, executor: Executor | None = None) -> Likelihood | Pooled:

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_RECEIVER, Choice, Counted, tells_receivers_apart
+from remtide.effects.family import OF_RECEIVER, Choice, OfEvents, tells_receivers_apart
 from remtide.support.errors import RemtideError, option
 
 
 @dataclass(frozen=True)
-class Receiver:
+class Receiver(OfEvents):
     name = "receiver"
     title = "Receiver-choice"
     meaning = "to whom, given the sender"
-    counts: Counted = "events"
     choices = (OF_RECEIVER,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

@@ -34,6 +34,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.step)
 
+    @property
+    def log_exposure(self) -> Array:
+        return np.log(self.exposure)
+
     def take(self, chosen: Array | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
 

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_SENDER, Choice, Counted, tells_receivers_apart
+from remtide.effects.family import OF_SENDER, Choice, OfEvents, tells_receivers_apart
 from remtide.support.errors import RemtideError
 
 
 @dataclass(frozen=True)
-class Sender:
+class Sender(OfEvents):
     name = "sender"
     title = "Sender-activity"
     meaning = "who sends, alone"
-    counts: Counted = "events"
     choices = (OF_SENDER,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

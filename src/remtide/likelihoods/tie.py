@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 from remtide.effects.columns import Factor
-from remtide.effects.family import OF_DYAD, Choice, Counted
+from remtide.effects.family import OF_DYAD, Choice, OfEvents
 
 
 @dataclass(frozen=True)
-class Tie:
+class Tie(OfEvents):
     name = "tie"
     title = "Tie-oriented"
     meaning = "dyads compete"
-    counts: Counted = "events"
     choices = (OF_DYAD,)
 
     def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:

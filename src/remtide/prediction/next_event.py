@@ -8,21 +8,24 @@ import numpy as np
 import polars as pl
 
 from remtide.data.events import EVENT
+from remtide.data.messages import set_names
 from remtide.data.period import SEGMENT
 from remtide.data.risk import on_ticks
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.model import Model
 from remtide.effects.smooths import Shape
-from remtide.engine.choosing import Chooser, Ranks
+from remtide.engine.choosing import Chooser, Ranks, spread_out
 from remtide.engine.replay import Replay
 from remtide.engine.state import State
 from remtide.engine.statistics import statistics_of
-from remtide.likelihoods.building import period_replay, program_of, state_at
+from remtide.likelihoods.building import period_likelihood, period_replay, program_of, state_at
+from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.of_sets import SetLikelihood, by_message
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_choice, option
 from remtide.support.progress import track
 
-Among: TypeAlias = Literal["receivers", "dyads", "senders"]
+Among: TypeAlias = Literal["receivers", "dyads", "senders", "sets"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +58,16 @@ def candidates_of(model: Model, among: Among | None) -> Among:
     if specification.models_ends:
         possible = ["dyads"]
         reason = "an end is ranked among the events that were going on"
+    elif specification.samples_sets:
+        possible = ["sets"]
+        reason = "this model is of whole sets"
     elif not model.events.directed:
         possible = ["dyads"]
         reason = "undirected events have no sender"
     elif specification.unsaid:
         possible = ["receivers" if RECEIVER in specification.chosen_sides else "senders"]
     else:
-        reason = f"that is the choice of {option('model', 'sender')}"
+        reason = f"that is the choice of {option('model', 'multicast' if among == 'sets' else 'sender')}"
     if among is None:
         return possible[0]
     check_choice("among", among, get_args(Among))
@@ -76,7 +82,14 @@ def ranked_events(rates: Rates, edges: list[float], among: Among) -> pl.DataFram
     As in the Temporal Graph Benchmark, an event is not ranked against the others of its choice, which are right too.
     """
     model = rates.model
+    if model.specification.chooses_sets:
+        likelihood = period_likelihood(model, edges)
+        coefs = np.broadcast_to(rates.coefs, (len(edges) - 1, likelihood.size))
+        tables = [ranked_sets(likelihood, batch, coef) for batch, coef in enumerate(coefs) if likelihood.count(batch)]
+        return pl.concat(tables).drop("tied") if tables else pl.DataFrame()
     replay = period_replay(model, edges)
+    if model.specification.family.counts == "messages":
+        replay, _ = by_message(replay)
     ranks = Chooser(replay, rates.coefs, rates.actor_effects, among == "dyads").ranks(replay.steps_with_events())
     above, tied, others = _others_of_the_choice(ranks, among, model.specification.layers_of(ranks.events))
     events = model.events
@@ -88,6 +101,30 @@ def ranked_events(rates: Rates, edges: list[float], among: Among) -> pl.DataFram
         rank=1 + (ranks.above - above) + (ranks.tied - 1 - tied) / 2,
         candidates=(ranks.candidates - others).astype(np.int64),
         log_probability=ranks.log_probability,
+    )
+
+
+def ranked_sets(likelihood: Likelihood, batch: int, coef: Array, most: int | None = None) -> pl.DataFrame:
+    """Of a batch's messages, or of so many evenly spaced ones: each receiver, or where sets are sampled each set.
+
+    Beside its keys a row has its rank, tied and candidates; the log_probability of its whole set; and as its size, the
+    number of rows that share that.
+    """
+    assert isinstance(likelihood, SetLikelihood)
+    steps = likelihood.replay.steps_of(batch)
+    found = likelihood.ranked(coef, steps if most is None else steps[spread_out(len(steps), most)])
+    senders = likelihood.replay.first_senders(found.message)
+    network = likelihood.network
+    if found.receiver is None:
+        keys = set_names(network, senders, likelihood.sets.take(found.message))
+    else:
+        keys = network.pair_names(senders, found.receiver)
+    return pl.DataFrame([network.clock.stamps(likelihood.replay.steps.time[found.message]), *keys]).with_columns(
+        rank=found.above + (found.tied + 1) / 2,
+        tied=found.tied,
+        candidates=found.candidates,
+        log_probability=found.log_probability,
+        size=np.bincount(found.message)[found.message],
     )
 
 

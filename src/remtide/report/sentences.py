@@ -36,7 +36,8 @@ def model_in_words(model: Model) -> str:
     candidates = plural(sum(part.risk.size(part.events) for part in model.parts or [model]), "dyad")
     if specification.layers > 1:
         candidates += f" times {specification.layers} types"
-    counted = plural(model.n_events, _UNITS[specification.family.counts])
+    are_meetings = specification.chooses_sets and specification.chooses_dyads
+    counted = plural(model.n_events, "meeting" if are_meetings else _UNITS[specification.family.counts])
     modelled = f"{counted} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
     if model.members:
         sizes = " to ".join(
@@ -50,11 +51,22 @@ def model_in_words(model: Model) -> str:
     risk = f"on the {model.risk.kind} risk set of {candidates}"
     if specification.models_ends:
         risk = "among the events that are going on"
+    elif specification.chooses_sets:
+        sampling = specification.settled.sets
+        how = (
+            f"of which up to {sampling.controls:,} are sampled for each, so any log-likelihood is an estimate"
+            if sampling
+            else "summed exactly"
+        )
+        risk = f"among all sets of the same size, {how}"
+    elif specification.family.counts == "messages":
+        risk = "among all who can send"
     elif model.events.lasting:
         risk += ", less those that are held"
+    timing = "" if specification.chooses_sets else f" with {specification.timing} timing"
     lines = [
         f"Formula: {' '.join(specification.formula.split())}",
-        f"{specification.family.title} model with {specification.timing} timing, {risk}.",
+        f"{specification.family.title} model{timing}, {risk}.",
         modelled,
     ]
     for key, half_life in specification.settled.half_lives.items():
@@ -126,8 +138,14 @@ def _start_of(run: Run, batch: int) -> str:
 
 def _whose(model: Model) -> str:
     if model.specification.models_ends:
-        return "an event's ending"
+        return "an event's"
     return "a dyad's" if model.specification.chooses_dyads else "a sender's"
+
+
+def _what(model: Model) -> str:
+    if model.specification.models_ends:
+        return "the rate of ending"
+    return "a set's chance, against another's," if model.specification.chooses_sets else "the rate"
 
 
 def _contrast(model: Model, at: int) -> tuple[str, float]:
@@ -135,7 +153,7 @@ def _contrast(model: Model, at: int) -> tuple[str, float]:
     term = model.specification.terms[at]
     if model.specification.smooth_at(at):
         return f"A rise of 1 along the curve of {term.name}", 1.0
-    if len(term.factors) != 1:
+    if len(term.factors) != 1 or term.of_set:
         return f"One more unit of {term.name}", 1.0
     factor = term.factors[0]
     if factor.scaling == "std":
@@ -170,7 +188,7 @@ def effect_in_words(model: Model, at: int, estimate: float, lower: float | None,
             f"{_whose(model)} rate per {model.events.clock.unit} is {rate_ratio(estimate, lower, upper)}."
         )
     change, size = _contrast(model, at)
-    return f"{change} multiplies the rate by {rate_ratio(estimate, lower, upper, size)}."
+    return f"{change} multiplies {_what(model)} by {rate_ratio(estimate, lower, upper, size)}."
 
 
 def path_in_words(run: Run, at: int, z: float) -> str:
@@ -203,7 +221,7 @@ def path_in_words(run: Run, at: int, z: float) -> str:
             rate = f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit}"
             ranges = f"{rate} is {spans[0]}, and {spans[1]}"
         else:
-            ranges = f"{change} multiplies the rate by {spans[0]}, and by {spans[1]}"
+            ranges = f"{change} multiplies {_what(model)} by {spans[0]}, and by {spans[1]}"
         sentence = f"{name} changes over time ({test}). {ranges}."
     for batch in jumps_of(run, at):
         direction = "up" if mean[batch] > mean[batch - 1] else "down"

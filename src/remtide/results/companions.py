@@ -10,7 +10,8 @@ from remtide.inference.newton import NoEstimate
 from remtide.inference.solving import Method
 from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.models import beside
-from remtide.results.fitted import ENDING, TITLES, Fitted
+from remtide.likelihoods.multicast import Sending
+from remtide.results.fitted import ENDING, SENDING, TITLES, Fitted
 from remtide.support.aliases import Names
 from remtide.support.errors import RemtideError, about, option
 
@@ -27,6 +28,10 @@ def fitted_with_companions(
             raise RemtideError(f"{option('ending')} cannot go with {option('model', model.specification.family.name)}.")
         with about("the formula of ends"):
             others[ENDING] = beside(model, ending, Ending(), timing or "interval")
+    specification = model.specification
+    # Without terms or a baseline, all senders are alike.
+    if specification.sender_formula and (specification.sender_formula != "1" or not specification.is_ordinal):
+        others[SENDING] = beside(model, specification.sender_formula, Sending(), specification.timing)
     found = fit_model(model)
     companions = {}
     for name, other in others.items():

@@ -13,6 +13,7 @@ from remtide.effects.model import Model
 from remtide.inference.random_effects import ActorEffects
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
+from remtide.likelihoods.models import whole_messages
 from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
@@ -23,6 +24,7 @@ from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_
 from remtide.report.text import Block
 from remtide.results.backtest import Backtest, make_backtest
 from remtide.results.companions import with_each_step
+from remtide.results.fitted import SENDING
 from remtide.results.forecast import Forecast, make_forecast
 from remtide.results.individual import WithIndividualEffects
 from remtide.results.one_sequence import position_of
@@ -30,7 +32,7 @@ from remtide.results.shared import computing, crossed, interval_columns
 from remtide.saving.archive import Saved, write_archive
 from remtide.saving.run import saved_run
 from remtide.statespace.batches import Batches
-from remtide.statespace.borrowed import run_of_sequence
+from remtide.statespace.borrowed import run_of_sequence, run_of_steps
 from remtide.statespace.discount import Discounted
 from remtide.statespace.evidence_points import own_estimates
 from remtide.statespace.jumps import Jump
@@ -448,7 +450,7 @@ class DynamicFit(WithIndividualEffects):
             feedback: "bounded" forecasts each batch's total from the past counts, and shares it out by the formula
                 and each actor's and dyad's own record. The others simulate the formula alone: "held" keeps the
                 statistics as they are now, and "free" lets them run, as the paper does.
-            n_events: With ordinal timing, the number of events in each batch.
+            n_events: With ordinal timing, the number of events in each batch, or of messages or meetings.
             set_coef: Terms to hold at a value, or at one for each batch.
             remove: Actors who leave at the end of the data.
             actors, dyads, context: Future attributes, as rows with times.
@@ -469,10 +471,18 @@ class DynamicFit(WithIndividualEffects):
                 f"Each sequence has a future of its own. Say which to forecast, with {option('sequence')}."
             )
         member = None if sequence is None else position_of(self._model, sequence)
-        run = self._run if member is None else run_of_sequence(self._run, member)
-        steps = (self if member is None else self._members[member])._steps()
+        run = self._forecast_run(member)
+        steps = (self if member is None else self._members[member])._whole._steps()
         forecast = make_forecast(run, horizon, draws, seed, feedback, n_events, scenario, executor, steps)
         return replace(forecast, _source=self._run)
+
+    def _forecast_run(self, member: int | None) -> Run:
+        run = self._run if member is None else run_of_sequence(self._run, member)
+        if not self._specification.chooses_sets:
+            return run
+        sending = [self.sending._forecast_run(member)] if SENDING in self._companions else []
+        model = whole_messages(run.model, sending[0].model if sending else None, counts="events")
+        return run_of_steps(model, [*sending, run])
 
     @computing
     def backtest(
@@ -513,5 +523,10 @@ class DynamicFit(WithIndividualEffects):
             raise RemtideError(
                 "Sequences have no one present from which to forecast. To test the fit on events that it has not "
                 "seen, give score the events of other sequences."
+            )
+        if self._specification.family.counts == "messages":
+            raise RemtideError(
+                "A backtest compares models of single events. For messages, score ranks each batch's under the "
+                "coefficients that the earlier batches predict."
             )
         return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)

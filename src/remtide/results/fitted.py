@@ -21,8 +21,9 @@ from remtide.effects.specification import Specification
 from remtide.engine.choosing import Chooser, spread_out
 from remtide.engine.parameters import Parameters
 from remtide.inference.residuals import exponential_test, rescaled_times, time_point_scores
+from remtide.inference.sizes import SizeModel
 from remtide.io.names import as_names
-from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events
+from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events, ranked_sets
 from remtide.prediction.scores import recall
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.ends import Ends
@@ -33,6 +34,7 @@ from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
 from remtide.results.score import Score
 from remtide.results.shared import computing, crossed
+from remtide.results.sizes import Sizes
 from remtide.statespace.batches import Batches
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Moment, TableSource
@@ -94,6 +96,8 @@ class Fitted(Shown):
         for name, companion in self._companions.items():
             head, *rest = companion._own_blocks()
             blocks += [f"{TITLES[name]}\n" + str(head).partition("\n")[2], *rest]
+        if self._specification.chooses_sets:
+            blocks += self.sizes.summary().blocks
         return Summary.of(*blocks)
 
     @property
@@ -113,6 +117,14 @@ class Fitted(Shown):
         if ending is None or not ending._specification.has_baseline:
             return None
         return Ends(ending._model, ending._starts_of_coefs(), ending._coefs(), ending._actor_effects())
+
+    @cached_property
+    def _whole(self) -> "Fitted":
+        """The fit that is simulated for this one."""
+        # That class is a `Fitted` itself, so it can be imported only once this is defined.
+        from remtide.results.whole_messages import WholeMessageFit
+
+        return WholeMessageFit(self) if self._specification.chooses_sets else self
 
     def _batches(self) -> Batches:
         """A static fit is checked in equal parts of its period."""
@@ -145,8 +157,8 @@ class Fitted(Shown):
 
     @property
     def formula(self) -> str:
-        """As it was given, or the default one that was chosen."""
-        return self._specification.formula
+        """As it was given, or the default one that was chosen. In a multicast fit, the senders' terms come first."""
+        return self._specification.whole_formula
 
     @property
     def terms(self) -> list[str]:
@@ -165,6 +177,26 @@ class Fitted(Shown):
             advice = f"Give its formula as {option('ending')}." if self.events.lasting else "They have no durations."
             raise RemtideError(f"This fit does not say how the events end. {advice}")
         return self._companions[ENDING]
+
+    @property
+    def sending(self) -> Self:
+        """Of a multicast fit, the fit of who sends each message, and when."""
+        if SENDING not in self._companions:
+            reason = f"That is a step of {option('model', 'multicast')}."
+            if self._specification.chooses_sets:
+                alike = "Under ordinal timing and without a term of the sender, all are alike."
+                reason = alike if self.events.directed else "A meeting has no sender."
+            raise RemtideError(f"This fit has no step of who sends the messages. {reason}")
+        return self._companions[SENDING]
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        """Of a multicast fit, how many receive a message or attend a meeting. They do not change over time."""
+        if not self._specification.chooses_sets:
+            raise RemtideError(
+                f"This fit has no step of how many receive. That is one of {option('model', 'multicast')}."
+            )
+        return Sizes(SizeModel.of(self._model), not self.events.directed)
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -220,7 +252,7 @@ class Fitted(Shown):
         Args:
             sender: An actor, or several. The probabilities are then of each receiver, given that this actor sends.
                 Without one they are of each dyad. A model of receivers alone then gives every sender's, and a model
-                of senders alone gives the likeliest senders.
+                of senders alone gives the likeliest senders. A multicast fit predicts a message to one receiver.
             top: How many candidates are listed, for each sender that is given.
             sequence: Of a fit to sequences, the one to predict. By default each is, after its own last event.
 
@@ -234,6 +266,11 @@ class Fitted(Shown):
         top = check_count("top", top)
         if self._specification.models_ends:
             raise RemtideError("The events already say when those that are going on will end. Use score to rank ends.")
+        if self._specification.samples_sets:
+            raise RemtideError(
+                "This model is of whole sets, which are too many to list. Use score to rank the sets that were "
+                "chosen, or simulate and forecast to draw new ones."
+            )
         if self._members or sequence is not None:
             return self._predicted_by_sequence(sender, top, sequence)
         following = self._next_event
@@ -284,7 +321,8 @@ class Fitted(Shown):
                 goes on. A static fit on the full risk set, without random effects, also takes another network. A fit
                 to sequences takes other sequences, and scores them whole.
             among: "receivers" ranks the receiver given the sender, and "dyads" ranks all dyads. The default is the
-                first, but "dyads" for undirected events, and "senders" for a model of who sends.
+                first, but "dyads" for undirected events, and "senders" for a model of who sends. A model with sampled
+                sets ranks each among the "sets" of its size.
 
         Returns:
             The events' ranks and probabilities, and their summaries.
@@ -368,6 +406,10 @@ class Fitted(Shown):
         return crossed(self.events.clock.stamps(times), pl.Series("term", self.terms), columns)
 
     def _ranks(self, stretches: Iterable[Stretch], quotas: Array) -> pl.DataFrame:
+        if self._specification.chooses_sets:
+            pairs = ((each, quota) for each, quota in zip(stretches, quotas, strict=True) if quota)
+            tables = [ranked_sets(each.likelihood, each.position, each.parameters.coef, quota) for each, quota in pairs]
+            return pl.concat(tables).drop("size", "log_probability")
         found = []
         for each, quota in zip(stretches, quotas, strict=True):
             ranks = Chooser.ranks_in_batch(each.likelihood.replay, each.position, each.parameters, quota)
@@ -447,8 +489,9 @@ class Fitted(Shown):
             seeds = new_seeds(generator(seed), len(self._members)).tolist()
             pairs = track(zip(self._members, seeds, strict=True), "Simulating", len(seeds))
             return put_together(self.events, self._model.members, [each.simulate(own, feedback) for each, own in pairs])
-        stretches = self._stretches(self._batches())
-        return replica(self._model, stretches, self._actor_effects(), self._steps(), feedback, generator(seed))
+        whole = self._whole
+        stretches = whole._stretches(whole._batches())
+        return replica(whole._model, stretches, whole._actor_effects(), whole._steps(), feedback, generator(seed))
 
     @computing
     def goodness_of_fit(
@@ -471,7 +514,7 @@ class Fitted(Shown):
             ['statistic', 'inside', 'below', 'above']
         """
         draws = check_count("draws", draws, 2, limits.DRAWS)
-        parts = [(each, each._batches()) for each in self._histories]
+        parts = [(each._whole, each._whole._batches()) for each in self._histories]
         firsts = np.cumsum([0, *(len(batches) for _, batches in parts)])
         chosen = spread_out(firsts[-1], check_count("most", most))
         rng = generator(seed)
@@ -496,7 +539,7 @@ class Fitted(Shown):
 
     @property
     def _models_rate(self) -> bool:
-        return self._specification.has_baseline
+        return self._histories[0]._whole._specification.has_baseline
 
     def _compared(
         self, batches: Batches, chosen: set[int], draws: int, feedback: Feedback, rng: np.random.Generator

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
+from remtide.effects.specification import Specification
 from remtide.likelihoods.building import program_of
 from remtide.prediction.forecasting.calibrated import Calibrated
 from remtide.prediction.forecasting.drawing import Drawing
@@ -288,6 +289,19 @@ class Forecast(Shown):
         return plots.counts_and_forecast(time, self._run.counts[-shown:], fans, self._origin.is_half_filled)
 
 
+def _feedback_for_sets(specification: Specification, set_terms: list[int]) -> Feedback:
+    """In place of "bounded". Where the number of messages is given, there is no total to forecast or to bound."""
+    if specification.is_ordinal:
+        return "free"
+    for term in (specification.terms[at] for at in set_terms):
+        if not term.adds_over_members:
+            raise RemtideError(
+                f"{term.name} is a term of whole sets, and this forecast shares events out among dyads. "
+                f"To set it, simulate the formula alone with {option('feedback', 'held')}."
+            )
+    return "bounded"
+
+
 def make_forecast(
     run: Run,
     horizon: int,
@@ -317,6 +331,8 @@ def make_forecast(
     )
     given = origin.given_counts(n_events) if specification.is_ordinal else None
     set_values = scenario.set_values(specification, horizon)
+    if feedback == "bounded" and specification.family.sets != "none":
+        feedback = _feedback_for_sets(specification, list(set_values))
     state = origin.state.under(program_of(model_under(run.model, events, origin.batches["end"][-1])))
 
     for note in scenario.notes(run.model, state.program):

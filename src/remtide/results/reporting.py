@@ -89,6 +89,8 @@ def write_report(
     for step, companion in fit._companions.items():
         own = _Report(f"{step}_", report.files).estimates(companion, None)
         sections[TITLES[step]] = [item for items in own.values() for item in items]
+    if fit._specification.chooses_sets:
+        sections[fit.sizes._title] = [fit.sizes._described(), report.table("sizes", fit.sizes.table())]
     if fit._specification.smooths:
         report.table("curves", fit.curves())
     sections["Checks of the fit"] = report.checks(fit, seed)
@@ -196,7 +198,7 @@ class _Report:
         per_batch = max(fit.n_events // fit._n_batches, 1)
         batches = min(_CHECKED_BATCHES, _SIMULATED_EVENTS // (per_batch * _CHECK_DRAWS))
         left_out = "No networks were simulated for comparison, because"
-        if unsaid := fit._specification.unsaid:
+        if unsaid := fit._histories[0]._whole._specification.unsaid:
             return [f"{left_out} the model does not say {unsaid}."]
         if not batches:
             return [f"{left_out} the batches are large; goodness_of_fit() does it on request."]

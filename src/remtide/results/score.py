@@ -2,14 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from remtide.prediction.next_event import Among
 from remtide.report.text import Shown, Summary
+from remtide.support.arrays import Array
 from remtide.support.errors import check_count, plural
 
 _SHOWN_HITS = (1, 3, 10)
-_CANDIDATES = {"receivers": "their sender's possible receivers", "dyads": "all dyads", "senders": "all senders"}
+_CANDIDATES = {
+    "receivers": "their sender's possible receivers",
+    "dyads": "all dyads",
+    "senders": "all senders",
+    "sets": "all sets of their size, as a sample of those tells",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,8 +43,17 @@ class Score(Shown):
 
     @property
     def loglik(self) -> float:
-        """The sum of the events' log probabilities among their candidates."""
-        return float(self._events["log_probability"].to_numpy().sum())
+        """The sum of the events' log probabilities among their candidates. A message's set counts once."""
+        return float((self._events["log_probability"].to_numpy() * self._shares).sum())
+
+    @property
+    def _are_sets(self) -> bool:
+        return "size" in self._events.columns
+
+    @property
+    def _shares(self) -> Array:
+        """[row]: how much of a message it is."""
+        return 1 / self._events["size"].to_numpy() if self._are_sets else np.ones(self.n_events)
 
     def hits(self, k: int = 10) -> float:
         """The share of the events that were among the likeliest candidates.
@@ -58,25 +74,36 @@ class Score(Shown):
         """Each event.
 
         Returns:
-            A table of time, sender, receiver, rank and probability, with type where types compete.
+            A table of time, sender, receiver, rank and probability, with type where types compete. In a multicast
+            model the probability is that of the whole set. Sampled sets have a row each, which lists their members.
 
         Example:
             >>> score.table().columns
             ['time', 'sender', 'receiver', 'rank', 'probability']
         """
         probability = pl.col("log_probability").exp()
-        return self._events.with_columns(probability=probability).drop("log_probability", "candidates")
+        return self._events.with_columns(probability=probability).drop(
+            "log_probability", "candidates", "size", strict=False
+        )
 
     def _measures(self) -> pl.DataFrame:
+        from scipy.special import digamma
+
         candidates = self._events["candidates"].to_numpy()
         # Guessing gives each rank alike.
-        harmonic = pl.Series(range(1, candidates.max() + 1)).cast(pl.Float64).pow(-1).cum_sum().to_numpy()
-        rows = [("mean reciprocal rank", self.mrr, (harmonic[candidates - 1] / candidates).mean())]
+        harmonic = digamma(candidates + 1) + np.euler_gamma
+        rows = [("mean reciprocal rank", self.mrr, (harmonic / candidates).mean())]
         rows += [(f"share in the top {k}", self.hits(k), (k / candidates).clip(max=1).mean()) for k in _SHOWN_HITS]
         return pl.DataFrame(rows, ["measure", "value", "by guessing"], orient="row")
 
     def summary(self) -> Summary:
-        head = f"{plural(self.n_events, 'event')} {self._span}, ranked among {_CANDIDATES[self.among]}."
-        loglik = f"Log-likelihood {self.loglik:.3f}, which is {self.loglik / self.n_events:.4f} an event."
-        fitted = f"{self._were_fitted:,} of these events were also fitted, which flatters the score."
+        unit = "set" if self._are_sets else "event"
+        count = round(self._shares.sum())
+        scored = plural(count, unit)
+        if self._are_sets and self.among == "receivers":
+            scored = f"{plural(self.n_events, 'member')} of {scored}"
+        head = f"{scored} {self._span}, ranked among {_CANDIDATES[self.among]}."
+        each = "a set" if self._are_sets else "an event"
+        loglik = f"Log-likelihood {self.loglik:.3f}, which is {self.loglik / count:.4f} {each}."
+        fitted = f"{self._were_fitted:,} of these {unit}s were also fitted, which flatters the score."
         return Summary.of(head, self._measures(), loglik, fitted if self._were_fitted else None)

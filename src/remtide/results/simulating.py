@@ -1,5 +1,6 @@
 """`simulate`, and the bundled example."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import resources
@@ -8,15 +9,20 @@ from pathlib import Path
 from remtide.data.events import Events
 from remtide.data.reading import read_events
 from remtide.effects.family import Timing
+from remtide.effects.model import Model
+from remtide.likelihoods.families import family_named
 from remtide.likelihoods.options import ModelOptions
 from remtide.prediction.simulation.from_formula import (
     Actors,
     Coefficients,
+    SizeChances,
     Stopping,
     empty_network,
     ends_by_formula,
+    sets_of_sizes,
     simulate_network,
 )
+from remtide.prediction.simulation.replicas import Steps
 from remtide.results.fitted import Fitted
 from remtide.results.shared import computing
 from remtide.support.aliases import Duration, DyadSource, Moment, Names, RiskSetChoice, TableSource
@@ -50,6 +56,7 @@ def simulate(
     ending: str | None = None,
     ending_coef: Coefficients | None = None,
     one_at_a_time: bool = False,
+    sizes: SizeChances | None = None,
 ) -> Events:
     """Simulate events from a formula and its coefficients, or the period of a fit again.
 
@@ -62,7 +69,7 @@ def simulate(
         seed: One seed gives one result.
         start: A number, or a date to simulate on a calendar, with rates per second.
         timing: With "ordinal" there is no baseline, and `n_events` are spread evenly over the period.
-        model: "tie" or "actor", as in `fit`.
+        model: "tie", "actor" or "multicast", as in `fit`. With the last, `n_events` counts messages or meetings.
         risk_set: "full", or a table or list of dyads.
         directed, self_loops, dyads, context: As in `read_events`.
         receivers: The second mode of a two-mode network, given like `actors`.
@@ -71,6 +78,8 @@ def simulate(
         max_events: Without `n_events`, more than this many is an error.
         ending, ending_coef: For events that last, the formula of how they end and its coefficients.
         one_at_a_time: As in `read_events`.
+        sizes: For "multicast", the probabilities of 1, 2, ... receivers, or of 2, 3, ... participants; or a mapping
+            from each size to its probability.
 
     Returns:
         The events, which can be fitted like any others.
@@ -91,12 +100,17 @@ def simulate(
     tables = {"dyads": dyads, "context": context}
     network = empty_network(actors, receivers, start, resolution, tables, directed, self_loops, type_names)
     options = ModelOptions(timing=timing, start=start, end=end, risk_set=risk_set, model=model)
-    steps = None
+    steps: Callable[[Model], Steps] | None = None
     if ending is not None:
         network = replace(network, lasting=True, one_at_a_time=bool(one_at_a_time))
         steps = partial(ends_by_formula, ending, ending_coef)
     elif ending_coef is not None or one_at_a_time:
         raise RemtideError(f"Events last only if {option('ending')} says how they end.")
+    if (family_named(model).sets == "none") != (sizes is None):
+        raise RemtideError(f"{option('model', 'multicast')} and {option('sizes')}, for how many receive, go together.")
+    if sizes is not None:
+        network = replace(network, messages="numbered" if directed else "meetings")
+        steps = partial(sets_of_sizes, sizes)
     return simulate_network(network, formula, coef, Stopping(n_events, max_events), seed, options, steps)
 
 

@@ -65,7 +65,7 @@ class Fit(WithIntervals):
     @property
     def half_lives(self) -> dict[str, HalfLife]:
         """Those that were estimated, by effect. Each has its `estimate`, `lower` and `upper` limits, and `profile`."""
-        return {name: self._half_lives[key] for name, key in estimated_half_lives(self.formula).items()}
+        return {name: self._half_lives[key] for name, key in estimated_half_lives(self._specification.formula).items()}
 
     @property
     def half_life(self) -> HalfLife | None:
@@ -260,10 +260,9 @@ class Fit(WithIntervals):
         notes = []
         for key, half_life in self._half_lives.items():
             lower, upper = (length_in_words(self.model, end) for end in (half_life.lower, half_life.upper))
-            notes.append(
-                f"The half-life's 95% interval{whose_half_life(self.formula, key, 'for')}: {lower} to {upper}."
-            )
-        if self._method.controls:
+            whose = whose_half_life(self._specification.formula, key, "for")
+            notes.append(f"The half-life's 95% interval{whose}: {lower} to {upper}.")
+        if self._method.controls and not self._specification.chooses_sets:
             notes.append(f"Estimated from about {self._method.controls:,} sampled controls an event.")
         head = self._described("Relational event model", *notes, *self.notes)
         return [head, *self._findings()]
@@ -317,7 +316,8 @@ def fit(
         random: True, "sender" or "receiver", for actor effects with learned variances.
         vary: True, or some terms. Each sequence then has its own coefficients for those, around a mean.
         vary_by: "sender" gives them to each sender of one network instead.
-        controls: Sample about this many dyads for each event, where the formula is too dense to be exact.
+        controls: Sample about this many dyads for each event, where the formula is too dense to be exact. In a
+            multicast model they are sets, and terms of whole sets get 100 unasked.
         seed: For the sample of controls.
         executor: A Dask client or a concurrent.futures executor, on which sequences are fitted.
 

@@ -7,6 +7,7 @@ import polars as pl
 from remtide.data.events import Events
 from remtide.effects.model import Model
 from remtide.inference.poisson_table import Compact, plan_export, statistics_table
+from remtide.inference.set_proposals import with_set_sampling
 from remtide.inference.settling import with_bases
 from remtide.likelihoods.models import make_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
@@ -27,7 +28,7 @@ def statistics(events: Events, formula: str, **options: Unpack[ModelOptions]) ->
 
     Returns:
         A row for each dyad at risk at each distinct event time, the first included: time, sender, receiver, and a
-        column for each term.
+        column for each term. A multicast model has a row for each message, with the statistics of its own set.
 
     Example:
         >>> rt.statistics(events, "inertia()", end="2024-01-02").columns
@@ -53,7 +54,7 @@ def poisson_table(
         events: From `read_events` or `simulate`.
         formula: As in `fit`.
         compact: "dyad" merges each dyad's unchanged stretches, and "unique" all identical rows.
-        controls: Make a case-control table, with this many sampled dyads for each event.
+        controls: Make a case-control table, with this many sampled dyads for each event, or sets for each message.
         seed: For the sample of controls.
 
     Returns:
@@ -64,7 +65,7 @@ def poisson_table(
         >>> rt.poisson_table(events, formula, compact="dyad")["count"].sum() == fit.n_events
         True
     """
-    return plan_export(_tabled_model(events, formula, options), compact, controls, seed).collect()
+    return plan_export(_tabled_model(events, formula, controls, seed, options), compact, controls, seed).collect()
 
 
 @computing
@@ -94,12 +95,16 @@ def export(
         >>> rt.export(events, formula, "table.parquet", controls=4, seed=1) == 5 * fit.n_events
         True
     """
-    return plan_export(_tabled_model(events, formula, options), compact, controls, seed).write(path, overwrite)
+    return plan_export(_tabled_model(events, formula, controls, seed, options), compact, controls, seed).write(
+        path, overwrite
+    )
 
 
-def _tabled_model(events: Events, formula: str | None, options: ModelOptions) -> Model:
+def _tabled_model(
+    events: Events, formula: str | None, controls: int | None, seed: int | None, options: ModelOptions
+) -> Model:
     """A table has no summary, so what was chosen for it is said at once."""
-    model = with_bases(make_model(events, formula, **options))
+    model = with_bases(with_set_sampling(make_model(events, formula, **options), controls, seed or 0))
     if model.specification.defaults:
         notice(f"{defaults_in_words(model)} Formula: {model.specification.formula}")
     for part in model.parts or [model]:

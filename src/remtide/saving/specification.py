@@ -12,7 +12,7 @@ from remtide.effects.age_bands import AgeBands
 from remtide.effects.columns import Given
 from remtide.effects.defaults import Defaults
 from remtide.effects.resolving import specify
-from remtide.effects.settled import Settled
+from remtide.effects.settled import MOST_SET_CONTROLS, SetSampling, Settled
 from remtide.effects.shifts import Shift
 from remtide.effects.smooths import Shape
 from remtide.effects.specification import Specification
@@ -20,7 +20,7 @@ from remtide.effects.splines import Spline
 from remtide.likelihoods.families import family_named
 from remtide.likelihoods.models import check_options
 from remtide.saving.own_effects import changed_since
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, check_count
 
 _ROUNDING = 1e-12  # relative: machines may differ by this much in a number that a term has worked out
 
@@ -38,6 +38,8 @@ def describe_specification(specification: Specification) -> dict[str, Any]:
         "means": settled.means,
         "bases": {label: asdict(basis) for label, basis in settled.bases.items()},
         "shapes": {label: asdict(shape) for label, shape in settled.shapes.items()},
+        "sets": settled.sets and asdict(settled.sets),
+        "sender_formula": specification.sender_formula,
         "shifts": [asdict(shift) for shift in settled.shifts],
         "defaults": specification.defaults and asdict(specification.defaults),
     }
@@ -45,7 +47,7 @@ def describe_specification(specification: Specification) -> dict[str, Any]:
 
 def restore_specification(described: dict[str, Any], network: Network) -> Specification:
     """The kernels trust their terms, so the saved ones are held against those that the formula gives on the network."""
-    family = family_named(described["family"])
+    family = family_named(described["family"], network.directed)
     check_options(network, described["timing"], family)
     start, end = described["described"]
     if not math.isfinite(end - start):
@@ -69,7 +71,8 @@ def restore_specification(described: dict[str, Any], network: Network) -> Specif
         # Version 1 kept only the names.
         if "label" in saved_term and not _is_alike(saved_term, _described(term)):
             raise changed_since(term.label)
-    return replace(specification, defaults=described["defaults"] and Defaults(**described["defaults"]))
+    defaults = described["defaults"] and Defaults(**described["defaults"])
+    return replace(specification, defaults=defaults, sender_formula=str(described["sender_formula"]))
 
 
 def _restore_settled(described: dict[str, Any]) -> Settled:
@@ -77,9 +80,13 @@ def _restore_settled(described: dict[str, Any]) -> Settled:
     shifts = tuple(
         Shift(each["by"], Given(tuple(each["given"]["values"])), each["term"]) for each in described["shifts"]
     )
-    settled = replace(settled, shifts=shifts)
+    sets = described["sets"] and SetSampling(**described["sets"])
+    settled = replace(settled, shifts=shifts, sets=sets)
     numbers = [settled.history_length, *settled.means.values(), *map(math.log, settled.half_lives.values())]
     numbers += [value for shift in shifts for value in shift.given.values]
+    if sets:
+        numbers += [check_count("controls", sets.controls, 1, MOST_SET_CONTROLS), check_count("seed", sets.seed, 0)]
+        numbers += sets.proposal.values()
     for label, saved in described["bases"].items():
         kind: Any = AgeBands if "edges" in saved else Spline
         settled.bases[label] = kind(

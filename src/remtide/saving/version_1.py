@@ -26,6 +26,8 @@ def migrate_description(old: dict[str, Any]) -> dict[str, Any]:
         "bases": {},
         "shapes": {},
         "shifts": [],
+        "sets": None,
+        "sender_formula": "",
         "defaults": None,
     }
     return old | {

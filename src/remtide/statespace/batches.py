@@ -182,7 +182,9 @@ class Batches(BatchAccess[Likelihood]):
 
     def _for_a_worker(self, first: int, last: int) -> "Batches":
         """Some batches with the state that they start from, and no other events."""
-        records = np.array(self._records[self._positions[first] : self._positions[last]])
+        # The terms of sets read earlier messages, which no state holds.
+        begin = 0 if self.specification.samples_sets else self._positions[first]
+        records = np.array(self._records[begin : self._positions[last]])
         span = (self.starts[first], self.ends[last - 1])
         return Batches(
             self.state_before(first).packed(),

@@ -1,4 +1,7 @@
-"""Runs that are read off other runs, so that they can be forecast like any: that of one sequence among many."""
+"""Runs that are read off other runs, so that they can be forecast like any.
+
+They are that of one sequence among many, and that of the steps of a multicast fit together.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,3 +68,30 @@ def run_of_sequence(shared: Run, member: int) -> Run:
     observations = observations._replace(point=observations.point + deviation)
     dynamics = cast(Learned, _Borrowed(Estimates(paths, tracking.logliks[rows]), draw))
     return Run(model, schedule, table, observations, dynamics, shared.asked, shared.periods)
+
+
+def run_of_steps(model: Model, steps: list[Run]) -> Run:
+    """The model has the coefficients of these runs, one after the other. They share their batches, and nothing else."""
+    first = steps[0]
+
+    def side_by_side(vectors: list[Array], matrices: list[Array]) -> tuple[Array, Array]:
+        """From [batch, coefficient] and [batch, coefficient, coefficient] of each step."""
+        edges = np.cumsum([0, *(each.shape[1] for each in vectors)])
+        matrix = np.zeros((len(first.table), edges[-1], edges[-1]))
+        for own, begin, end in zip(matrices, edges, edges[1:], strict=False):
+            matrix[:, begin:end, begin:end] = own
+        return np.hstack(vectors), matrix
+
+    def draw(ahead: Array, draws: int, rng: np.random.Generator) -> Array:
+        return np.concatenate([run.dynamics.paths(run.observations, run.phase, ahead, draws, rng) for run in steps], 2)
+
+    paths = {}
+    for kind in first.tracking.paths:
+        own = [run.tracking.paths[kind] for run in steps]
+        paths[kind] = Path(*side_by_side([each.mean for each in own], [each.cov for each in own]))
+    found = Estimates(paths, np.sum([run.tracking.logliks for run in steps], axis=0))
+    points, logliks, gradients, informations = zip(*(run.observations for run in steps), strict=True)
+    gradient, information = side_by_side(list(gradients), list(informations))
+    observations = Observations(np.hstack(points), np.sum(logliks, axis=0), gradient, information)
+    dynamics = cast(Learned, _Borrowed(found, draw, first.dynamics.periods))
+    return Run(model, first.schedule, first.table, observations, dynamics, first.asked, first.periods)

@@ -195,6 +195,8 @@ class Effects:
             factors = effect.factors(use, options)
             if any(factor.combine == Combine.TYPE for factor in factors.values()):
                 raise RemtideError("multiply by the type in the formula, as in a:FEtype().")
+            if any(factor.of_set for factor in factors.values()):
+                raise RemtideError("a term of whole sets has no value for a dyad. Multiply by it in the formula.")
         statistics = {level: Statistic(factor) for level, factor in factors.items()}
         return statistics.get("", statistics)
 

@@ -8,7 +8,7 @@ from remtide.data.scanning import release
 from remtide.effects.model import Model
 from remtide.engine.accounts import Accounts, Stages
 from remtide.inference.kernels.scatter import scatter
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_ends, pair_keys
 
 # With fewer actors than this, the spread among them is too uncertain to base an interval on.
 FEWEST_ACTORS = 10
@@ -48,10 +48,27 @@ def expected_by_role(accounts: Accounts) -> Array:
     return expected
 
 
-def observed_by_role(accounts: Accounts, stages: Stages) -> list[tuple[Array, Array]]:
-    """For each role, the actor who had it in each event, and the events' rows."""
+def observed_by_role(accounts: Accounts, stages: Stages, group_of: Array) -> list[tuple[Array, Array]]:
+    """For each role, the group of the actor who had it in each event, and the events' rows."""
+    groups = group_of[accounts.event_ends]
+    if accounts.joint and accounts.joint.are_pairs:
+        # The roles mean nothing, so the first takes both, which keeps each actor's part in a meeting together.
+        both = _summed_within(
+            np.tile(accounts.joint.messages, 2), groups.ravel(), np.tile(accounts.observed[0], (2, 1))
+        )
+        return [both, (groups[0, :0], accounts.observed[0, :0])]
     roles = zip(stages.side_of, stages.stage_of, strict=True)
-    return [(accounts.event_ends[side], accounts.observed[stage]) for side, stage in roles]
+    return [independent(accounts, groups[side], accounts.observed[stage]) for side, stage in roles]
+
+
+def independent(accounts: Accounts, clusters: Array, rows: Array) -> tuple[Array, Array]:
+    """The events' clusters and rows, with those of one message and one cluster as one."""
+    return _summed_within(accounts.joint.messages, clusters, rows) if accounts.joint else (clusters, rows)
+
+
+def _summed_within(messages: Array, clusters: Array, rows: Array) -> tuple[Array, Array]:
+    keys, position = np.unique(pair_keys(messages, clusters), return_inverse=True)
+    return pair_ends(keys)[1], summed_by_cluster(position, rows, len(keys))
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Examination:
         self._model = model
         self._stages = units.stages
         self._restoring = units.restoring
-        self._information = units.applied(estimate.information, likelihood.count(None))
+        self._information = units.applied(estimate.information, likelihood.dyads_counted(None))
         most = int(np.clip(_MATRIX_CELLS // len(self._restoring) ** 2, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
         counts = likelihood.replay.steps.count
         points = int(np.count_nonzero(counts))
@@ -169,7 +169,7 @@ def assess(model: Model, likelihood: Likelihood, estimate: Estimate, errors: Err
     """The covariance that `errors` asks for. The parameters begin with the likelihood's coefficients."""
     if errors == "model":
         return Uncertainty.of_model(estimate.model_cov, Verdict())
-    units = Whitening.of(Stages.of(likelihood.specification), estimate.information, likelihood.count(None))
+    units = Whitening.of(Stages.of(likelihood.specification), estimate.information, likelihood.dyads_counted(None))
     examination = Examination(model, likelihood, estimate, units)
     dispersed = is_dispersed([compared(sums, units.restoring) for sums in examination.clusterings()])
     if errors == "auto" and not dispersed:

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from remtide.engine.accounts import Accounts, Stages
-from remtide.inference.robust.clusters import add_by_cluster, expected_by_role, observed_by_role, summed_by_cluster
+from remtide.inference.robust.clusters import (
+    add_by_cluster,
+    expected_by_role,
+    independent,
+    observed_by_role,
+    summed_by_cluster,
+)
 from remtide.support.arrays import Array
 
 
@@ -105,13 +111,17 @@ def _empty(accounts: Accounts, groups: int, stretches: int) -> ScoreSums:
 
 def _add(totals: ScoreSums, accounts: Accounts, stages: Stages, group_of: Array, stretch_of: Array) -> None:
     by_group = totals.by_group
-    for role, (actors, rows) in enumerate(observed_by_role(accounts, stages)):
-        add_by_cluster(group_of[actors], rows, by_group.observed[role], by_group.products[role])
+    for role, (groups, rows) in enumerate(observed_by_role(accounts, stages, group_of)):
+        add_by_cluster(groups, rows, by_group.observed[role], by_group.products[role])
     for role, expected in enumerate(expected_by_role(accounts)):
         add_by_cluster(group_of, expected, by_group.expected[role])
     by_stretch = totals.by_stretch
     for stage, rows in enumerate(accounts.observed):
-        add_by_cluster(stretch_of[accounts.event_steps], rows, by_stretch.observed[stage], by_stretch.products[stage])
+        add_by_cluster(
+            *independent(accounts, stretch_of[accounts.event_steps], rows),
+            by_stretch.observed[stage],
+            by_stretch.products[stage],
+        )
         add_by_cluster(stretch_of[accounts.steps], accounts.by_step[stage], by_stretch.expected[stage])
     totals.background[...] += accounts.of_dyads(stages)[1]
 

@@ -21,8 +21,10 @@ _WIDEST_LOG_RATE = 12.0  # above or below that of a usual actor; counts without 
 
 
 def lasting_coefs(specification: Specification, coef: Array) -> Array:
-    """[term]: 0 for the terms that are the same for all dyads, and for those that the next event ends."""
-    is_lasting = [not (term.is_of_time_alone or term.is_shift) for term in specification.terms]
+    """[term]: 0 for the terms that are the same for all dyads, that the next event ends, or that no one dyad has."""
+    is_lasting = [
+        term.adds_over_members and not (term.is_of_time_alone or term.is_shift) for term in specification.terms
+    ]
     return specification.with_offsets(coef) * is_lasting
 
 

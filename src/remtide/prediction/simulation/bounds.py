@@ -33,6 +33,8 @@ class Bound:
         steps = replay.steps_of(batch)
         if feedback != "bounded" or not len(steps) or not replay.program.feeds_back:
             return Bound()
+        if likelihood.specification.chooses_sets:
+            return Bound()  # their number is given
         specification = likelihood.specification
         found = [
             (step, *ends, layer)

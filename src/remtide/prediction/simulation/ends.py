@@ -56,6 +56,7 @@ class _Ending:
     coefs: Array  # [batch, term]
     actor_effects: Array | None
     room = 1
+    makes_messages = False
 
     @cached_property
     def template(self) -> History:

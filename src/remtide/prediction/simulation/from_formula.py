@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -23,14 +23,16 @@ from remtide.effects.model import Model
 from remtide.effects.resolving import specify
 from remtide.effects.settled import Settled
 from remtide.inference.placing import placed
+from remtide.inference.sizes import SizeModel
 from remtide.io.names import as_names
 from remtide.io.table import stacked
 from remtide.likelihoods.building import program_of, state_at
 from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.families import family_named
-from remtide.likelihoods.models import beside, check_options
+from remtide.likelihoods.models import beside, check_options, timing_of, with_senders
 from remtide.likelihoods.options import ModelOptions
 from remtide.prediction.simulation.ends import Ends
+from remtide.prediction.simulation.receiver_sets import ReceiverSets
 from remtide.prediction.simulation.replicas import Steps
 from remtide.prediction.simulation.simulator import UNLIMITED, Simulator, even_times, marks_before, require_calm
 from remtide.support import limits
@@ -44,6 +46,7 @@ Actors: TypeAlias = ActorNames | TableSource
 # Numbers, or a function from a time (a number, or a datetime on a calendar) to them.
 OverTime: TypeAlias = ArrayLike | Callable[..., ArrayLike]
 Coefficients: TypeAlias = OverTime | Mapping[str, OverTime]
+SizeChances: TypeAlias = Sequence[float] | Mapping[int, float]
 
 _CURVE_STEPS = 1000
 _BYTES_PER_EVENT = 100
@@ -146,7 +149,7 @@ def simulate_network(
     draw = next(in_threads(partial(simulator.draw, coefs, np.full(len(coefs), np.inf)), [new_seed(generator(seed))]))
 
     require_calm(draw, clock)
-    count = len(draw.records)
+    count = draw.count
     if n_events is None and count > max_events:
         raise RemtideError(
             f"The simulation passed max_events, {max_events:,}. Lower the baseline or end, or raise max_events."
@@ -172,9 +175,24 @@ def ends_by_formula(formula: str, coef: Coefficients | None, starts: Model) -> E
     return Ends(model, np.array(edges), coefs)
 
 
+def sets_of_sizes(sizes: SizeChances, model: Model) -> ReceiverSets:
+    least = 1 if model.events.directed else 2
+    try:
+        pairs = sizes.items() if isinstance(sizes, Mapping) else enumerate(sizes, least)
+        values, weights = np.array(sorted((size, weight) for size, weight in pairs if weight != 0), float).T
+        is_valid = ((values >= least) & (values % 1 == 0) & (weights > 0) & np.isfinite(weights)).all()
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid:
+        raise RemtideError(
+            f"sizes takes the probabilities of the sizes from {least} on, or a mapping from size to that."
+        )
+    return ReceiverSets(SizeModel.given(values.astype(np.int64), weights / weights.sum()))
+
+
 def _model(network: Events, formula: str, n_events: int | None, options: ModelOptions) -> Model:
-    family = family_named(options["model"])
-    timing = options["timing"] or "interval"
+    family = with_senders(family_named(options["model"], network.directed))
+    timing = timing_of(family, options)
     check_options(network, timing, family)
     if options["end"] is None and n_events is None:
         raise RemtideError(f"Say how long to simulate: give {option('end')}, {option('n_events')} or both.")

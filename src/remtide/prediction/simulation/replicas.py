@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from remtide.data.events import Events, Reading, in_order, joined, records_between
+from remtide.data.messages import Messages
 from remtide.data.period import observed_segments
 from remtide.effects.model import Model
 from remtide.engine.parameters import Parameters
@@ -119,9 +120,16 @@ def replica(
 
 
 def as_events(like: Events, past: Array, draw: Draw, start: float, end: float) -> Events:
-    records = joined([past, in_order(draw.records)])
     # Events that were simulated one by one are no message, and no meeting of more than two.
-    messages = like.messages if draw.has_messages else "by time"
+    messages = like.messages if len(past) else "by time"
+    made = in_order(draw.records)
+    if draw.has_messages:
+        messages = "numbered" if like.directed else "meetings"
+        past = past.copy()
+        past["message"] = Messages.of(like, past).of_row
+    elif messages != "by time":
+        made["message"] = np.arange(len(made))
+    records = joined([past, made])
     return replace(
         like, records=records, start=start, end=float(end), messages=messages, extras=None, reading=Reading()
     )

@@ -41,6 +41,9 @@ class Extension(Protocol):
     def room(self) -> int:
         """The most records that one event makes."""
 
+    @property
+    def makes_messages(self) -> bool: ...
+
     def begin(self, history: History) -> Run:
         """For one draw, which works on this history."""
 
@@ -51,6 +54,11 @@ class Draw:
     stopped_in: int | None = None  # the batch in which it exploded
     blamed: str = ""  # the term that then added most to the rate
     has_messages: bool = False  # the records say which of them belong together
+
+    @property
+    def count(self) -> int:
+        """Of its events, or of its messages."""
+        return len(np.unique(self.records["message"])) if self.has_messages else len(self.records)
 
     @property
     def exploded(self) -> bool:
@@ -129,17 +137,19 @@ class Simulator:
                 view, proposals = self._readers(history, progress, random)
 
         records = self._finished(history.events[first:made])
+        has_messages = bool(self.extension and self.extension.makes_messages)
         if outcome == layout.DONE:
-            return Draw(records)
+            return Draw(records, has_messages=has_messages)
         batch = int(progress["batch"][0])
         blamed = self.specification.terms[_largest_term(view, progress[0], coefs[batch])]
-        return Draw(records, batch, blamed.name)
+        return Draw(records, batch, blamed.name, has_messages)
 
     def ordered(self, planned: Array, coefs: Array, seed: int) -> Draw:
         """These events, of `kernels.ordering.PLANNED`, in the order and with the types that the coefficients favour."""
         history = copy_of(self._template, len(planned))
         first = int(history.status["events"][0])
-        coefs = np.ascontiguousarray(self.specification.with_offsets(coefs))
+        is_of_dyads = [term.adds_over_members for term in self.specification.terms]
+        coefs = np.ascontiguousarray(self.specification.with_offsets(coefs) * is_of_dyads)
         pool = Pool(
             progress=np.zeros(1, ORDERING),
             random=np.array([seed], np.uint64),
@@ -199,9 +209,10 @@ def require_whole_events(specification: Specification) -> None:
     if specification.models_ends:
         raise RemtideError(f"Ends alone cannot be simulated. Fit the starts, with these as their {option('ending')}.")
     if unsaid := specification.unsaid:
+        whole = "actor" if specification.family.counts == "events" else "multicast"
         raise RemtideError(
             f"{option('model', specification.family.name)} does not say {unsaid}, so it cannot be simulated. "
-            f"Use {option('model', 'actor')}."
+            f"Use {option('model', whole)}."
         )
 
 

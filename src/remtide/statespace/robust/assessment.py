@@ -94,7 +94,8 @@ def _by_sequence(model: Model, blocks: Blocks, tallies: Tallies, errors: ErrorsO
     stages = Stages.of(model.specification)
     # Both actors of an event are in one sequence, so any one role of a stage holds all of it.
     roles = [stages.stage_of.index(stage) for stage in range(len(stages.conditional))]
-    sums = blocks.summed(tallies.by_group)[:, :, roles, : len(model.members)]
+    by_role = blocks.summed(tallies.by_group)[:, :, :, : len(model.members)]
+    sums = by_role[:, :, roles] if model.events.directed else by_role.mean(axis=2, keepdims=True)
     information = stages.divided(blocks.information[:, None])
     partition = Partition(blocks, sums, information, np.ones(sums.shape[2:4], bool), persistent=True)
     dispersed = tempered or is_dispersed(partition.comparisons())

@@ -14,6 +14,7 @@ from remtide.inference.robust.clusters import (
     actor_groups,
     add_by_cluster,
     expected_by_role,
+    independent,
     observed_by_role,
     summed_by_cluster,
 )
@@ -122,7 +123,8 @@ def _tallied(
     by_group, by_cell, by_part, uncentred = tallies
     stages = Stages.of(likelihood.specification)
     first, last = likelihood.replay.bounds[batch : batch + 2]
-    exposure = likelihood.replay.steps.exposure[first:last]
+    # Where only choices are kept, the time between them is not.
+    exposure = likelihood.replay.steps.exposure[first:last] if likelihood.is_of_rows else np.ones(last - first)
     elapsed = (np.cumsum(exposure) - exposure) / max(exposure.sum(), TINY)
     part_of = np.minimum(PARTS * elapsed, PARTS - 1).astype(np.int64)
 
@@ -131,15 +133,17 @@ def _tallied(
         add_by_cluster(clusters, rows**2, sums[SQUARES])
 
     for accounts in likelihood.accounts(Parameters(point), batch):
-        for role, (actors, rows) in enumerate(observed_by_role(accounts, stages)):
-            add_events(group_of[actors], rows, by_group[:, role])
+        for role, (groups, rows) in enumerate(observed_by_role(accounts, stages, group_of)):
+            add_events(groups, rows, by_group[:, role])
         for role, expected in enumerate(expected_by_role(accounts)):
             add_by_cluster(group_of, expected, by_group[EXPECTED, role])
         if stages.ends_in_dyads:
-            add_events(accounts.event_ends.sum(axis=0) % CELLS, accounts.observed[-1], by_cell[:, 0])
+            add_events(
+                *independent(accounts, accounts.event_ends.sum(axis=0) % CELLS, accounts.observed[-1]), by_cell[:, 0]
+            )
             by_cell[EXPECTED, 0] += _expected_by_cell(accounts)
         for stage, rows in enumerate(accounts.observed):
-            add_events(part_of[accounts.event_steps - first], rows, by_part[:, stage])
+            add_events(*independent(accounts, part_of[accounts.event_steps - first], rows), by_part[:, stage])
             add_by_cluster(part_of[accounts.steps - first], accounts.by_step[stage], by_part[EXPECTED, stage])
         senders, receivers = group_of[accounts.event_ends]
         everyone = np.full(len(senders), uncentred.shape[1] - 1)

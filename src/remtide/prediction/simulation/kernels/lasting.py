@@ -29,9 +29,10 @@ from remtide.engine.kernels.layout import (
 from remtide.engine.kernels.parts import listed_slot
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import read_term, set_layer, set_spread
+from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.proposals import Proposals
 from remtide.prediction.simulation.kernels.running import MADE, REACHED, advance, follow_raw_state, record_end
-from remtide.prediction.simulation.kernels.sampling import pick, uniform
+from remtide.prediction.simulation.kernels.sampling import pick
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 

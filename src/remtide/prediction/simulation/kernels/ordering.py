@@ -25,8 +25,9 @@ from remtide.engine.kernels.layout import (
 from remtide.engine.kernels.parts import listed_slot
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import read_term, set_layer, set_spread
+from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.running import follow_raw_state, record_event
-from remtide.prediction.simulation.kernels.sampling import pick, uniform
+from remtide.prediction.simulation.kernels.sampling import pick
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, inline, kernel
 
@@ -54,7 +55,7 @@ ORDERING = record_type(
 
 class Pool(NamedTuple):
     progress: Array  # [1] of ORDERING
-    random: Array  # [1]: the state of `sampling.uniform`
+    random: Array  # [1]: the state of `uniform`
     members: Array  # [BLOCK]: each message's first planned event, which stands for it
     first_logs: Array  # [BLOCK]: its log rate when it entered
     logs: Array  # [BLOCK]: how far that has risen

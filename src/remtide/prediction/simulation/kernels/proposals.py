@@ -34,7 +34,8 @@ from remtide.engine.kernels.parts import (
     set_coef,
 )
 from remtide.engine.kernels.values import set_layer
-from remtide.prediction.simulation.kernels.sampling import ROOT, add_up, descend, leaves_of, pick, set_weight, uniform
+from remtide.likelihoods.kernels.random import uniform
+from remtide.prediction.simulation.kernels.sampling import ROOT, add_up, descend, leaves_of, pick, set_weight
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
 
@@ -75,7 +76,7 @@ PROGRESS = record_type(
 
 class Proposals(NamedTuple):
     progress: Array  # [1] of PROGRESS
-    random: Array  # [1]: the state of `sampling.uniform`
+    random: Array  # [1]: the state of `uniform`
     reference: Array  # [part]: the coefficients when the bounds were built
     largest: Array  # [part]: its greatest size since
     bounds: Array  # [side, actor]: log weights, with slack

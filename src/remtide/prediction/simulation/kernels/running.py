@@ -26,8 +26,9 @@ from remtide.engine.kernels.layout import (
 from remtide.engine.kernels.parts import actor_log_weight, clear_dirty, load_row, refresh_dirty, refresh_stale, seek
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_clock, set_spread
+from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.proposals import Proposals, enter_layer, propose, update_bounds
-from remtide.prediction.simulation.kernels.sampling import pick, uniform
+from remtide.prediction.simulation.kernels.sampling import pick
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, inline, kernel
 

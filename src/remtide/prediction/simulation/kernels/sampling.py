@@ -1,21 +1,10 @@
-"""Random numbers, and choices in proportion to weights."""
-
-import numpy as np
+"""Choices in proportion to weights."""
 
 from remtide.engine.kernels.arithmetic import exp, largest_and_total
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, slicing
 
 _NEGLIGIBLE_LOG = -700.0
-
-
-@helper
-def uniform(state: Array) -> float:
-    """A number in (0, 1) from SplitMix64. Its `state` [1] travels with the draw, so no thread affects another."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.float64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @helper

@@ -1,0 +1,1 @@
+"""Numba kernels for the likelihoods of sets of actors."""
