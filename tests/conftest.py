@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from twin import Twin
 
 import remtide as rt
+from remtide.cli import main
 from remtide.effects.catalogue import CATALOGUE
 
 settings.register_profile(
@@ -151,6 +152,19 @@ def assert_same(found, expected):
     assert found.loglik == pytest.approx(expected.loglik, rel=1e-9, abs=1e-9)
     np.testing.assert_allclose(found.gradient, expected.gradient, rtol=1e-8, atol=1e-9 * size)
     np.testing.assert_allclose(found.information, expected.information, rtol=1e-8, atol=1e-9 * size)
+
+
+@pytest.fixture
+def run(capsys):
+    def command(*arguments):
+        try:
+            main([str(argument) for argument in arguments])
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return command
 
 
 @pytest.fixture

@@ -41,7 +41,9 @@ def team(actor):
 
 
 def as_events(messages, actors=7, **options):
-    rows = [(each.time, each.sender, member, each.weight, at) for at, each in enumerate(messages) for member in each.members]
+    rows = [
+        (each.time, each.sender, member, each.weight, at) for at, each in enumerate(messages) for member in each.members
+    ]
     frame = pl.DataFrame(rows, ["time", "sender", "receiver", "weight", "id"], orient="row")
     table = {"actor": range(actors), "age": [age(k) for k in range(actors)], "team": [team(k) for k in range(actors)]}
     if messages[0].sender is None:

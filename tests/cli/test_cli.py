@@ -19,19 +19,6 @@ PLAIN = DATA / "plain_events.csv"
 HOSTILE = ["<script>document.title='run'</script>", "$x^$", "=1+1", "[bold]", "\x1b[31m"]
 
 
-@pytest.fixture
-def run(capsys):
-    def command(*arguments):
-        try:
-            main([str(argument) for argument in arguments])
-            code = 0
-        except SystemExit as stop:
-            code = stop.code
-        return code, *capsys.readouterr()
-
-    return command
-
-
 @pytest.mark.slow
 def test_the_example_recovers_its_truth(run, tmp_path):
     sys.path.insert(0, str(ROOT / "examples"))

@@ -44,7 +44,9 @@ def test_sums_over_more_sets_than_a_number_can_hold():
 
     actors, marked = 1501, 600
     drawn = [(330, 370), (300, 380), (10, 2)]
-    rows = [(at + 1.0, actors - 1, k) for at, (a, b) in enumerate(drawn) for k in [*range(a), *range(marked, marked + b)]]
+    rows = [
+        (at + 1.0, actors - 1, k) for at, (a, b) in enumerate(drawn) for k in [*range(a), *range(marked, marked + b)]
+    ]
     frame = pl.DataFrame(rows, ["time", "sender", "receiver"], orient="row")
     events = rt.read_events(frame, actors={"actor": range(actors), "x": 1.0 * (np.arange(actors) < marked)})
     fit = rt.fit(events, 'receive("x")', "ordinal", model="multicast", start=0, errors="model")
@@ -79,7 +81,9 @@ def test_who_sends_counts_each_message_once():
 
 @pytest.mark.parametrize("meetings", [False, True])
 def test_a_sample_of_sets_comes_close_to_all_of_them(meetings):
-    terms = OF_MEETINGS if meetings else {name: (ADDING | OF_SETS)[name] for name in ("inertia(*)", "exactRepetition(*)")}
+    terms = (
+        OF_MEETINGS if meetings else {name: (ADDING | OF_SETS)[name] for name in ("inertia(*)", "exactRepetition(*)")}
+    )
     messages = random_messages(4, actors=13, count=200, meetings=meetings)
     whole, sampled = (multicast(messages, formula_of(terms), 13, controls=count, seed=1) for count in (2000, 60))
     assert (np.abs(sampled.coef - whole.coef) < 0.6 * whole.table()["std_error"].to_numpy()).all()
@@ -133,6 +137,7 @@ EVENTNET = {
     "s.r.sub.rep.1": "senderSubsetRepetition(order=1, *)",
     "s.r.sub.rep.2": "senderSubsetRepetition(order=2, *)",
     "reciprocation": "reciprocity(*):perReceiver()",
+    "receiver.outdeg": "receiverInteraction(order=0, *)",
     "interact.receivers.1": "receiverInteraction(order=1, *)",
     "interact.receivers.2": "receiverInteraction(order=2, *)",
     "transitive.closure": "otp(*):perReceiver()",
@@ -143,3 +148,29 @@ EVENTNET = {
     "receiver.pair.abs.diff.female": 'heterophily("female")',
     "sender.receiver.abs.diff.female": 'difference("female"):perReceiver()',
 }
+
+
+def test_the_statistics_are_those_of_eventnet():
+    """But for the differences that docs/messages.md lists, which are undone here."""
+    data = study_file("enron.csv.gz").parent
+    theirs = pl.read_csv(
+        study_file("../reference/enron_message_statistics.csv"),
+        schema_overrides={"sender": pl.String},
+        infer_schema_length=None,
+    )
+    mail = pl.read_csv(data / "enron.csv.gz", try_parse_dates=True).filter(pl.col("message") <= theirs.height)
+    people = pl.read_csv(data / "enron_actors.csv").select("actor", female=pl.col("gender") == "Female")
+    events = rt.read_events(mail, message="message", actors=people)
+    ours = rt.statistics(events, formula_of(EVENTNET.values(), half_life='"7d"'), model="multicast")
+    ours.columns = ["time", "sender", "receivers", *EVENTNET]
+
+    # A message that shares its minute with another is left out, since eventnet counts time in minutes.
+    ours = ours.with_columns(unix=pl.col("time").dt.epoch("s"), size=pl.col("receivers").str.count_matches(";") + 1)
+    ours = ours.with_columns(gap=pl.col("unix").diff().fill_null(0)).filter((pl.col("unix") // 60).is_unique())
+    both = ours.join(theirs, on=["unix", "sender"], suffix=" theirs")
+    assert both.height > 640
+    for name, term in EVENTNET.items():
+        values = both[name].to_numpy() * (2 ** (-both["gap"].to_numpy() / (7 * 86400)) if "*" in term else 1)
+        if name.startswith("interact"):
+            values = values * (1 - int(name[-1]) / both["size"].to_numpy())
+        np.testing.assert_allclose(values, both[f"{name} theirs"], rtol=1e-4, atol=1e-7, err_msg=name)

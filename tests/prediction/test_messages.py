@@ -144,7 +144,9 @@ def test_saved_fits_and_reports_hold_every_step(kind, fit, dynamic, tmp_path):
 def test_later_messages_are_taken_in(kind, dynamic):
     events = dynamic.events
     cut = dynamic.batches()["start"][-2]
-    early = rt.fit_dynamic(events.between(None, cut), dynamic.formula, dynamic._run.schedule.length.size, model="multicast")
+    early = rt.fit_dynamic(
+        events.between(None, cut), dynamic.formula, dynamic._run.schedule.length.size, model="multicast"
+    )
     updated = early.update(events.between(cut, None))
     assert updated.n_events == dynamic.n_events
     assert early.score(events=events).loglik == pytest.approx(updated.score(cut).loglik)

@@ -3,7 +3,7 @@
 import runpy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, make_dataclass
+from dataclasses import asdict, dataclass, make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -22,7 +22,20 @@ Feedback = Literal["bounded", "held", "free"]
 EffectsScript = Annotated[
     Path | None, Parameter(group=MODEL, help="A Python script that defines effects of your own. It is run first.")
 ]
-_COLUMNS = ("time", "sender", "receiver", "weight", "type", "date")
+OfSequence = Annotated[str | None, Parameter(help="Of a fit to sequences, the one that goes on.")]
+_COLUMNS = (
+    "time",
+    "sender",
+    "receiver",
+    "weight",
+    "type",
+    "date",
+    "message",
+    "participant",
+    "duration",
+    "ends",
+    "sequence",
+)
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}  # these are awkward to type in a shell
 
 
@@ -74,6 +87,26 @@ class Source:
     "Keep events from an actor to itself."
     two_mode: Flag = False
     "Senders and receivers are different kinds of actor."
+    message: str | None = None
+    "A column that says which rows are one message, or one meeting."
+    participant: str | None = None
+    "For meetings, the column of who took part, in place of sender and receiver. It goes with --message."
+    duration: str | None = None
+    "A column of how long each event lasts. One called duration is used unasked, where that is safe."
+    no_duration: Flag = False
+    "Take every event as an instant, whatever columns there are."
+    ends: str | None = None
+    "A column of the times at which events end."
+    duration_unit: str | None = None
+    "What durations that are plain numbers count, such as s or min."
+    join: Flag = False
+    "Make one event of a dyad's records that touch or overlap."
+    one_at_a_time: Flag = False
+    "An actor who is in an event cannot have another until that has ended."
+    sequence: str | None = None
+    "A column that keeps separate histories apart, such as those of teams; or file, for one in each."
+    sequences: Path | None = None
+    "A table of sequence, optional start, end and time, and attributes."
     between: tuple[str, str] | None = None
     "Keep only the events from the first time up to the second."
     top_actors: int | None = None
@@ -88,10 +121,14 @@ class Source:
     "Read sorted files a batch at a time, for those larger than memory."
 
     def read(self, files: list[Path]) -> "rt.Events":
-        own = ("undirected", "between", "top_actors", "hours", "weekdays", "during", "stream")
+        own = ("undirected", "no_duration", "between", "top_actors", "hours", "weekdays", "during", "stream")
         options = {name: value for name, value in asdict(self).items() if name not in own}
         options |= {role: int(options[role]) for role in _COLUMNS if (options[role] or "").isdecimal()}
         options["separator"] = _SEPARATOR_WORDS.get(options["separator"], self.separator)
+        if self.no_duration:
+            if self.duration is not None:
+                raise rt.RemtideError("Give --duration or --no-duration, not both.")
+            options["duration"] = False
         events = (rt.scan_events if self.stream else rt.read_events)(files, directed=not self.undirected, **options)
         if self.between:
             events = events.between(*self.between)
@@ -152,6 +189,10 @@ class Batching:
         batch = self.batch.split(",") if self.batch and "," in self.batch else self.batch
         periods = None if self.period is None else numbers(",".join(self.period), "--period")
         return {"batch": "auto" if batch is None else batch, "period": periods, "dynamics": self._dynamics()}
+
+    @property
+    def asks_for_batches(self) -> bool:
+        return replace(self, scheduler=None) != Batching()
 
     def _dynamics(self) -> "rt.Drift | rt.Discount":
         if self.discount is None and self.dynamics != "discount":

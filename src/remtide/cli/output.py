@@ -6,6 +6,7 @@ import math
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -68,7 +69,20 @@ def static_json(fit: "rt.Fit | rt.BayesFit") -> dict[str, Any]:
         found |= {"loglik": fit.loglik, "deviance": fit.deviance, "aic": fit.aic, "bic": fit.bic}
         if fit._has_steps:
             found["step_logliks"] = fit.step_logliks
-    return found | {"random_sd": fit.random_sd} | _settled_json(fit)
+    return found | _settled_json(fit) | _steps_and_groups_json(fit, static_json)
+
+
+def _steps_and_groups_json(
+    fit: "rt.Fit | rt.BayesFit | rt.DynamicFit", of_step: Callable[[Any], object]
+) -> dict[str, Any]:
+    found: dict[str, Any] = {"random_sd": fit.random_sd}
+    found |= {name: of_step(each) for name, each in fit._companions.items()}
+    if fit._specification.chooses_sets:
+        found["sizes"] = fit.sizes.table()
+    if varying := fit._varying_about():
+        by = varying[0].by
+        found |= {"spread": fit.spread(), f"{by}s": fit.sequences() if by == "sequence" else fit.senders()}
+    return found
 
 
 def _settled_json(fit: "rt.Fit | rt.BayesFit | rt.DynamicFit") -> dict[str, Any]:
@@ -90,6 +104,7 @@ def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[s
         "changes": fit.changes(),
         "states": fit.states(),
         **_settled_json(fit),
+        **_steps_and_groups_json(fit, lambda step: dynamic_json(step, None)),
     }
     if forecast is not None:
         found |= {"forecast": forecast.counts(), "bounded_share": forecast.bounded_share, "exploded": forecast.exploded}

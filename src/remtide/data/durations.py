@@ -240,9 +240,12 @@ def _overlap_in_words(events: Events, rows: Rows | None, overlap: Array) -> str:
             f"An actor is in two events at once: {described[0]}, and {described[1]}. "
             f"Correct their times, or leave out {option('one_at_a_time', True)}."
         )
+    joining = option("join", True)
+    if overlap["type"][0] != overlap["type"][1]:
+        joining += f" and without {option('type')}"
     return (
         f"A dyad has two events at once: {described[0]}, and {described[1]}. Correct their times, make them one with "
-        f"{option('join', True)}, or read the events without durations, with {_without_them()}."
+        f"{joining}, or read the events without durations, with {_without_them()}."
     )
 
 

@@ -171,9 +171,12 @@ def in_whole(member: Member, records: Array) -> Array:
 
 def put_together(like: Events, members: tuple[Member, ...], histories: list[Events]) -> Events:
     """Other events of these members as those of one network, observed in the same periods."""
-    records = in_order(
-        joined([in_whole(*pair) for pair in zip(members, (each.records for each in histories), strict=True)])
-    )
+    parts = [in_whole(member, each.records) for member, each in zip(members, histories, strict=True)]
+    records = joined(parts)
+    if histories[0].messages == "meetings":
+        # Those of two sequences may share a time, and must not share a number too.
+        used = np.cumsum([0, *(part["message"].max(initial=0) + 1 for part in parts[:-1])])
+        records["message"] += np.repeat(used, [len(part) for part in parts])
     periods = [(member.name, -np.inf, member.period.start, member.period.end) for member in members]
     tables = [pl.DataFrame(periods, ["sequence", "time", "start", "end"], orient="row")]
     if like.sequence_table is not None:
@@ -181,7 +184,7 @@ def put_together(like: Events, members: tuple[Member, ...], histories: list[Even
     options = {"sequence_column": like.reading.options.get("sequence_column")}
     return replace(
         like,
-        records=records,
+        records=in_order(records),
         sequence_table=stacked(tables),
         messages=histories[0].messages,
         extras=None,

@@ -72,7 +72,7 @@ class ExactSets(SetLikelihood):
             sets.sizes
         )
         singles = Likelihood.of(replay.counting_steps(np.flatnonzero(sets.sizes == 1)))
-        return ExactSets(replay, observed_of(replay, values), sets=sets, values=values, singles=singles, kept={})
+        return ExactSets(replay, observed_of(replay, sets, values), sets=sets, values=values, singles=singles, kept={})
 
     def of_sender(self, sender: int) -> "ExactSets":
         own = np.flatnonzero(self.replay.first_senders(self.replay.steps_of(None)) == sender)

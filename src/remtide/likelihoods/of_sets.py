@@ -15,6 +15,7 @@ from remtide.engine.evidence import Evidence
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import SAMPLE_EVENTS, Observed, statistics_of
 from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.kernels.set_candidates import SUM
 from remtide.likelihoods.rows import Rows
 from remtide.likelihoods.set_terms import SetTerms
 from remtide.support.arrays import Array, pair_keys, positions_in, within_runs
@@ -31,13 +32,20 @@ def by_message(replay: Replay) -> tuple[Replay, Sets]:
     return counted, messages.sets.take(counted.first_events(counted.steps_with_events()))
 
 
-def observed_of(replay: Replay, values: Array) -> Observed:
-    """From the statistics [message, term] of the observed sets."""
+def observed_of(replay: Replay, sets: Sets, values: Array) -> Observed:
+    """From the statistics [message, term] of the observed sets.
+
+    The sample is as if all were of the mean size. It tells how far a step in the coefficients moves a typical choice,
+    and the sums of the largest sets would keep every step tiny.
+    """
+    terms = SetTerms.of(replay.specification)
+    grows = (terms.kinds == SUM) & (terms.size_powers == 0)
+    typical = values * np.where(grows, len(sets.members) / max(len(sets), 1) / sets.sizes[:, None], 1.0)
     batch = replay.steps.batch
     sums = np.zeros((replay.batches, values.shape[1]))
     np.add.at(sums, batch, values)
     is_kept = within_runs(replay.counts) % (1 + replay.counts // SAMPLE_EVENTS)[batch] == 0
-    return Observed(sums, values[is_kept], np.searchsorted(batch[is_kept], np.arange(replay.batches + 1)))
+    return Observed(sums, typical[is_kept], np.searchsorted(batch[is_kept], np.arange(replay.batches + 1)))
 
 
 def all_receivers(replay: Replay, messages: Array) -> tuple[Array, Array]:

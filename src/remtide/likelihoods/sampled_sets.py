@@ -86,7 +86,7 @@ class SampledSets(SetLikelihood):
     def _of_pieces(replay: Replay, sets: Sets, pieces: list[tuple[Array, Strata]]) -> "SampledSets":
         nothing = np.empty((0, len(replay.specification.terms)))
         values = np.concatenate([nothing, *(strata.values[strata.starts] for _, strata in pieces)])
-        return SampledSets(replay, observed_of(replay, values), sets=sets, values=values, pieces=pieces)
+        return SampledSets(replay, observed_of(replay, sets, values), sets=sets, values=values, pieces=pieces)
 
     def of_sender(self, sender: int) -> "SampledSets":
         own = np.flatnonzero(self.replay.first_senders(self.replay.steps_of(None)) == sender)

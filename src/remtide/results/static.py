@@ -280,7 +280,7 @@ class Fit(WithIntervals):
                 criteria.append(
                     f"Of that log-likelihood, who sends has {steps['sender']:.3f}, and to whom {steps['receiver']:.3f}."
                 )
-            if self.errors == "robust":
+            if self.errors == "robust" and not self._varying:
                 criteria.append(criteria_in_words(self.dispersion))
         return [*self._estimates(), " ".join(errors).strip(), "\n".join(criteria)]
 

@@ -14,6 +14,7 @@ from remtide.cli.options import (
     Files,
     Flag,
     Modelling,
+    OfSequence,
     Output,
     Source,
     define_effects,
@@ -35,7 +36,11 @@ def fit(
     draws: Annotated[int, Parameter(group=_FORECAST)] = 1000,
     feedback: Annotated[Feedback, Parameter(group=_FORECAST)] = "bounded",
     n_events: Annotated[int | None, Parameter(group=_FORECAST)] = None,
+    of_sequence: Annotated[OfSequence, Parameter(group=_FORECAST)] = None,
     seed: Annotated[int, Parameter(group=_FORECAST)] = 1,
+    ending: Annotated[str | None, Parameter(group=MODEL)] = None,
+    vary: Annotated[list[str] | None, Parameter(group=MODEL, negative="")] = None,
+    vary_by: Annotated[Literal["sequence", "sender"], Parameter(group=MODEL)] = "sequence",
     errors: Annotated[Literal["auto", "model", "robust"], Parameter(group=MODEL)] = "auto",
     static: Annotated[Flag, Parameter(group=_STATIC)] = False,
     prior: Annotated[str | None, Parameter(group=_STATIC)] = None,
@@ -55,6 +60,9 @@ def fit(
         remtide fit mail.csv --batch 1mo --forecast 3 --out results
         remtide fit rides.csv --batch 1h --period 10,70 --top-actors 50 --hours 9 19
         remtide fit mail.csv --static --formula 'inertia() + send("age")' --actors staff.xlsx
+        remtide fit mail.csv --model multicast --formula 'inertia() + exactRepetition()'
+        remtide fit calls.csv --duration seconds --duration-unit s --ending 'elapsed(scaling="log")'
+        remtide fit teams.csv --sequence team --static --formula 'psABBA()' --vary all
 
     Args:
         forecast: Forecast this many batches.
@@ -62,37 +70,43 @@ def fit(
         feedback: Share out a forecast total (bounded), or simulate the formula alone, its statistics held or free.
         n_events: With ordinal timing, the events in each future batch.
         seed: For everything random.
+        ending: For events that last, the formula of how they end.
+        vary: A term that has its own coefficient in each sequence, or all. Repeat it for more.
+        vary_by: With sender, each sender of one network has its own instead.
         errors: The model's own, as in R; robust to messages, bursts and differences between actors; or as the data ask.
         static: Fit constant effects only.
         prior: A Bayesian fit: normal, student_t, ridge, lasso or horseshoe.
-        cluster: Cluster the standard errors by time, sender or a column.
-        random: Give senders and receivers random effects.
-        controls: Sample this many dyads for each event.
+        cluster: Cluster the standard errors by time, sender, sequence or a column.
+        random: Give senders and receivers random effects. Without batches or a forecast, the fit is static.
+        controls: Sample this many dyads for each event, or sets for each message.
     """
     from remtide.inference.priors import as_prior
     from remtide.results.reporting import require_free
 
     define_effects(effects)
     output = output or Output()
-    static = static or bool(prior or cluster or random) or controls is not None
-    if static and (batching or forecast is not None):
+    batching = batching or Batching()
+    moves = batching.asks_for_batches or forecast is not None
+    static = static or bool(prior or cluster) or controls is not None or (random and not moves)
+    if static and moves:
         raise rt.RemtideError("A static fit has no batches or forecast. Leave out those options, or the static ones.")
     if forecast is not None:
         check_count("--forecast", forecast)
-    if prior and (cluster or controls is not None):
-        raise rt.RemtideError("--prior cannot be combined with --cluster or --controls.")
+    if prior and (cluster or controls is not None or batching.scheduler):
+        raise rt.RemtideError("--prior cannot be combined with --cluster, --controls or --scheduler.")
     if output.out:
         require_free(output.out, output.overwrite)
     events = (source or Source()).read(files)
-    batching = batching or Batching()
     options = (modelling or Modelling()).options()
-    options["errors"] = errors
+    options |= {"errors": errors, "ending": ending, "random": random}
+    options |= {"vary": True if vary == ["all"] else vary, "vary_by": vary_by}
     if static:
         found: rt.Fit | rt.BayesFit
         if prior:
-            found = rt.fit_bayes(events, prior=as_prior(prior), random=random, seed=seed, **options)
+            found = rt.fit_bayes(events, prior=as_prior(prior), seed=seed, **options)
         else:
-            found = rt.fit(events, cluster=cluster, random=random, controls=controls, seed=seed, **options)
+            with batching.executor() as executor:
+                found = rt.fit(events, cluster=cluster, controls=controls, seed=seed, executor=executor, **options)
         note_default(found)
         _finish_static(found, output, seed)
         return
@@ -100,7 +114,14 @@ def fit(
         dynamic = rt.fit_dynamic(events, **options, **batching.options(), executor=executor)
         note_default(dynamic)
         future, failure = _forecast(
-            dynamic, forecast, draws, seed, feedback=feedback, n_events=n_events, executor=executor
+            dynamic,
+            forecast,
+            draws,
+            seed,
+            feedback=feedback,
+            n_events=n_events,
+            sequence=of_sequence,
+            executor=executor,
         )
     beside = None if batching.batch or (source and source.stream) else _static_beside(events, options)
     _finish(dynamic, future, output, seed, beside)
@@ -234,6 +255,7 @@ def _finish(
     dynamic: "rt.DynamicFit", future: "rt.Forecast | None", output: Output, seed: int, static: "rt.Fit | None" = None
 ) -> None:
     from remtide.report.text import Summary
+    from remtide.results.fitted import TITLES
 
     _write(dynamic, future, output, seed)
     if output.json:
@@ -244,9 +266,9 @@ def _finish(
         return
     summaries = [dynamic.summary()]
     if static:
-        summaries.append(
-            Summary.of(f"With constant effects and {static._specification.timing} timing:", *static._findings())
-        )
+        lead = f"With constant effects and {static._specification.timing} timing:"
+        steps = [block for name, each in static._companions.items() for block in (f"{TITLES[name]}:", each.table())]
+        summaries.append(Summary.of(lead, *static._findings(), *steps))
     if future:
         summaries.append(Summary.of(*future._findings()))
     show(*summaries)

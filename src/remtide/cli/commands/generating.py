@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import polars as pl
 from cyclopts import Parameter
 
 import remtide as rt
@@ -25,6 +26,10 @@ def simulate(
     timing: Timing = "interval",
     model: str = "tie",
     undirected: Flag = False,
+    sizes: str | None = None,
+    ending: str | None = None,
+    ending_coef: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    one_at_a_time: Flag = False,
     seed: int = 1,
     effects: EffectsScript = None,
     output: Output | None = None,
@@ -45,23 +50,26 @@ def simulate(
         end: Stop at this time.
         n_events: Stop after this many events.
         timing: With ordinal timing there is no baseline.
-        model: tie, where dyads compete; or actor, for who sends and then to whom.
+        model: tie, where dyads compete; actor, for who sends and then to whom; or multicast, for whole messages.
         undirected: Events join pairs with no direction.
+        sizes: For multicast, the probabilities of 1, 2, ... receivers or 2, 3, ... participants, joined by commas.
+        ending: For events that last, the formula of how they end.
+        ending_coef: Its coefficients, written like --coef.
+        one_at_a_time: An actor who is in an event cannot have another until that has ended.
         seed: One seed gives one result.
     """
     define_effects(effects)
     output = output or Output()
     if output.out and not output.overwrite:
         refuse_existing(output.out)
-    if saved and not (formula or coef or end or n_events):
+    if saved and not (formula or coef or end or n_events or sizes or ending or ending_coef):
         events = rt.load(saved).simulate(seed)
     elif formula and coef and not saved:
-        rows = [numbers(row, "--coef") for row in coef.split(";")]
         origin = start if "-" in start[1:] else numbers(start, "--start")[0]
         roster = int(actors) if actors.isdecimal() else actors
         events = rt.simulate(
             formula,
-            rows,
+            _rows(coef, "--coef"),
             roster,
             end,
             seed,
@@ -70,19 +78,37 @@ def simulate(
             timing=timing,
             model=model,
             directed=not undirected,
+            sizes=None if sizes is None else numbers(sizes, "--sizes"),
+            ending=ending,
+            ending_coef=None if ending_coef is None else _rows(ending_coef, "--ending-coef"),
+            one_at_a_time=one_at_a_time,
         )
     else:
         raise rt.RemtideError("Give either a saved model, or --formula and --coef with --end or --n-events.")
+    table = _as_it_is_read(events)
     if output.out:
-        write_table(events.table(), output.out, output.overwrite)
+        write_table(table, output.out, output.overwrite)
         if output.json:
             show_json({"events": len(events), "out": str(output.out)})
         else:
             show(f"Wrote {len(events):,} events to {output.out}.")
     elif output.json:
-        show_json(events.table())
+        show_json(table)
     else:
-        print(csv_text(events.table()), end="")
+        print(csv_text(table), end="")
+
+
+def _as_it_is_read(events: "rt.Events") -> pl.DataFrame:
+    """Meetings get a row for each participant."""
+    table = events.table()
+    if events.messages != "meetings":
+        return table
+    both = table.with_columns(participant=pl.concat_list("sender", "receiver")).drop("sender", "receiver")
+    return both.explode("participant").unique(maintain_order=True)
+
+
+def _rows(text: str, flag: str) -> list[list[float]]:
+    return [numbers(row, flag) for row in text.split(";")]
 
 
 def export(
@@ -105,7 +131,7 @@ def export(
 
     Args:
         compact: Merge each dyad's unchanged stretches, or all identical rows.
-        controls: Write a case-control table with this many sampled dyads for each event.
+        controls: Write a case-control table with this many sampled dyads for each event, or sets for each message.
         seed: For the sample of controls.
     """
     define_effects(effects)

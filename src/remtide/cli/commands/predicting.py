@@ -6,14 +6,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import remtide as rt
-from remtide.cli.options import MODEL, EffectsScript, Files, Output, Source, define_effects, is_saved_model
+from remtide.cli.options import MODEL, EffectsScript, Files, OfSequence, Output, Source, define_effects, is_saved_model
 from remtide.cli.output import events_json, show, show_json
 from remtide.report.text import text_table
 from remtide.support.progress import notice
 from remtide.support.writing import refuse_existing, write_table
 
 Formula = Annotated[str | None, Parameter(group=MODEL, help="Fit these effects, in place of building a predictor.")]
-Family = Annotated[str | None, Parameter(group=MODEL, help="With --formula: tie, actor, sender or receiver.")]
+Family = Annotated[
+    str | None, Parameter(group=MODEL, help="With --formula: tie, actor, sender, receiver or multicast.")
+]
 _FITTED_SHARE = 0.85  # of the events, unless the user says where scoring starts
 
 
@@ -23,6 +25,7 @@ def predict(
     *,
     senders: Annotated[list[str] | None, Parameter(name="--for", negative="")] = None,
     top: int = 10,
+    of_sequence: OfSequence = None,
     save: Path | None = None,
     seed: int = 0,
     formula: Formula = None,
@@ -58,7 +61,7 @@ def predict(
     if save:
         fit.save(save)
         notice(f"saved {save}")
-    table = fit.predict(senders, top)
+    table = fit.predict(senders, top, sequence=of_sequence)
     if output.out:
         write_table(table, output.out, output.overwrite)
     if output.json:
@@ -73,7 +76,7 @@ def score(
     *,
     start: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     end: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    among: Literal["receivers", "dyads", "senders"] | None = None,
+    among: Literal["receivers", "dyads", "senders", "sets"] | None = None,
     seed: int = 0,
     formula: Formula = None,
     model: Family = None,

@@ -14,7 +14,7 @@ _HIGHEST_ORDER = 10
 
 
 def _of_set(use: Use, rule: SetRule, order: object = None) -> Factor:
-    size = 0 if order is None else check_count("order", order, 1, _HIGHEST_ORDER)
+    size = 0 if order is None else check_count("order", order, int(rule != SetRule.INTERACTION), _HIGHEST_ORDER)
     return replace(Factor.constant(1.0), of_set=OfSet(rule, size, use.memory, use.scaling))
 
 
@@ -45,7 +45,7 @@ def sender_subset_repetition(use: Use, order: int = 2) -> Factors:
 @effect("receiverInteraction", "set", "d", "sets", _SCALINGS)
 def receiver_interaction(use: Use, order: int = 1) -> Factors:
     """The mean, over each j in J and the subsets of this size of the others, of j's earlier messages to all of the
-    subset."""
+    subset. With order=0 it is the mean of the messages that they sent."""
     return _of_set(use, SetRule.INTERACTION, order)
 
 
