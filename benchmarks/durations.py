@@ -20,6 +20,12 @@ PEERS = {
         ["redeem"],
         None,
     ),
+    "redeem, with degrees": (
+        'inertia(scaling="log") + activeSharedPartners() + totaldegreeDyad()',
+        'inertia(scaling="log", finished=True) + activeSharedPartners() + totaldegreeDyad(finished=True)',
+        ["redeem"],
+        None,
+    ),
 }
 TICK = 20
 

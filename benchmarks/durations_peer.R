@@ -15,20 +15,24 @@ with_remstats <- function() {
   coef(remstimate::remstimate(history, statistics))
 }
 
-with_redeem <- function() {
+with_redeem <- function(formula) {
   events <- with(contacts, rbind(cbind(time, actor1, actor2, 1), cbind(end, actor1, actor2, 0)))
   events <- events[order(events[, 1]), ]
   colnames(events) <- c("time", "from", "to", "type")
   fit <- dem(
     events,
     n_nodes = max(events[, 2:3]),
-    formula_0_1 = ~ Intercept() + inertia(transformation = "log") + current_common_partners(),
-    formula_1_0 = ~ Intercept() + inertia(transformation = "log") + current_common_partners()
+    formula_0_1 = formula,
+    formula_1_0 = formula
   )
   c(fit$model_0_1$est_core, fit$model_1_0$est_core)
 }
 
-packages <- if (arguments[3] == "redeem") "redeem" else c("remify", "remstats", "remstimate")
+of_pairs <- ~ Intercept() + inertia(transformation = "log") + current_common_partners()
+with_degrees <- ~ Intercept() + inertia(transformation = "log") + current_common_partners() + general_count_sum()
+packages <- if (arguments[3] == "remstats") c("remify", "remstats", "remstimate") else "redeem"
 for (package in packages) suppressMessages(library(package, character.only = TRUE))
-seconds <- system.time(estimate <- if (arguments[3] == "redeem") with_redeem() else with_remstats())[["elapsed"]]
+seconds <- system.time(
+  estimate <- switch(arguments[3], remstats = with_remstats(), redeem = with_redeem(of_pairs), with_redeem(with_degrees))
+)[["elapsed"]]
 write.csv(data.frame(seconds, estimate = as.numeric(estimate)), arguments[2], row.names = FALSE)

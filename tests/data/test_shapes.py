@@ -127,3 +127,15 @@ def test_files_whose_clocks_overlap_are_pointed_out(tmp_path):
     assert 'sequence="file"' in str(rt.read_events([tmp_path / "one.csv", tmp_path / "two.csv"]))
     assert "sequence" not in str(rt.read_events([tmp_path / "one.csv", tmp_path / "three.csv"]))
     assert rt.read_events(tmp_path / "*.csv", sequence="file").sequence_names.to_list() == ["one", "three", "two"]
+
+
+def test_durations_within_a_tick_are_not_used_unasked(read):
+    text = HEAD + "1,a,b,0.2\n3,b,a,2\n"
+    assert not read(text, resolution=1).lasting and "whole ticks" in str(read(text, resolution=1))
+    named = read(text, resolution=1, duration="duration")
+    assert lengths(named) == [1, 2] and "last until its end" in str(named)
+
+
+def test_joined_records_have_the_sum_of_their_weights(read):
+    events = read("time,sender,receiver,w\n1,a,b,1\n2,a,b,2\n7,a,b,4\n", weight="w", resolution=1, join=True)
+    assert events.table()["weight"].to_list() == [3, 4]

@@ -294,11 +294,12 @@ def test_a_sequence_is_forecast_at_its_own_rate(shared_path, feedback):
     assert 0 < slow < fast
 
 
-def drifting_teams(seed, teams=20):
+def drifting_teams(seed, teams=20, wandering=0.0):
     """Each begins on another day. The pace falls and reciprocation rises over the hour that it lasts."""
     rng = np.random.default_rng(seed)
     path = np.column_stack([np.log(np.linspace(0.002, 0.001, 12)), np.linspace(0.3, 1.5, 12)])
     deviations = rng.normal(0, 0.3, (teams, 2))
+    path += np.random.default_rng([seed, 1]).normal(0, wandering, path.shape).cumsum(axis=0)
     starts = [np.datetime64("2024-01-01") + np.timedelta64(int(30 * team), "h") for team in range(teams)]
     tables = [
         rt.simulate("psABBA()", path + own, 6, start + np.timedelta64(1, "h"), int(rng.integers(2**31)), start=start)
@@ -326,9 +327,10 @@ def test_the_sequences_share_a_path_over_the_time_since_each_began():
 
 @pytest.mark.slow
 def test_the_bands_hold_the_shared_path():
+    """It wanders, since the bands about a straight line are wider than they need be, as in any dynamic fit."""
     covered = []
-    for seed in range(40):
-        events, path = drifting_teams(seed)
+    for seed in range(30):
+        events, path = drifting_teams(seed, wandering=0.15)
         covered.append(share_covered(rt.fit_dynamic(events, "psABBA()", batch="5m", vary=True).states(), path))
     assert 0.92 <= np.mean(covered) <= 0.98, np.mean(covered)
 

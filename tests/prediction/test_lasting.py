@@ -130,7 +130,11 @@ def test_the_other_kinds_of_fit_take_durations(fit, dynamic, tmp_path):
     for options in ({"errors": "robust"}, {"cluster": "time"}, {"random": True}, {"controls": 30}):
         other = rt.fit(events, STARTS, ending=ENDS, end=250, **options)
         np.testing.assert_allclose(other.ending.coef, fit.ending.coef, atol=0.1)
-        np.testing.assert_allclose(other.ending.table()["std_error"], fit.ending.table()["std_error"], rtol=0.6)
+        # With a dozen actors, robust errors are cautious for the starts too.
+        starts, ends = (
+            (each.table()["std_error"] / each.table()["model_error"]).mean() for each in (other, other.ending)
+        )
+        assert ends == pytest.approx(starts, rel=0.25)
     assert dynamic.backtest(first=8, draws=20, seed=1).models
     for name, each in {"bayes": bayes, "dynamic": dynamic}.items():
         page = rt.write_report(each, tmp_path / name).read_text()

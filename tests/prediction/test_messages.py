@@ -204,3 +204,20 @@ def test_random_attributes_of_real_receivers_are_seldom_significant():
         fit = rt.fit(rt.read_events(frame, message="message", actors=table), formula, "ordinal", model="multicast")
         p_values += fit.table()["p_value"][1:].to_list()
     assert np.mean(np.array(p_values) < 0.05) <= 0.11
+
+
+def test_batch_edges_that_make_the_clock_coarse_leave_the_messages_whole(tmp_path):
+    events = rt.read_events(simulated("exact", 1).table().with_columns(pl.col("time").floor()).drop("message"))
+    static = rt.fit(events, "inertia(window=9)", model="multicast")
+    dynamic = rt.fit_dynamic(events, "inertia(window=9)", 10, model="multicast")
+    dynamic.save(tmp_path / "fit.remtide")
+    assert dynamic.events.clock.resolution and "they repeat a receiver" in str(static)
+    assert rt.load(tmp_path / "fit.remtide").n_events == dynamic.n_events == static.n_events
+
+
+def test_compare_and_vary_reach_the_step_of_who_sends():
+    events = simulated("exact", 1)
+    small, large = (rt.fit(events, f"inertia(){more}", model="multicast") for more in ("", ' + send("age")'))
+    assert rt.compare(small, large)["step", "df"].rows() == [("sets", None)] * 2 + [("sending", None), ("sending", 1)]
+    varying = rt.fit(events, "inertia()", model="multicast", vary="baseline", vary_by="sender")
+    assert varying.sending.senders().height == 14 and varying.coef == pytest.approx(small.coef)

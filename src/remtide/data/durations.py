@@ -8,7 +8,7 @@ import polars as pl
 from remtide.data.clock import Clock
 from remtide.data.events import EVENT, Events, joined
 from remtide.data.options import ReadOptions
-from remtide.data.rows import Rows, origin_in_words
+from remtide.data.rows import LENGTHENED, Rows, origin_in_words
 from remtide.data.times import times_on
 from remtide.io.numbers import is_missing, try_numbers
 from remtide.io.table import Table
@@ -155,14 +155,15 @@ def with_ends_snapped(rows: Rows) -> Rows:
 
 
 def _joined_records(frame: pl.DataFrame, directed: bool) -> pl.DataFrame:
-    """Each run of one dyad's records of one type as its first record, lasting to the end of the run."""
+    """Each run of one dyad's records of one type as its first, with the end of the run and its total weight."""
     pair = (pl.col("sender"), pl.col("receiver"))
     ends = pair if directed else (pl.min_horizontal(pair), pl.max_horizontal(pair))
     keyed = frame.with_columns(one=ends[0], other=ends[1])
     dyad = [name for name in ("one", "other", "type") if name in keyed.columns]
     keyed = keyed.sort(*dyad, "time", "end", *(["weight"] if "weight" in frame.columns else []))
     begins = (pl.col("time") > pl.col("end").cum_max().shift()).over(dyad).fill_null(True)
-    runs = keyed.with_columns(begins=begins).with_columns(pl.col("end").max().over(pl.col("begins").cum_sum()))
+    totals = [pl.col("end").max(), *([pl.col("weight").sum()] if "weight" in frame.columns else [])]
+    runs = keyed.with_columns(begins=begins).with_columns(each.over(pl.col("begins").cum_sum()) for each in totals)
     return runs.filter("begins").select(frame.columns)
 
 
@@ -170,6 +171,10 @@ def with_durations_checked(events: Events, rows: Rows | None, unasked: str | Non
     """The events, unless some overlap. If their durations came `unasked` from that column, they then lose them."""
     if not events.lasting:
         return events
+    if unasked and LENGTHENED in events.reading.notes:
+        reading = replace(events.reading, notes=tuple(note for note in events.reading.notes if note != LENGTHENED))
+        why = f"they are not whole ticks of the clock. To round them up, give {option('duration', unasked)}"
+        return _without_durations(replace(events, reading=reading), unasked, why)
     overlap = first_overlap(events.records, events.one_at_a_time)
     if overlap is None:
         note = (
@@ -178,9 +183,14 @@ def with_durations_checked(events: Events, rows: Rows | None, unasked: str | Non
         )
         return replace(events, reading=events.reading.noting([note] if unasked else []))
     if not unasked:
-        raise RemtideError(_overlap_in_words(events, rows, overlap))
+        lengthened = f" {LENGTHENED}" if LENGTHENED in events.reading.notes else ""
+        raise RemtideError(_overlap_in_words(events, rows, overlap) + lengthened)
     why = f"some events of one dyad overlap. To see which, give {option('duration', unasked)}"
-    return replace(events, lasting=False, reading=events.reading.not_using("duration").noting([not_used(unasked, why)]))
+    return _without_durations(events, unasked, why)
+
+
+def _without_durations(events: Events, column: str, why: str) -> Events:
+    return replace(events, lasting=False, reading=events.reading.not_using("duration").noting([not_used(column, why)]))
 
 
 def first_overlap(records: Array, by_actor: bool) -> Array | None:

@@ -27,9 +27,10 @@ class Messages:
         """
         columns = {name: np.array(records[name]) for name in ("time", "sender", "receiver", "message")}
         frame = pl.DataFrame(columns).with_row_index("row")
+        is_coarse = network.clock.resolution and not network.was_exact
         if network.messages == "meetings":
             frame = frame.with_columns(sender=0)
-        elif network.messages == "by time" and (network.clock.resolution or not network.directed):
+        elif network.messages == "by time" and (is_coarse or not network.directed):
             frame = frame.with_columns(message="row")
         elif network.messages == "by time":
             frame = frame.with_columns(message=pl.int_range(pl.len()).over("time", "sender", "receiver"))
@@ -45,6 +46,12 @@ class Messages:
     def first_rows(self) -> Array:
         """[message]: the position of its first record, which stands for it."""
         return self.rows[self.starts[:-1]]
+
+    @property
+    def repeats(self) -> int:
+        """Those that share their time and their sender with an earlier one."""
+        firsts = self.records[self.first_rows]
+        return len(self) - pl.DataFrame({name: firsts[name].copy() for name in ("time", "sender")}).n_unique()
 
     @cached_property
     def of_row(self) -> Array:

@@ -32,6 +32,7 @@ class Network:
     weighted: bool = False
     types: tuple[str, ...] = ()
     lasting: bool = False  # events have durations, and hold their dyads for those
+    was_exact: bool = False  # the clock was read as exact, and a fit made it coarse
     one_at_a_time: bool = False  # they hold their actors too
     messages: Literal["by time", "numbered", "meetings"] = "by time"  # what tells which events belong together
     has_sequences: bool = False  # its actors then belong to separate histories, as `sequence_names` says

@@ -224,6 +224,8 @@ def coarsened_for_edges(events: Events, edges: Array) -> Events:
     if events.clock.resolution or len(hits) < _MANY_ON_EDGES * len(times) or len(np.unique(hits)) < _FEWEST_EDGES_HIT:
         return events
     distinct = np.unique(events.records["time"])
+    if events.lasting:
+        distinct = np.union1d(distinct, events.records["end"])
     for digits in range(_MOST_DECIMALS + 1):
         scaled = (distinct - distinct[0]) * 10**digits
         if np.abs(scaled - np.rint(scaled)).max() < 1e-6:
@@ -248,4 +250,4 @@ def on_coarse_clock(events: Events, tick: Length, some_start: float) -> Events:
     if events.lasting:
         lasts = events.records["end"] > events.records["time"]
         records["end"] = np.where(lasts, clock.next_tick(records["end"]), records["time"])
-    return replace(events, records=records, clock=clock)
+    return replace(events, records=records, clock=clock, was_exact=True)

@@ -9,6 +9,12 @@ from remtide.data.clock import Clock
 from remtide.data.events import Reading
 from remtide.support.errors import RemtideError
 
+LENGTHENED = (
+    "The clock is coarse, so events that end within a tick are taken to last until its end. "
+    "A model of their ends cannot see the shorter durations."
+)
+_ROUNDING = 1e-6  # of a duration
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -54,10 +60,13 @@ class Rows:
 
         times = readings("time")
         columns = {"time": clock.tick_start(times)}
+        is_lengthened = False
         if self.has("end"):
             ends = readings("end")
             columns["end"] = np.where(ends > times, clock.next_tick(ends), columns["time"])
-        return replace(self, frame=self.frame.with_columns(**columns), clock=clock)
+            is_lengthened = bool((columns["end"] - ends > _ROUNDING * (ends - times))[ends > times].any())
+        rows = replace(self, frame=self.frame.with_columns(**columns), clock=clock)
+        return rows.noting(LENGTHENED) if is_lengthened else rows
 
 
 def origin_in_words(origin: dict[str, object]) -> str:

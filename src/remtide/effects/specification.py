@@ -133,13 +133,20 @@ class Specification:
         """The layer in which each event competed: its type, if types compete."""
         return records["type"] if self.layers > 1 else np.zeros(len(records), np.int32)
 
+    def has(self, name: str) -> bool:
+        """Whether `position` finds it."""
+        return name in self.names or _without_layout(str(name)) in self._labels
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [_without_layout(term.label) for term in self.terms if not term.offset]
+
     def position(self, name: str, where: str) -> int:
         """A coefficient's position, from its name or from the term as the formula writes it."""
         if name in self.names:
             return self.names.index(name)
-        labels = [_without_layout(term.label) for term in self.terms if not term.offset]
-        if _without_layout(str(name)) in labels:
-            return labels.index(_without_layout(str(name)))
+        if self.has(name):
+            return self._labels.index(_without_layout(str(name)))
         raise RemtideError(f"{where} names {name!r}, which is not a term of the model. {suggestion(name, self.names)}")
 
 

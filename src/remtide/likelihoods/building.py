@@ -85,7 +85,8 @@ def whole_replay(model: Model, sampled: bool = False) -> Replay:
         if replay.counts[0]:
             return replay
     show = model.events.clock.show
-    raise RemtideError(f"There are no events to model from {show(period.start)} to {show(period.end)}.")
+    counted = model.specification.family.counts
+    raise RemtideError(f"There are no {counted} to model from {show(period.start)} to {show(period.end)}.")
 
 
 def whole_likelihood(model: Model, sampled: bool = False) -> Likelihood:

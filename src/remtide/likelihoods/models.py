@@ -33,7 +33,8 @@ def check_options(network: Network, timing: str, family: Family) -> None:
     check_choice("timing", timing, get_args(Timing))
     if family.counts == "ends" and not network.lasting:
         raise RemtideError(
-            f"These events have no durations, so they do not end. Name their column with {option('duration')}."
+            f"These events have no durations, so they do not end. Name their column with {option('duration')}, and "
+            f"on a calendar their unit with {option('duration_unit')}."
         )
     if family.sets != "none" and network.lasting:
         raise RemtideError(

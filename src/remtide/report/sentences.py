@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, HOUR
+from remtide.data.events import Events
+from remtide.data.messages import Messages
 from remtide.data.roster import absent_from
 from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
@@ -15,7 +17,7 @@ from remtide.statespace.learned import Learned
 from remtide.statespace.movement import Support, changes_clearly, jumps_of, lowest_and_highest, movement_of
 from remtide.statespace.run import Run
 from remtide.support.arrays import TINY
-from remtide.support.errors import listing, plural
+from remtide.support.errors import listing, option, plural
 
 _SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _UNITS = {"events": "event", "ends": "end", "messages": "message"}
@@ -69,6 +71,9 @@ def model_in_words(model: Model) -> str:
         f"{specification.family.title} model{timing}, {risk}.",
         modelled,
     ]
+    events = model.events
+    if specification.chooses_sets and events.directed and events.messages == "by time":
+        lines += _grouping_in_words(events)
     for key, half_life in specification.settled.half_lives.items():
         whose = whose_half_life(specification.formula, key, "of")
         lines.append(f"Estimated half-life{whose}: {length_in_words(model, half_life)}.")
@@ -80,6 +85,17 @@ def model_in_words(model: Model) -> str:
     if specification.defaults:
         lines.append(defaults_in_words(model))
     return "\n".join([*lines, *period_in_words(model)])
+
+
+def _grouping_in_words(events: Events) -> list[str]:
+    """Where rows of one sender and one time were not taken as one message."""
+    if not (repeats := Messages.of(events, events.records).repeats):
+        return []
+    why = "they repeat a receiver" if events.was_exact or not events.clock.resolution else "the clock is coarse"
+    return [
+        f"{plural(repeats, 'message')} of the same sender and time as another are taken as separate, since {why}. "
+        f"A column of ids, given as {option('message')}, says which rows belong together."
+    ]
 
 
 def whose_half_life(formula: str, key: str, preposition: str) -> str:

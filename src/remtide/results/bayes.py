@@ -27,7 +27,7 @@ from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.likelihoods.pooled import likelihood_of
 from remtide.report.choices import errors_in_words
 from remtide.report.text import Block
-from remtide.results.companions import fitted_with_companions, method_for, terms_in
+from remtide.results.companions import fitted_with_companions, terms_in
 from remtide.results.constant import WithIntervals
 from remtide.results.shared import computing
 from remtide.support import limits
@@ -238,12 +238,10 @@ def fit_bayes(
             f"Effects that vary are integrated out by Laplace's method. Leave out {option('exact', True)}."
         )
 
-    def fit_model(step: Model) -> BayesFit:
-        if step is model:
-            return _sampled(step, chosen, exempt, method, sampling, exact, rng)
-        return _sampled(step, chosen, terms_in(step, exempt), method_for(step, method), sampling, exact, rng)
+    def fit_model(step: Model, own: Method) -> BayesFit:
+        return _sampled(step, chosen, exempt if step is model else terms_in(step, exempt), own, sampling, exact, rng)
 
-    return fitted_with_companions(fit_model, model, ending, options["timing"])
+    return fitted_with_companions(fit_model, model, method, ending, options["timing"])
 
 
 def _sampled(

@@ -19,7 +19,7 @@ Kind = TypeVar("Kind", bound=Fitted)
 
 
 def fitted_with_companions(
-    fit_model: Callable[[Model], Kind], model: Model, ending: str | None, timing: Timing | None
+    fit_model: Callable[[Model, Method], Kind], model: Model, method: Method, ending: str | None, timing: Timing | None
 ) -> Kind:
     """`timing` is as it was asked for. Every formula is checked before any is fitted."""
     others = {}
@@ -32,17 +32,26 @@ def fitted_with_companions(
     # Without terms or a baseline, all senders are alike.
     if specification.sender_formula and (specification.sender_formula != "1" or not specification.is_ordinal):
         others[SENDING] = beside(model, specification.sender_formula, Sending(), specification.timing)
-    found = fit_model(model)
+    found = fit_model(model, _without_terms_of(list(others.values()), model, method))
     companions = {}
     for name, other in others.items():
         try:
-            companions[name] = fit_model(other)
+            companions[name] = fit_model(other, _method_for(other, method))
         except NoEstimate as error:
             raise NoEstimate(f"in {TITLES[name].lower()}, {error}") from None
     return replace(found, _companions=companions) if companions else found
 
 
-def method_for(step: Model, method: Method) -> Method:
+def _without_terms_of(others: list[Model], model: Model, method: Method) -> Method:
+    """For the first step. A name that no step has stays, so that it is refused there."""
+    if not isinstance(method.vary, str | list | tuple):
+        return method
+    names = [method.vary] if isinstance(method.vary, str) else method.vary
+    elsewhere = {name for other in others for name in terms_in(other, names)} - set(terms_in(model, names))
+    return replace(method, vary=[name for name in names if name not in elsewhere] or None)
+
+
+def _method_for(step: Model, method: Method) -> Method:
     """What the options of a fit mean for another of its steps, which has other terms and few candidates."""
     specification = step.specification
     vary = method.vary
@@ -55,7 +64,7 @@ def method_for(step: Model, method: Method) -> Method:
 
 def terms_in(step: Model, names: Names) -> list[str]:
     """Those of these terms that the step has too."""
-    return [name for name in ([names] if isinstance(names, str) else names) if name in step.specification.names]
+    return [name for name in ([names] if isinstance(names, str) else names) if step.specification.has(name)]
 
 
 def with_each_step(fit: Kind, change: Callable[[Kind], Kind]) -> Kind:

@@ -7,6 +7,7 @@ import polars as pl
 
 from remtide.inference.individual import without_individual
 from remtide.report.choices import criteria_in_words
+from remtide.results.fitted import TITLES
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.support.errors import RemtideError
@@ -46,7 +47,8 @@ def compare(*fits: Fit) -> pl.DataFrame:
         fits: Two or more results of `fit`.
 
     Returns:
-        A table of formula, parameters, loglik, aic, bic, statistic, df, p_value, test and dispersion.
+        A table of formula, parameters, loglik, aic, bic, statistic, df, p_value, test and dispersion. Fits with
+        steps of ending or sending have rows for each, and a first column that names the step.
 
     Example:
         >>> smaller = rt.fit(events, 'inertia(scaling="log", window="14d")')
@@ -60,10 +62,20 @@ def compare(*fits: Fit) -> pl.DataFrame:
             "These fits differ in their events, period, risk set, model, timing or types, "
             "so their likelihoods cannot be compared."
         )
+    names = [name for name in TITLES if any(name in each._companions for each in fits)]
+    if not names:
+        return _side_by_side(fits)
+    steps = {"sets" if fits[0]._specification.chooses_sets else "starting": fits}
+    steps |= {name: tuple(each._companions[name] for each in fits if name in each._companions) for name in names}
+    tables = (_side_by_side(own).select(pl.lit(name).alias("step"), pl.all()) for name, own in steps.items())
+    return pl.concat(tables, how="vertical_relaxed")
+
+
+def _side_by_side(fits: tuple[Fit, ...]) -> pl.DataFrame:
     rows = []
     for before, each in zip((None, *fits), fits, strict=False):
         test = _Test() if before is None else _test(before, each)
-        measures = (each.formula, each.n_parameters, each.loglik, each.aic, each.bic)
+        measures = (each._specification.formula, each.n_parameters, each.loglik, each.aic, each.bic)
         rows.append((*measures, test.statistic, test.df, test.p_value, test.name, each.dispersion))
     if robust := [each for each in fits if each.errors == "robust"]:
         notice(criteria_in_words(max(robust, key=lambda each: each.n_parameters).dispersion))
@@ -123,6 +135,7 @@ def _ground(each: Fit) -> tuple[object, ...]:
         model.specification.timing,
         model.specification.chosen_sides,
         model.specification.family.counts,
+        model.n_events,
         (each.events.lasting, each.events.one_at_a_time),
         model.specification.layers,
         [(part.period.start, part.period.end, part.risk.size(part.events)) for part in model.parts or [model]],

@@ -28,7 +28,7 @@ from remtide.results.fitted import SENDING
 from remtide.results.forecast import Forecast, make_forecast
 from remtide.results.individual import WithIndividualEffects
 from remtide.results.one_sequence import position_of
-from remtide.results.shared import computing, crossed, interval_columns
+from remtide.results.shared import computing, crossed, interval_columns, of_sequence
 from remtide.saving.archive import Saved, write_archive
 from remtide.saving.run import saved_run
 from remtide.statespace.batches import Batches
@@ -53,7 +53,7 @@ from remtide.support.aliases import (
     TableSource,
 )
 from remtide.support.arrays import Array, half_width
-from remtide.support.errors import RemtideError, check_choice, option, plural
+from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
 from remtide.support.writing import atomic
 
@@ -467,9 +467,7 @@ class DynamicFit(WithIndividualEffects):
         """
         scenario = Scenario(set_coef or {}, remove, {"actors": actors, "dyads": dyads, "context": context}, during)
         if sequence is None and self._members:
-            raise RemtideError(
-                f"Each sequence has a future of its own. Say which to forecast, with {option('sequence')}."
-            )
+            raise RemtideError(f"Each sequence has a future of its own. Say which to forecast, with {of_sequence()}.")
         member = None if sequence is None else position_of(self._model, sequence)
         run = self._forecast_run(member)
         steps = (self if member is None else self._members[member])._whole._steps()

@@ -33,7 +33,7 @@ from remtide.report.text import Block, Shown, Summary
 from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
 from remtide.results.score import Score
-from remtide.results.shared import computing, crossed
+from remtide.results.shared import computing, crossed, of_sequence
 from remtide.results.sizes import Sizes
 from remtide.statespace.batches import Batches
 from remtide.support import limits
@@ -294,9 +294,7 @@ class Fitted(Shown):
         if sequence is not None:
             members = [self._members[_one_sequence().position_of(self._model, sequence)]]
         elif sender is not None:
-            raise RemtideError(
-                f"One name in two sequences is two actors. Say which is meant, with {option('sequence')}."
-            )
+            raise RemtideError(f"One name in two sequences is two actors. Say which is meant, with {of_sequence()}.")
         else:
             members = [each for each in self._members if len(each.events) and len(each._next_event.possible_senders)]
         return _one_sequence().stacked_tables(members, lambda each: each.predict(sender, top), "Predicting")

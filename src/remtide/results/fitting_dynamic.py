@@ -12,7 +12,7 @@ from remtide.inference.settling import with_shapes
 from remtide.inference.solving import Method
 from remtide.inference.varying import Vary, VaryBy
 from remtide.likelihoods.options import ModelOptions, taking_model_options
-from remtide.results.companions import fitted_with_companions, method_for
+from remtide.results.companions import fitted_with_companions
 from remtide.results.dynamic import DynamicFit
 from remtide.results.shared import computing
 from remtide.statespace.discount import Discount, Discounted
@@ -76,15 +76,14 @@ def fit_dynamic(
 
     method = Method(errors, random=random, vary=vary, vary_by=vary_by)
 
-    def fit_model(step: Model) -> DynamicFit:
+    def fit_model(step: Model, own_method: Method) -> DynamicFit:
         _refuse_curves_over_time(step)
         own_dynamics = asked if step is model else _for_another_step(asked)
-        own_method = method if step is model else method_for(step, method)
         own_method.check(step)
         shaped = with_shapes(step, errors, rate_moves=True)
         return DynamicFit(run_by_method(shaped, schedule, own_dynamics, periods, executor, own_method), notes)
 
-    return fitted_with_companions(fit_model, model, ending, options["timing"])
+    return fitted_with_companions(fit_model, model, method, ending, options["timing"])
 
 
 def _for_another_step(asked: Dynamics) -> Dynamics:

@@ -18,6 +18,7 @@ from remtide.prediction.later_events import through_held_events
 from remtide.prediction.next_event import Among, Rates, ranked_events
 from remtide.results.fitted import Fitted
 from remtide.results.score import Score
+from remtide.results.shared import of_sequence
 from remtide.statespace.batches import Batches
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
@@ -98,7 +99,7 @@ class OneSequence(Fitted):
 def position_of(model: Model, sequence: str | int) -> int:
     """Among the model's members."""
     if not model.members:
-        raise RemtideError(f"These events are one history. Leave out {option('sequence')}.")
+        raise RemtideError(f"These events are one history. Leave out {of_sequence()}.")
     names = [member.name for member in model.members]
     name = respelled(as_names(pl.Series([sequence])), pl.Series(names))[0]
     if name not in names:

@@ -9,7 +9,7 @@ import polars as pl
 
 from remtide.inference.newton import NoEstimate
 from remtide.support.arrays import Array, half_width
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, either
 from remtide.support.forking import refuse_forked
 from remtide.support.parallel import serial_blas
 
@@ -48,3 +48,8 @@ def crossed(outer: pl.Series, inner: pl.Series, columns: dict[str, Any]) -> pl.D
     return pl.DataFrame(
         [*keys, *(pl.Series(name, np.ravel(values), nan_to_null=True) for name, values in columns.items())]
     )
+
+
+def of_sequence() -> str:
+    """The option that picks one sequence of a fit. In a shell, --sequence names their column."""
+    return either("sequence=", "--of-sequence")

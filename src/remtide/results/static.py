@@ -29,7 +29,7 @@ from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
 from remtide.report.sentences import length_in_words, whose_half_life
 from remtide.report.text import Block
-from remtide.results.companions import fitted_with_companions, method_for, with_each_step
+from remtide.results.companions import fitted_with_companions, with_each_step
 from remtide.results.constant import WithIntervals
 from remtide.results.curves import normal_band
 from remtide.results.shared import computing
@@ -336,8 +336,7 @@ def fit(
             f"{option('executor')} takes the sequences of a static fit, and these events are one history."
         )
 
-    def fit_model(step: Model) -> Fit:
-        own = method if step is model else method_for(step, method)
+    def fit_model(step: Model, own: Method) -> Fit:
         return Fit.of(estimate(step, own, executor), own)
 
-    return fitted_with_companions(fit_model, model, ending, options["timing"])
+    return fitted_with_companions(fit_model, model, method, ending, options["timing"])

@@ -39,7 +39,7 @@ VERSION = 2
 _TABLES = ("actor_table", "dyad_table", "context_table", "sequence_table", "extras")
 _TRAITS = (
     "directed", "self_loops", "weighted", "types", "lasting", "one_at_a_time", "messages", "has_sequences", "start",
-    "end", "table_sets_roster", "means",
+    "was_exact", "end", "table_sets_roster", "means",
 )  # fmt: skip
 
 # What reading raises where a file is not as it was written.

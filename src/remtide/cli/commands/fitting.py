@@ -97,6 +97,8 @@ def fit(
     if output.out:
         require_free(output.out, output.overwrite)
     events = (source or Source()).read(files)
+    if events.has_sequences and forecast is not None and of_sequence is None:
+        raise rt.RemtideError("Each sequence has a future of its own. Say which to forecast, with --of-sequence.")
     options = (modelling or Modelling()).options()
     options |= {"errors": errors, "ending": ending, "random": random}
     options |= {"vary": True if vary == ["all"] else vary, "vary_by": vary_by}
