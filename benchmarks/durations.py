@@ -22,7 +22,7 @@ PEERS = {
     ),
     "redeem, with degrees": (
         'inertia(scaling="log") + activeSharedPartners() + totaldegreeDyad()',
-        'inertia(scaling="log", finished=True) + activeSharedPartners() + totaldegreeDyad(finished=True)',
+        'inertia(scaling="log", finished=True) + activeSharedPartners() + totaldegreeDyad()',
         ["redeem"],
         None,
     ),

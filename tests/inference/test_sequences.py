@@ -417,3 +417,18 @@ def test_turn_taking_is_strong_in_every_radio_network():
     )
     fit = rt.fit(events, "psABBA() + rrankReceive()", timing="ordinal", vary=True)
     assert fit.sequences().filter(term="psABBA")["lower"].to_numpy().min() > 2 and fit.sequences().height == 34
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("vary", [None, ["psABBA"]], ids=str)
+def test_random_attributes_of_real_sequences_are_seldom_significant(vary):
+    calls = pl.read_csv(study_file("wtc_calls.csv.gz")).drop_nulls().filter(pl.col("number") < 250)
+    names = calls["network"].unique().sort()
+    rng = np.random.default_rng(1)
+    p_values = []
+    for _ in range(30):
+        table = {"network": names} | {f"x{k}": rng.normal(size=len(names)) for k in range(2)}
+        events = rt.read_events(calls, "number", "source", "recipient", sequence="network", sequences=table)
+        fit = rt.fit(events, 'psABBA() + psABBA():sequence("x0") + psABBA():sequence("x1")', "ordinal", vary=vary)
+        p_values += fit.table()["p_value"][1:].to_list()
+    assert np.mean(np.array(p_values) < 0.05) <= 0.12

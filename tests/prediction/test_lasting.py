@@ -166,3 +166,18 @@ def test_pairs_in_contact_do_not_count_against_repetition():
     with_holds = rt.fit(rt.read_events(path, directed=False), formula, errors="model")
     without = rt.fit(rt.read_events(path, directed=False, duration=False), formula, errors="model")
     assert without.coef[1] < -0.5 and with_holds.coef[1] > 0.5
+
+
+@pytest.mark.slow
+def test_random_attributes_of_real_people_are_seldom_significant():
+    contacts = pl.read_csv(study_file("hospital_contacts.csv.gz")).head(4000)
+    names = np.unique(contacts["actor1", "actor2"].to_numpy())
+    formula = 'inertia(scaling="log") + ' + " + ".join(f'average("x{k}")' for k in range(6))
+    rng = np.random.default_rng(1)
+    p_values = []
+    for _ in range(20):
+        table = {"actor": names} | {f"x{k}": rng.normal(size=len(names)) for k in range(6)}
+        fit = rt.fit(rt.read_events(contacts, directed=False, actors=table), formula, ending=formula)
+        p_values.append([step.table()["p_value"][2:] for step in (fit, fit.ending)])
+    shares = np.mean(np.array(p_values) < 0.05, axis=(0, 2))
+    assert (shares <= 0.1).all(), shares

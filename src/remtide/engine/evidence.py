@@ -16,6 +16,9 @@ class Evidence:
     gradient: Array
     information: Array
 
+    def times(self, factor: float) -> "Evidence":
+        return Evidence(self.coef, factor * self.loglik, factor * self.gradient, factor * self.information)
+
     def __add__(self, other: "Evidence") -> "Evidence":
         """Both at once. The other's quadratic is carried to this one's point."""
         other = other.at(self.coef)

@@ -119,10 +119,7 @@ class Likelihood:
             return event_statistics(self.replay, np.concatenate([piece.steps for piece in pieces]))[1].sum(axis=1)
 
         def evaluate(coef: Array) -> Evidence:
-            some = self._evidence(pieces, observed(), Parameters(coef))
-            evidence = Evidence(
-                coef, stands_for * some.loglik, stands_for * some.gradient, stands_for * some.information
-            )
+            evidence = self._evidence(pieces, observed(), Parameters(coef)).times(stands_for)
             return self.penalised(evidence) if batch is None else evidence
 
         return evaluate

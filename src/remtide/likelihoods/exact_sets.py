@@ -4,7 +4,7 @@ A message from i to the set J adds the sum of x'b over J, less the log of that w
 With one receiver that is the plain choice of a receiver, which the engine sums without visiting every actor.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,6 +28,7 @@ from remtide.support.parallel import thread_map
 _CELLS_AT_ONCE = 300_000  # messages times actors times terms
 _MOST_CELLS_KEPT = 50_000_000  # beyond which the statistics are read again for each evaluation
 _CELLS_PER_VISIT = 4
+_THINNING = 6  # one piece in so many gives Newton's method its start
 _TIED = 1e-12  # log weights that differ by this share
 
 
@@ -128,6 +129,12 @@ class ExactSets(SetLikelihood):
         second: bool = True,
         actor_effects: Array | None = None,
     ) -> Evidence:
+        with np.errstate(all="ignore"):
+            evidence = self.singles.evaluate(coef, batch, second=second)
+        evidence += self._of_pieces(self._of_batch(batch), coef, second)
+        return self.penalised(evidence) if batch is None else evidence
+
+    def _of_pieces(self, pieces: list[Array], coef: Array, second: bool = True) -> Evidence:
         size = self.size
         full = self.specification.with_offsets(coef)
 
@@ -143,10 +150,21 @@ class ExactSets(SetLikelihood):
                 return Evidence(coef, -float(totals.sum()), -means.sum(axis=0)[:size], information[:size, :size])
 
         with np.errstate(all="ignore"):
-            evidence = sum(
-                thread_map(of_piece, self._of_batch(batch)), self.singles.evaluate(coef, batch, second=second)
-            )
-        return self.penalised(evidence) if batch is None else evidence
+            return sum(thread_map(of_piece, pieces), Evidence.gaussian(coef, np.zeros((size, size))))
+
+    def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
+        of_singles = self.singles.thinned(batch)
+        pieces = self._of_batch(batch)
+        if of_singles is None or 0 < len(pieces) < 2 * _THINNING:
+            return None
+        some = pieces[_THINNING // 2 :: _THINNING]
+        stands_for = len(pieces) / max(len(some), 1)
+
+        def evaluate(coef: Array) -> Evidence:
+            evidence = of_singles(coef) + self._of_pieces(some, coef).times(stands_for)
+            return self.penalised(evidence) if batch is None else evidence
+
+        return evaluate
 
     def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
         full = self.specification.with_offsets(parameters.coef)
