@@ -32,9 +32,9 @@ class Network:
     weighted: bool = False
     types: tuple[str, ...] = ()
     lasting: bool = False  # events have durations, and hold their dyads for those
-    was_exact: bool = False  # the clock was read as exact, and a fit made it coarse
     one_at_a_time: bool = False  # they hold their actors too
     messages: Literal["by time", "numbered", "meetings"] = "by time"  # what tells which events belong together
+    was_exact: bool = False  # a fit made its clock coarse, which must not take the messages apart
     has_sequences: bool = False  # its actors then belong to separate histories, as `sequence_names` says
     part_of: "Part | None" = None  # for one of those histories by itself
     observation: Observation = field(default_factory=Observation)

@@ -1,7 +1,7 @@
 """What can be asked of any fit: residuals, goodness of fit and simulation."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -18,13 +18,11 @@ from remtide.data.sequences import put_together
 from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.effects.specification import Specification
-from remtide.engine.choosing import Chooser, spread_out
+from remtide.engine.choosing import spread_out
 from remtide.engine.parameters import Parameters
-from remtide.inference.residuals import exponential_test, rescaled_times, time_point_scores
 from remtide.inference.sizes import SizeModel
 from remtide.io.names import as_names
-from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events, ranked_sets
-from remtide.prediction.scores import recall
+from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.ends import Ends
 from remtide.prediction.simulation.replicas import Comparison, Steps, Stretch, goodness_of_fit, replica
@@ -32,8 +30,9 @@ from remtide.report.curves import DrawnCurve
 from remtide.report.text import Block, Shown, Summary
 from remtide.results.curves import curve_table, normal_band
 from remtide.results.goodness_of_fit import GoodnessOfFit
+from remtide.results.residual_tables import check_table, rank_table, score_table, wait_table
 from remtide.results.score import Score
-from remtide.results.shared import computing, crossed, of_sequence
+from remtide.results.shared import computing, of_sequence
 from remtide.results.sizes import Sizes
 from remtide.statespace.batches import Batches
 from remtide.support import limits
@@ -52,7 +51,11 @@ SENDING = "sending"
 TITLES = {ENDING: "How events end", SENDING: "Who sends the messages"}
 
 _STATIC_BATCHES = 10
-_LIKELIEST = 10  # candidates, among which an event counts as foreseen
+
+
+def _quotas(counts: Array, share: float) -> Array:
+    """How many of each count to take, so that they make this share of them all."""
+    return np.diff(np.ceil(np.cumsum(counts) * share), prepend=0).astype(int)
 
 
 def _one_sequence() -> ModuleType:
@@ -373,20 +376,20 @@ class Fitted(Shown):
         batches = self._batches()
         stretches = track(self._stretches(batches), "Computing residuals", len(batches))
         if kind == "scores":
-            return self._score_residuals(stretches)
+            return score_table(self._model, stretches)
         if kind == "ranks":
             share = 1.0 if most is None else check_count("most", most) / self.n_events
-            return self._ranks(stretches, np.diff(np.ceil(np.cumsum(batches.counts) * share), prepend=0).astype(int))
+            return rank_table(self._model, stretches, _quotas(batches.counts, share))
         if not self._specification.has_baseline:
             raise RemtideError(
                 "This model does not say when events happen, so it has no waits. Look at scores or ranks."
             )
-        return self._waits(stretches, generator(seed))
+        return wait_table(self._model, stretches, generator(seed))
 
     def _residuals_by_sequence(self, kind: ResidualKind, most: int | None, seed: int) -> pl.DataFrame:
         counts = np.array([each.n_events for each in self._members])
         share = 1.0 if most is None or kind != "ranks" else check_count("most", most) / counts.sum()
-        quotas = np.diff(np.ceil(np.cumsum(counts) * share), prepend=0).astype(int)
+        quotas = _quotas(counts, share)
         own = {each.name: (int(quota), at) for at, (each, quota) in enumerate(zip(self._members, quotas, strict=True))}
         first_seed = check_count("seed", seed, 0)
 
@@ -396,40 +399,6 @@ class Fitted(Shown):
 
         members = [each for each in self._members if own[each.name][0]]
         return _one_sequence().stacked_tables(members, residuals, "Computing residuals")
-
-    def _score_residuals(self, stretches: Iterable[Stretch]) -> pl.DataFrame:
-        found = [time_point_scores(each.likelihood, each.position, each.parameters) for each in stretches]
-        times, scores = map(np.concatenate, zip(*found, strict=True))
-        columns = {"score": scores, "cumulative": np.cumsum(scores, axis=0)}
-        return crossed(self.events.clock.stamps(times), pl.Series("term", self.terms), columns)
-
-    def _ranks(self, stretches: Iterable[Stretch], quotas: Array) -> pl.DataFrame:
-        if self._specification.chooses_sets:
-            pairs = ((each, quota) for each, quota in zip(stretches, quotas, strict=True) if quota)
-            tables = [ranked_sets(each.likelihood, each.position, each.parameters.coef, quota) for each, quota in pairs]
-            return pl.concat(tables).drop("size", "log_probability")
-        found = []
-        for each, quota in zip(stretches, quotas, strict=True):
-            ranks = Chooser.ranks_in_batch(each.likelihood.replay, each.position, each.parameters, quota)
-            found.append((ranks.events, ranks.above, ranks.tied, ranks.candidates))
-        records, above, tied, candidates = map(np.concatenate, zip(*found, strict=True))
-        events = self.events
-        keys = [events.clock.stamps(records["time"]), *events.pair_names(records["sender"], records["receiver"])]
-        return pl.DataFrame(keys).with_columns(
-            rank=above + (tied + 1) / 2, tied=tied.astype(int), candidates=candidates.astype(int)
-        )
-
-    def _waits(self, stretches: Iterable[Stretch], rng: np.random.Generator) -> pl.DataFrame:
-        times = []
-        rescaled = []
-        before = 0.0
-        for each in stretches:
-            own_times, own_rescaled, total = rescaled_times(each.likelihood, each.position, each.parameters, rng)
-            times.append(own_times)
-            rescaled.append(before + own_rescaled)
-            before += total
-        waits = np.diff(np.concatenate(rescaled), prepend=0)
-        return pl.DataFrame([self.events.clock.stamps(np.concatenate(times)), pl.Series("wait", waits)])
 
     def checks(self, most: int = 400) -> pl.DataFrame:
         """A few numbers from the residuals.
@@ -444,28 +413,8 @@ class Fitted(Shown):
             >>> fit.checks().columns
             ['check', 'value', 'good fit']
         """
-        ranks = self.residuals("ranks", most)
-        above_and_tied = np.column_stack([ranks["rank"] - (ranks["tied"] + 1) / 2, ranks["tied"]])
-        by_chance = float(np.minimum(_LIKELIEST / ranks["candidates"].to_numpy(), 1).mean())
-        rows = [
-            (
-                f"share of events among the {_LIKELIEST} likeliest candidates",
-                recall(above_and_tied, _LIKELIEST),
-                f"above {by_chance:.2g}, which is chance",
-            ),
-            (
-                "median rank of an event, as a share of the candidates",
-                float(np.median(ranks["rank"] / ranks["candidates"])),
-                "below 0.5, which is chance",
-            ),
-        ]
-        if self._specification.has_baseline:
-            waits = self.residuals("waits")["wait"].to_numpy()
-            distance, p_value = exponential_test(waits)
-            rows.append(("rescaled waits: standard deviation", float(waits.std()), "about 1; more means bursts"))
-            rows.append(("rescaled waits: distance from exponential", distance, "near 0"))
-            rows.append(("rescaled waits: p-value", p_value, "above 0.05"))
-        return pl.DataFrame(rows, ["check", "value", "good fit"], orient="row")
+        waits = self.residuals("waits") if self._specification.has_baseline else None
+        return check_table(self.residuals("ranks", most), waits)
 
     @computing
     def simulate(self, seed: int | None = None, feedback: Feedback = "bounded") -> Events:
