@@ -23,6 +23,11 @@ CASES = DATA / "cases"
 ROOT = Path(__file__).parent.parent
 LOG_PAIR = 'inertia(scaling="log", window=10) + reciprocity(scaling="log", window=10)'
 
+# The others need durations, messages or sequences, and have twins and simulations of their own.
+OF_PLAIN_EVENTS = {
+    name: effect for name, effect in CATALOGUE.items() if effect.family not in ("lasting", "set") and name != "sequence"
+}
+
 
 def study_file(name):
     """A file of other people's data, which the project does not hold."""

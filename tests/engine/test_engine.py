@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import assert_same, random_network
+from conftest import OF_PLAIN_EVENTS, assert_same, random_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,7 +50,7 @@ def compare(events, twin, terms, coef, timing="interval", cuts=CUTS, risk_set="f
 
 CASES = [
     (name, network)
-    for name, effect in CATALOGUE.items()
+    for name, effect in OF_PLAIN_EVENTS.items()
     if name not in ("FEtype", "mix")
     for network in effect.networks
 ]

@@ -168,3 +168,16 @@ def test_a_constant_hazard_is_the_ends_over_the_time_held():
     assert ending.n_events == 3
     assert ending.coef[0] == pytest.approx(np.log(3 / (2 + 4 + 1 + 4)))
     assert rt.fit(events, "1", start=0, end=10).coef[0] == pytest.approx(np.log(4 / (20 - 11)))
+
+
+def test_an_active_tie_is_the_ongoing_events_of_a_type():
+    rows = {
+        "time": [1, 2, 5],
+        "sender": list("aba"),
+        "receiver": list("bab"),
+        "kind": list("xyy"),
+        "duration": [3, 1, 1],
+    }
+    events = rt.read_events(rows, type="kind")
+    table = rt.poisson_table(events, 'activeTie(type="x")', model="ending", start=0, end=7)
+    assert table.filter(table[:, -1] == 1)["log_exposure"].exp().sum() == pytest.approx(3)

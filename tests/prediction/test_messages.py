@@ -98,6 +98,7 @@ def test_senders_keep_their_own_sizes():
     assert sizes.filter(sender="0")["len"].mean() > 2.8 > 1.9 > sizes.filter(pl.col("sender") != "0")["len"].mean()
 
 
+@pytest.mark.slow
 def test_a_fit_is_simulated_and_checked(kind, fit):
     again = fit.simulate(seed=2)
     assert sizes_of(again).mean() == pytest.approx(sizes_of(fit.events).mean(), rel=0.1)
@@ -129,6 +130,7 @@ def test_a_path_is_found_in_the_choice_of_sets():
     assert dynamic.sending.table()["p_constant"][0] > 0.01
 
 
+@pytest.mark.slow
 def test_saved_fits_and_reports_hold_every_step(kind, fit, dynamic, tmp_path):
     for each in (fit, dynamic):
         each.save(tmp_path / "fit.remtide")
@@ -152,6 +154,7 @@ def test_later_messages_are_taken_in(kind, dynamic):
     assert early.score(events=events).loglik == pytest.approx(updated.score(cut).loglik)
 
 
+@pytest.mark.slow
 def test_bayesian_and_penalised_fits_agree_with_the_maximum(kind, fit):
     errors = fit.table()["std_error"].to_numpy()
     bayes = rt.fit_bayes(fit.events, fit.formula, "normal", model="multicast", seed=1)

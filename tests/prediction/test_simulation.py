@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from conftest import LOG_PAIR, random_network
+from conftest import LOG_PAIR, OF_PLAIN_EVENTS, random_network
 from scipy import stats
 
 import remtide as rt
@@ -36,7 +36,7 @@ def z_scores(formula, coef, seed, fit_options=(), **options):
 
 
 # `mix` always gives several terms, and tests/effects/test_categories.py simulates and refits them.
-@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "mix"])
+@pytest.mark.parametrize("name", [name for name in OF_PLAIN_EVENTS if name != "mix"])
 @pytest.mark.slow
 @pytest.mark.bounds_checked
 def test_refitting_recovers_every_effect(name):

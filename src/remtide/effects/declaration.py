@@ -146,7 +146,7 @@ class Effect:
 
     @property
     def is_built_in(self) -> bool:
-        return self.build.__module__.startswith("remtide.effects.catalogue")
+        return (self.build.__module__ or "").startswith("remtide.effects.catalogue")
 
     @cached_property
     def source(self) -> str:
