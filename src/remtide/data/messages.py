@@ -110,6 +110,11 @@ class Sets:
         return first, first + 1 + within_runs(later)
 
 
+def dyad_counts(sizes: Array, are_meetings: bool) -> Array:
+    """The events that messages or meetings of these sizes make."""
+    return sizes * (sizes - 1) // 2 if are_meetings else sizes
+
+
 def set_names(network: Network, senders: Array, sets: Sets) -> list[pl.Series]:
     """The columns sender and receivers, or for meetings the column participants."""
     names = network.roster.names

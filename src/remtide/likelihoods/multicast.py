@@ -16,34 +16,33 @@ def _refuse_types(label: str, factors: tuple[Factor, ...]) -> None:
         raise RemtideError(f"{label} makes the type part of what is chosen, and here only the set of actors is.")
 
 
-@dataclass(frozen=True)
-class Multicast:
+class _ChoiceOfASet:
+    """Every term enters the one choice."""
+
     name = "multicast"
+    counts: Counted = "messages"
+    sets: SetUse = "chosen"
+    choices: tuple[Choice]
+
+    def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
+        _refuse_types(label, factors)
+        return self.choices[0]
+
+
+@dataclass(frozen=True)
+class Multicast(_ChoiceOfASet):
     title = "Multicast"
     meaning = "which set of receivers, given a message's sender and size; or who meets"
-    counts: Counted = "messages"
-    sets: SetUse = "chosen"
     choices = (OF_RECEIVER,)
-
-    def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
-        _refuse_types(label, factors)
-        return OF_RECEIVER
 
 
 @dataclass(frozen=True)
-class Meeting:
+class Meeting(_ChoiceOfASet):
     """What "multicast" means for undirected events. A meeting's value of a dyad's term is the mean over its pairs."""
 
-    name = "multicast"
     title = "Meeting"
     meaning = "who meets, given how many do"
-    counts: Counted = "messages"
-    sets: SetUse = "chosen"
     choices = (OF_DYAD,)
-
-    def choice_of(self, label: str, factors: tuple[Factor, ...]) -> Choice:
-        _refuse_types(label, factors)
-        return OF_DYAD
 
 
 @dataclass(frozen=True)

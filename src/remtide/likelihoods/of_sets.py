@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from remtide.data.messages import Messages, Sets
+from remtide.data.messages import Messages, Sets, dyad_counts
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.engine.accounts import Accounts, Joint
 from remtide.engine.evidence import Evidence
@@ -129,7 +129,7 @@ class SetLikelihood(Likelihood, ABC):
 
     def dyads_counted(self, batch: int | None) -> int:
         sizes = self.sets.sizes[self.replay.steps_of(batch)]
-        return int((sizes * (sizes - 1) // 2 if self.specification.chooses_dyads else sizes).sum())
+        return int(dyad_counts(sizes, self.specification.chooses_dyads).sum())
 
     def _accounts_of(self, pieces: Iterable[Cells]) -> Accounts:
         """What is expected of a listed dyad is booked to it, and the rest to its two actors."""

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from remtide.data.messages import Messages, Sets
+from remtide.data.messages import Messages, Sets, dyad_counts
 from remtide.effects.settled import SetSampling
 from remtide.engine.accounts import Accounts
 from remtide.engine.evidence import Evidence
@@ -48,13 +48,9 @@ class Strata:
     def starts(self) -> Array:
         return np.cumsum(self.counts) - self.counts
 
-    def dyad_counts(self, are_meetings: bool) -> Array:
-        sizes = self.sets.sizes
-        return sizes * (sizes - 1) // 2 if are_meetings else sizes
-
     def take(self, rows: Array, counts: Array, are_meetings: bool) -> "Strata":
         """These candidates, of which the messages then have so many each."""
-        dyads = self.dyad_counts(are_meetings)
+        dyads = dyad_counts(self.sets.sizes, are_meetings)
         cells = np.repeat((np.cumsum(dyads) - dyads)[rows], dyads[rows]) + within_runs(dyads[rows])
         return Strata(counts, self.sets.take(rows), self.log_weights[rows], self.values[rows], self.shares[cells])
 
@@ -127,10 +123,9 @@ class SampledSets(SetLikelihood):
                 observed = strata.values[strata.starts]
                 information = np.zeros((size, size))
                 if second:
-                    centred = (strata.values - np.repeat(means, strata.counts, axis=0))[:, :size] * np.sqrt(chances)[
-                        :, None
-                    ]
-                    information = centred.T @ centred
+                    centred = (strata.values - np.repeat(means, strata.counts, axis=0))[:, :size]
+                    weighted = centred * np.sqrt(chances)[:, None]
+                    information = weighted.T @ weighted
                 return Evidence(
                     coef, float((observed @ full - totals).sum()), (observed - means).sum(axis=0)[:size], information
                 )
@@ -155,7 +150,7 @@ class SampledSets(SetLikelihood):
         _, chances, means = strata.fitted(coef)
         candidate, senders, receivers = _dyads_of(self.replay, np.repeat(messages, strata.counts), strata.sets)
         own = np.repeat(np.arange(len(messages)), strata.counts)[candidate]
-        dyads = strata.dyad_counts(self.specification.chooses_dyads)[candidate]
+        dyads = dyad_counts(strata.sets.sizes, self.specification.chooses_dyads)[candidate]
         values = (strata.shares - means[own] / dyads[:, None])[:, : self.size]
         return Cells(messages[own], senders, receivers, values, chances[candidate], candidate == strata.starts[own])
 
@@ -233,7 +228,7 @@ class _Sampler:
         """`sizes` are those of the steps' sets."""
         replay = self._replay
         width = len(replay.specification.terms) + _CELLS_OF_KEYS
-        dyads = (sizes * (sizes - 1.0) / 2 if self._are_meetings else sizes) * (self._sampling.controls + 1.0)
+        dyads = dyad_counts(sizes, self._are_meetings) * (self._sampling.controls + 1.0)
         limits.require_memory(
             _BYTES_PER_CELL * width * (dyads.sum() + len(sizes) * self._sampling.controls),
             f"{self._sampling.controls:,} sampled sets for each of {len(sizes):,}",

@@ -91,3 +91,8 @@ def square_root(cov: Array) -> Array:
     unit = np.where(scale > 0, scale, 1)
     values, vectors = np.linalg.eigh(cov / np.outer(unit, unit))
     return scale[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+
+def record_type(*fields: tuple[str, str]) -> np.dtype:
+    """Aligned, as the kernels need their records."""
+    return np.dtype(list(fields), align=True)

@@ -11,7 +11,7 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp, fill, heap_sort, log_sum
 from remtide.engine.kernels.graph import row_of
-from remtide.engine.kernels.layout import PARTNER, RECEIVER, SENDER, SLOT, View, record_type
+from remtide.engine.kernels.layout import PARTNER, RECEIVER, SENDER, SLOT, View
 from remtide.engine.kernels.parts import (
     actor_log_weight,
     clear_dirty,
@@ -27,7 +27,7 @@ from remtide.engine.kernels.parts import (
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import set_layer, set_spread
 from remtide.engine.kernels.walk import Timeline, go_to
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
 _TIED = 1e-9  # log rates this close are equal

@@ -13,9 +13,7 @@ single object that a kernel may change.
 
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 
 # One row of a structured array below, whose fields Numba reads as attributes.
 Record: TypeAlias = Any
@@ -47,10 +45,6 @@ EPOCH = 128.0
 
 # Below every log rate, but finite, so that the difference of two such is 0 and not NaN.
 LOWEST = -1e300
-
-
-def record_type(*fields: tuple[str, str]) -> np.dtype:
-    return np.dtype(list(fields), align=True)
 
 
 REGISTER = record_type(

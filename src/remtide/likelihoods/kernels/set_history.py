@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remtide.effects.columns import SetRule
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import helper, inline
 
 NOBODY = -1  # as the sender of a meeting, and as the end of a list
@@ -19,19 +19,15 @@ _EPOCH = 256.0  # half-lives, after which the weights are brought forward
 _ONLY_ROUNDING = 1e-9  # of a message's weight, left behind when it expires
 
 
-def _record(*fields: tuple[str, str]) -> np.dtype:
-    return np.dtype(list(fields), align=True)
-
-
-USED = _record(("messages", "i8"), ("sets", "i8"), ("members", "i8"), ("entries", "i8"))
-MESSAGE = _record(
+USED = record_type(("messages", "i8"), ("sets", "i8"), ("members", "i8"), ("entries", "i8"))
+MESSAGE = record_type(
     ("time", "f8"),
     ("weight", "f8"),
     ("type", "i4"),
     ("set", "i4"),
     ("previous", "i4"),  # of the same sender
 )
-SET = _record(
+SET = record_type(
     ("chance", "f8"),  # that one draw from the earlier messages gives any one of its subsets of the size wanted
     ("first", "i8"),  # of its members
     ("size", "i4"),
@@ -42,8 +38,8 @@ SET = _record(
     ("is_from_a_member", "?"),  # of the candidate
     ("has_the_chooser", "?"),  # the candidate's sender is among its members
 )
-ENTRY = _record(("set", "i4"), ("next", "i4"), ("is_sender", "?"))
-MEMORY = _record(
+ENTRY = record_type(("set", "i4"), ("next", "i4"), ("is_sender", "?"))
+MEMORY = record_type(
     ("half_life", "f8"),
     ("enter", "f8"),
     ("leave", "f8"),
@@ -53,7 +49,7 @@ MEMORY = _record(
     ("left", "i8"),
     ("type", "i4"),
 )
-STATISTIC = _record(("rule", "i4"), ("order", "i4"), ("memory", "i4"), ("log", "?"), ("sqrt", "?"))
+STATISTIC = record_type(("rule", "i4"), ("order", "i4"), ("memory", "i4"), ("log", "?"), ("sqrt", "?"))
 
 
 class SetHistory(NamedTuple):

@@ -24,7 +24,6 @@ from remtide.engine.kernels.layout import (
     History,
     Record,
     View,
-    record_type,
 )
 from remtide.engine.kernels.parts import listed_slot
 from remtide.engine.kernels.spread import measure_spread
@@ -33,7 +32,7 @@ from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.proposals import Proposals
 from remtide.prediction.simulation.kernels.running import MADE, REACHED, advance, follow_raw_state, record_end
 from remtide.prediction.simulation.kernels.sampling import pick
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
 _ROUNDS_PER_CALL = 20_000  # so that Ctrl-C is heard

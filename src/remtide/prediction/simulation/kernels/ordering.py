@@ -9,26 +9,14 @@ from typing import NamedTuple
 
 from remtide.engine.kernels.arithmetic import log_sum
 from remtide.engine.kernels.history import catch_up
-from remtide.engine.kernels.layout import (
-    BLOCK,
-    DONE,
-    DYAD,
-    NEEDS_ROOM,
-    PAUSED,
-    RECEIVER,
-    SENDER,
-    VALUE,
-    History,
-    View,
-    record_type,
-)
+from remtide.engine.kernels.layout import BLOCK, DONE, DYAD, NEEDS_ROOM, PAUSED, RECEIVER, SENDER, VALUE, History, View
 from remtide.engine.kernels.parts import listed_slot
 from remtide.engine.kernels.spread import measure_spread
 from remtide.engine.kernels.values import read_term, set_layer, set_spread
 from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.running import follow_raw_state, record_event
 from remtide.prediction.simulation.kernels.sampling import pick
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, inline, kernel
 
 _MESSAGES_PER_CALL = 20_000  # so that Ctrl-C is heard

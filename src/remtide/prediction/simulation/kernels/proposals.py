@@ -21,7 +21,7 @@ import numpy as np
 from remtide.effects.columns import Stage
 from remtide.engine.kernels.arithmetic import exp, log_sum
 from remtide.engine.kernels.graph import row_of
-from remtide.engine.kernels.layout import DYAD, LOWEST, RECEIVER, SENDER, SLOT, View, record_type
+from remtide.engine.kernels.layout import DYAD, LOWEST, RECEIVER, SENDER, SLOT, View
 from remtide.engine.kernels.parts import (
     actor_log_weight,
     clear_dirty,
@@ -36,7 +36,7 @@ from remtide.engine.kernels.parts import (
 from remtide.engine.kernels.values import set_layer
 from remtide.likelihoods.kernels.random import uniform
 from remtide.prediction.simulation.kernels.sampling import ROOT, add_up, descend, leaves_of, pick, set_weight
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import helper, inline
 
 # In log rates.
