@@ -186,7 +186,7 @@ INCREMENTAL = (
 
 def rescanned(events, formula, coef, timing="interval"):
     """A decaying sender term with a coefficient too small to matter makes every step a rescan."""
-    model = make_model(events, formula + " + indegreeSender(half_life=50)", timing)
+    model = make_model(events, formula + " + ageSendSender()", timing)
     found = whole_likelihood(model).evaluate(np.append(coef, 1e-200))
     return type(found)(coef, found.loglik, found.gradient[:-1], found.information[:-1, :-1])
 
@@ -200,7 +200,7 @@ def rescanned(events, formula, coef, timing="interval"):
 def test_the_incremental_walk_equals_the_rescan(extra, timing, size):
     events, formula = busy_network(120, 1500), INCREMENTAL + extra
     likelihood = whole_likelihood(make_model(events, formula, timing))
-    assert not likelihood.replay.program.rescans
+    assert not likelihood.replay.program.moves
     coef = np.random.default_rng(2).normal(0, size, likelihood.size)
     coef[-1] /= 1000 if ":" in extra else 1
     assert_same(likelihood.evaluate(coef), rescanned(events, formula, coef, timing))

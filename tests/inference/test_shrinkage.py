@@ -154,15 +154,13 @@ def test_the_actors_derivatives(options):
     events = reference_events("small", directed=options.pop("directed", True))
     formula = 'inertia(scaling="std") + totaldegreeDyad()' + " + outdegreeSender()" * (options.get("model") == "actor")
     actors = WithActors(whole_likelihood(make_model(events, formula, **options)), True)
-    labels = np.array(actors.blocks(np.ones(len(actors.groups))).labels)
+    labels = np.array([*actors.likelihood.specification.names, *actors.members.astype(str)])
     coef = np.random.default_rng(0).normal(0, 0.1, len(labels)) - 3 * (labels == "baseline")
-    found = actors.evaluate(coef)
-    np.testing.assert_allclose(
-        found.gradient, optimize.approx_fprime(coef, lambda x: actors.evaluate(x).loglik, 1e-7), rtol=1e-4, atol=1e-3
-    )
+    found = actors.evaluate(coef).written_out()
+    np.testing.assert_allclose(found.gradient, optimize.approx_fprime(coef, actors.loglik, 1e-7), rtol=1e-4, atol=1e-3)
     np.testing.assert_allclose(
         found.information,
-        -optimize.approx_fprime(coef, lambda x: actors.evaluate(x).gradient, 1e-7),
+        -optimize.approx_fprime(coef, lambda x: actors.evaluate(x).whole_gradient, 1e-7),
         rtol=1e-4,
         atol=1e-3,
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from remtide.effects import columns
-from remtide.engine.kernels import arithmetic, history, integral, sums
+from remtide.engine.kernels import arithmetic, history, integral, listed, sums
 from remtide.support import compiling
 
 pytestmark = pytest.mark.skipif(compiling.CHECKED, reason="checked kernels are not cached")
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(compiling.CHECKED, reason="checked kernels are n
         (integral.integrate, sums, "BLOCK", 128),
         (integral.integrate, arithmetic, "_EXP_SERIES", (1.0, 1.0)),
         (integral.integrate, sums, "Stage", columns.Rule),
-        (integral.integrate, sums, "dot", arithmetic.power_sums),
+        (integral.integrate, listed, "dot", arithmetic.power_sums),
     ],
 )
 def test_the_fingerprint_covers_constants_and_helpers_of_any_file(kernel, module, name, value, monkeypatch):

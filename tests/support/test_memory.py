@@ -100,9 +100,9 @@ def test_sampling_is_advised_only_where_it_would_work(free):
     frame = {"time": [1, 2, 3], "sender": [0, 1, 2], "receiver": [1, 2, 0]}
     events = rt.read_events(frame, actors={"actor": range(9000), "team": np.arange(9000) % 2})
     for formula, model, advised in [
-        ('same("team")', "tie", True),
-        ('same("team")', "actor", False),
-        ('same("team", scaling="std")', "tie", False),
+        ('outdegreeSender():same("team")', "tie", True),
+        ('outdegreeSender():same("team")', "actor", False),
+        ('outdegreeSender():same("team", scaling="std")', "tie", False),
     ]:
         with pytest.raises(rt.RemtideError, match="does not split") as refusal:
             rt.fit(events, formula, model=model)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.effects.specification import Specification
-from remtide.engine.integration import integral_by_step
+from remtide.engine.integration import books_of
 from remtide.engine.kernels.layout import RECEIVER
 from remtide.engine.kernels.ledger import CHOOSER
 from remtide.engine.parameters import Parameters
 from remtide.engine.planning import Piece
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import event_statistics
-from remtide.engine.views import make_ledger
 from remtide.support.arrays import Array
-from remtide.support.parallel import thread_count, thread_map
+from remtide.support.parallel import in_rounds
 from remtide.support.progress import track
 
 _JOINED = 4  # pieces that share a ledger
@@ -111,38 +110,29 @@ def accounts_of(replay: Replay, parameters: Parameters, batch: int | None = None
         piece, span = job
         return _accounts_of_piece(replay, stages, parameters, piece, np.arange(*span))
 
-    # Each piece has a ledger of its own, so only a few are made ahead of the reader.
-    ahead = 2 * thread_count()
-    rounds = range(0, len(jobs), ahead)
-    for begin in track(rounds, "Dividing the score among the actors", len(rounds)):
-        yield from thread_map(account, jobs[begin : begin + ahead])
+    yield from track(in_rounds(account, jobs), "Dividing the score among the actors", len(jobs))
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
     """Each piece gets a ledger, which costs more to open and to add up than an evaluation's piece does to start."""
-    runs = [pieces[first : first + _JOINED] for first in range(0, len(pieces), _JOINED)]
-    return [
-        Piece(np.concatenate([piece.steps for piece in run]), np.concatenate([piece.weights for piece in run]))
-        for run in runs
-    ]
+    return [Piece.joined(pieces[first : first + _JOINED]) for first in range(0, len(pieces), _JOINED)]
 
 
 def _accounts_of_piece(replay: Replay, stages: Stages, parameters: Parameters, piece: Piece, span: Array) -> Accounts:
     specification = replay.specification
     columns = 1 + len(parameters.coef)
-    slots = int(replay.timeline.steps["slots"][piece.steps].max(initial=1))
-    ledger = make_ledger(len(replay.network.roster), slots, len(specification.terms))
-    trace = integral_by_step(replay, piece, parameters, ledger)
+    books = books_of(replay, piece, parameters)
+    ledger = books.ledger
     ledger_rows = [
         CHOOSER if side in choice.given else side for choice in specification.choices for side in choice.sides
     ]
-    listed = slice(1, slots if stages.ends_in_dyads else 1)
+    listed = slice(1, len(ledger.slots) if stages.ends_in_dyads else 1)
 
     event_steps, events = replay.events_of(span)
     uncentred = np.ones((len(events), columns))
     uncentred[:, 1:] = event_statistics(replay, span)[1][: columns - 1].T
     observed = uncentred * np.insert(stages.holds, 0, True, axis=1)[:, None]
-    by_step = np.ascontiguousarray(trace[:, :, :columns].swapaxes(0, 1))
+    by_step = np.ascontiguousarray(books.by_step[:, :, :columns].swapaxes(0, 1))
     counts = replay.steps.count
     for stage in np.flatnonzero(stages.conditional):
         sums = by_step[stage, np.searchsorted(piece.steps, event_steps), 1:]

@@ -24,7 +24,7 @@ class Alterations:
 
 def alterations_of(replay: Replay) -> Alterations:
     steps = replay.timeline.steps
-    if replay.program.rescans:
+    if replay.program.moves:
         nobody = np.zeros(len(steps), int)
         return Alterations(np.arange(len(steps)), np.full(len(steps), EVERYTHING), nobody, nobody)
     log = replay.timeline.log[: steps["logged"][-1]]

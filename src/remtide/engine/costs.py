@@ -9,12 +9,12 @@ from remtide.engine.program import Program
 from remtide.engine.replay import Replay
 from remtide.support import limits
 from remtide.support.arrays import Array
+from remtide.support.errors import listing
 from remtide.support.parallel import thread_count
-from remtide.support.progress import duration_in_words, notice
+from remtide.support.progress import plan
 
 SECONDS_PER_DYAD = 5e-9
 _PASSES = 4  # of Newton's method, usually
-_LONG = 15.0  # seconds
 
 
 def require_room_for_paths(program: Program, records: Array) -> None:
@@ -81,10 +81,8 @@ def _paths_through(network: Network, paths: Tracker, records: Array, window: flo
 
 def announce(replay: Replay) -> None:
     seconds = replay.planner.work() * _PASSES * SECONDS_PER_DYAD / thread_count()
-    if seconds < _LONG:
-        return
-    message = f"this fit will take roughly {duration_in_words(seconds)} and {limits.size_in_words(replay.bytes)}."
-    moving = [term.label for term in replay.specification.terms if any(each.moves for each in term.all_factors)]
-    if moving:
-        message += f' {moving[0]} moves with time, so every step visits all dyads; scaling="log" and window do not.'
-    notice(message)
+    advice = ""
+    if replay.planner.rescans_most_steps:
+        moving = [term.label for term in replay.specification.terms if any(each.moves for each in term.all_factors)]
+        advice = f"With {listing(moving)}, most steps visit all dyads that have a history." if moving else ""
+    plan(seconds, replay.bytes, advice)

@@ -62,7 +62,7 @@ class FactorTables:
         row["scalar"] = is_scalar
         row["log"] = factor.scaling == "log"
         row["sqrt"] = factor.scaling == "sqrt"
-        for name in ("sign", "gain", "unit", "oldest", "half_life", "combine", "level", "operation"):
+        for name in ("sign", "gain", "unit", "oldest", "half_life", "combine", "level", "operation", "is_additive"):
             row[name] = getattr(factor, name)
         for field, scope in SCOPE_OF.items():
             row[field] = self._numbers.get((getattr(factor, field), scope), -1)

@@ -1,6 +1,7 @@
 """A specification's terms as the tables that kernels interpret, so that no formula compiles anything."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from remtide.effects.specification import Specification
 from remtide.engine.factor_tables import END_CLOCK, SCOPE_OF, FactorTables, RegisterNumbers, reads_end_clock
 from remtide.engine.kernels import layout, successions
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
+from remtide.engine.motion import Motion
+from remtide.engine.pairing import Pairing
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import option
@@ -50,6 +53,7 @@ class Program:
     networks: dict[int, str]  # the attribute of dyads that fills each support which holds a network
     lists_all: bool  # every dyad that is at risk has a slot
     holds: int  # as in the history's status
+    pairing: Pairing | None  # of the dense terms, if it spares listing every dyad
 
     @property
     def spreads(self) -> int:
@@ -76,9 +80,13 @@ class Program:
         numbers = int((self.registers["scope"] == DYAD).sum()) + len(self.part_term)
         return _MARK_BYTES + 8 * numbers
 
+    @cached_property
+    def motion(self) -> Motion:
+        return Motion.of(self.specification.terms)
+
     @property
-    def rescans(self) -> bool:
-        """Whether some term moves with time alone, so that every step has to sum all dyads afresh."""
+    def moves(self) -> bool:
+        """Whether some term moves with time alone, so that every step changes every dyad."""
         return any(factor.moves for term in self.specification.terms for factor in term.all_factors)
 
     @property
@@ -96,6 +104,10 @@ class Program:
         setup["ordinal"] = True
         return replace(self, setup=setup)
 
+    def listing(self) -> "Program":
+        """The same terms, for uses that take an unlisted dyad's rate for its sender's weight times its receiver's."""
+        return compile_program(self.specification, self.network, self.risk, may_pair=False) if self.pairing else self
+
     def by_row(self) -> "Program":
         """The same terms, for reading one sender's dyads at a time."""
         setup = self.setup.copy()
@@ -108,16 +120,20 @@ def follows_events(trackers: Array) -> Array:
     return np.isfinite(trackers["enter"])
 
 
-def compile_program(specification: Specification, network: Network, risk: RiskSet, sampled: bool = False) -> Program:
+def compile_program(
+    specification: Specification, network: Network, risk: RiskSet, sampled: bool = False, may_pair: bool = True
+) -> Program:
     """With `sampled`, only given dyads will be read, so a dense term does not need all of them listed."""
     terms = specification.terms
     dense = [term for term in terms if term.is_dense]
     can_be_sampled = not any(
         factor.scaling == "std" and not factor.is_additive for term in dense for factor in term.all_factors
     )
-    if sampled and can_be_sampled:
+    lists_those_at_risk = risk.pairs is not None or specification.models_ends
+    pairing = Pairing.of(dense, network) if may_pair and not lists_those_at_risk else None
+    if pairing or (sampled and can_be_sampled):
         dense = []
-    lists_all = bool(dense) or risk.pairs is not None or specification.models_ends
+    lists_all = bool(dense) or lists_those_at_risk
 
     numbers = _register_numbers(terms)
     sources = [*dict.fromkeys(source for source, _ in numbers if isinstance(source, Tracker)), Tracker(Rule.CLOCK)]
@@ -129,13 +145,19 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
     if network.lasting:
         registers = np.concatenate([registers, _registers_of_holds(registers)], dtype=layout.REGISTER)
     factor_table, pieces, term_table = FactorTables.of(terms, numbers)
+    term_table["paired"] = term_table["dense"] & bool(pairing)
     _note_what_registers_feed(terms, numbers, registers)
+    for attribute in pairing.attributes if pairing else ():
+        registers["parts"][numbers[attribute, ACTOR]] = True  # a change moves the actor to other channels
     part_term, part_start = _number_parts(terms, term_table)
 
     setup = np.zeros(1, layout.SETUP)
     setup["actors"] = len(network.roster)
     setup["layers"] = specification.layers
     setup["part_start"] = part_start
+    setup["pair_parts"] = term_table["paired"].sum()
+    setup["held_clock"] = np.nan
+    setup["recent_since"] = np.inf
     setup["unlisted_at_risk"] = not lists_all
     setup["directed"] = network.directed
     setup["ordinal"] = specification.is_ordinal
@@ -163,6 +185,7 @@ def compile_program(specification: Specification, network: Network, risk: RiskSe
         networks,
         lists_all,
         holds,
+        pairing,
     )
     if dense and not specification.models_ends:
         _require_room_to_list_all(program, dense[0], can_be_sampled and len(specification.choices) == 1)
@@ -284,7 +307,9 @@ def _note_what_registers_feed(terms: tuple[Term, ...], numbers: RegisterNumbers,
 
 
 def _number_parts(terms: tuple[Term, ...], term_table: Array) -> tuple[Array, list[int]]:
-    """After the constant come the senders' parts, the receivers' and the dyads'. Each term is told its own.
+    """After the constant come the senders' parts, the receivers' and the dyads', paired ones first.
+
+    Each term is told its own.
 
     Returns:
         Each part's term; and where each kind of part begins, followed by the number of parts.
@@ -292,8 +317,8 @@ def _number_parts(terms: tuple[Term, ...], term_table: Array) -> tuple[Array, li
     part_term = [-1]
     part_start = [1]
     for kind in (SENDER, RECEIVER, DYAD):
-        for position, term in enumerate(terms):
-            if _has_part(term, kind):
+        for position in np.argsort(~term_table["paired"], kind="stable").tolist():
+            if _has_part(terms[position], kind):
                 term_table["parts"][position, kind] = len(part_term)
                 part_term.append(position)
         part_start.append(len(part_term))

@@ -1,5 +1,6 @@
 """A stretch of history, replayed once so that it can be read many times."""
 
+import functools
 import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from remtide.data.network import Network
 from remtide.data.risk import RiskSet
 from remtide.effects.specification import Specification
+from remtide.engine.channels import ChannelTables
 from remtide.engine.kernels.walk import Timeline, measure_steps
 from remtide.engine.planning import Planner
 from remtide.engine.program import Program
@@ -48,7 +50,8 @@ class Replay:
         """The events in `records`, from `state` on and up to `until`, observed in `segments`."""
         final, timeline = state.record(records, segments, until)
         replay = Replay(state.program, state, final, timeline, batches)
-        thread_map(replay._measure_spreads, list(itertools.pairwise(replay.planner.cuts_for_spreads())))
+        if state.program.spreads:
+            thread_map(replay._measure_spreads, list(itertools.pairwise(replay.planner.cuts_for_spreads())))
         return replay
 
     def conditional(self) -> "Replay":
@@ -111,24 +114,36 @@ class Replay:
         return np.bincount(self.steps.batch, self.steps.count, self.batches).astype(int)
 
     @cached_property
+    def points_before(self) -> Array:
+        """[step]: how many earlier steps have events."""
+        has_events = self.steps.count > 0
+        return np.cumsum(has_events) - has_events
+
+    @cached_property
     def exposures(self) -> Array:
         """[batch]: its observed time."""
         return np.bincount(self.steps.batch, self.steps.exposure, self.batches)
 
     @cached_property
     def readers(self) -> Readers:
-        return self.whole.readers if self.whole else Readers(self.program, self.final, len(self.timeline.log))
+        return self.whole.readers if self.whole else self._new_readers(self.program)
 
     @cached_property
     def readers_by_row(self) -> Readers:
         """Those that need only one sender's dyads at a time."""
         if not self.specification.chooses_dyads:
             return self.readers
-        return Readers(self.program.by_row(), self.final, len(self.timeline.log))
+        return self._new_readers(self.program.by_row())
+
+    def _new_readers(self, program: Program) -> Readers:
+        # They do not refer to the replay, which would make a cycle that holds its arrays until Python collects it.
+        planner = self.planner
+        channels = functools.cache(lambda: ChannelTables.of(program))
+        return Readers(program, self.final, len(self.timeline.log), lambda: (planner.hubs, channels()))
 
     @cached_property
     def planner(self) -> Planner:
-        return Planner(self.program, self.timeline.steps, self.bounds)
+        return Planner(self.program, self.timeline, self.bounds, self.final.history.graph, self.final.slots)
 
     def steps_of(self, batch: int | None) -> Array:
         """The numbers of one batch's steps, or of all."""

@@ -66,6 +66,7 @@ class Snapshot:
                 their types. Where a sender's receivers are standardised, those of the last one's sender are.
             keys: The dyads to list, in order, if more are wanted than the state has.
         """
+        state = state.listing()
         program = state.program
         event = recent[-1:].copy()
         event["time"] = state.now

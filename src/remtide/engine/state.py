@@ -97,8 +97,20 @@ class State:
         return self.history.graph.ends[:, : self.slots]
 
     def under(self, program: Program) -> "State":
-        """The same past under the same formula, with more actors or other attributes."""
-        return State(program, self.history)
+        """The same past under the same formula, with more actors or other attributes, or with other dyads listed."""
+        registers = program.registers.copy()
+        registers["offset"] = self.history.registers["offset"]
+        cells = self.history.cells
+        if program.lists_all != self.program.lists_all:
+            # Whether the blank slot is at risk has changed. The schedule sets that for all the others.
+            of_dyads = registers[registers["scope"] == DYAD]
+            cells = cells.copy()
+            cells[of_dyads["offset"]] = of_dyads["fill"]
+        return State(program, self.history._replace(registers=registers, cells=cells))
+
+    def listing(self) -> "State":
+        """Under `Program.listing`."""
+        return self.under(self.program.listing()) if self.program.pairing else self
 
     def held(self) -> "State":
         """The same a moment later, from when on only attributes and networks change any statistic."""

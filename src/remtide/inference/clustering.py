@@ -16,15 +16,22 @@ from remtide.inference.residuals import time_point_scores
 from remtide.inference.robust.clusters import add_by_cluster, expected_by_role, observed_by_role, summed_by_cluster
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.pooled import Pooled
+from remtide.likelihoods.streamed import OfOneHistory, Streamed
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option, suggestion
 
 
 def clustered_cov(
-    model: Model, likelihood: Likelihood | Pooled, coef: Array, cov: Array, cluster: str
+    model: Model, likelihood: OfOneHistory | Pooled, coef: Array, cov: Array, cluster: str
 ) -> tuple[Array, int]:
     """The sandwich covariance, with `cov` for its bread, and the number of clusters. None spans two sequences."""
-    if not isinstance(likelihood, Pooled):
+    if isinstance(likelihood, Streamed) and cluster == "time":
+        of_chunks = list(likelihood.each(partial(_time_meat, coef), "Dividing the score among the time points"))
+        meat = np.sum([each for each, _ in of_chunks], axis=0)
+        clusters = sum(count for _, count in of_chunks)
+    elif isinstance(likelihood, Streamed):
+        meat, clusters = _meat_of(_sender_scores(model, likelihood, coef))
+    elif isinstance(likelihood, Likelihood):
         meat, clusters = _meat(coef, cluster, likelihood, model)
     elif cluster in ("sequence", model.events.reading.columns.get("sequence")):
         meat, clusters = _meat_of(np.array([each.gradient for each in likelihood.by_sequence(coef, second=False)]))
@@ -44,10 +51,14 @@ def clustered_cov(
 
 def _meat(coef: Array, cluster: str, likelihood: Likelihood, model: Model) -> tuple[Array, int]:
     if cluster == "time":
-        return _meat_of(time_point_scores(likelihood, None, Parameters(coef))[1])
+        return _time_meat(coef, likelihood)
     if cluster == "sender":
-        return _meat_of(_sender_scores(likelihood, coef))
+        return _meat_of(_sender_scores(model, likelihood, coef))
     return _column_meat(model, likelihood, coef, cluster)
+
+
+def _time_meat(coef: Array, likelihood: Likelihood) -> tuple[Array, int]:
+    return _meat_of(time_point_scores(likelihood, None, Parameters(coef))[1])
 
 
 def _meat_of(scores: Array) -> tuple[Array, int]:
@@ -55,8 +66,8 @@ def _meat_of(scores: Array) -> tuple[Array, int]:
     return scores.T @ scores, len(scores)
 
 
-def _sender_scores(likelihood: Likelihood, coef: Array) -> Array:
-    network = likelihood.network
+def _sender_scores(model: Model, likelihood: OfOneHistory, coef: Array) -> Array:
+    network = model.events
     if not network.directed:
         raise RemtideError(f"Undirected events have no sender. Use {option('cluster', 'time')} or a column.")
     stages = Stages.of(likelihood.specification)

@@ -14,9 +14,9 @@ from remtide.inference.set_proposals import with_set_sampling
 from remtide.inference.smoothness import Smoothness
 from remtide.inference.solving import Method, Solution
 from remtide.inference.varying import Varying
-from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.penalty import Penalty
-from remtide.likelihoods.pooled import Pooled, likelihood_of
+from remtide.likelihoods.pooled import Pooled
+from remtide.likelihoods.streamed import OfOneHistory
 from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
@@ -41,7 +41,7 @@ class Estimation:
 
 
 def estimate(model: Model, method: Method, executor: Executor | None = None) -> Estimation:
-    """An executor takes the sequences."""
+    """An executor takes the sequences, or the chunks of one history."""
     method.check(model)
     if model.specification.chooses_sets:
         # Its controls are sets, which the likelihood itself samples.
@@ -50,7 +50,11 @@ def estimate(model: Model, method: Method, executor: Executor | None = None) -> 
     if not model.specification.settled.half_lives:
         model = placed(model)
         is_sampled_in_part = method.controls is not None and len(model.specification.choices) > 1
-        return _choice_by_choice(model, method) if is_sampled_in_part else _given_half_lives(model, method, executor)
+        return (
+            _choice_by_choice(model, method)
+            if is_sampled_in_part and executor is None
+            else _given_half_lives(model, method, executor)
+        )
     if model.specification.samples_sets:
         raise RemtideError(
             "An estimated half-life needs the exact likelihood, which terms of whole sets lack. Give a length."
@@ -99,7 +103,7 @@ def _choice_by_choice(model: Model, method: Method) -> Estimation:
     return Estimation(model, coef, Uncertainty(cov, model_cov, df, verdict), None, in_order)
 
 
-def first_solution(model: Model, likelihood: Likelihood | Pooled, method: Method) -> tuple[Solution, Smoothness]:
+def first_solution(model: Model, likelihood: OfOneHistory | Pooled, method: Method) -> tuple[Solution, Smoothness]:
     """The maximum. If there are curves, it is only a rough one, under a first guess of their smoothness."""
     smoothness = Smoothness.first_guess(likelihood, method.prior_events)
     penalised = replace(likelihood, penalty=smoothness.penalty)
@@ -107,7 +111,7 @@ def first_solution(model: Model, likelihood: Likelihood | Pooled, method: Method
 
 
 def _given_half_lives(model: Model, method: Method, executor: Executor | None = None) -> Estimation:
-    solution, smoothness = first_solution(model, likelihood_of(model, method.controls is not None, executor), method)
+    solution, smoothness = first_solution(model, method.likelihood_of(model, executor), method)
     if smoothness.curves:
         solution, smoothness, uncertainty = _with_learned_smoothness(model, method, smoothness, solution)
     else:

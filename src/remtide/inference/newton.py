@@ -27,12 +27,16 @@ _ONLY_ROUNDING = 1e-13  # a diagonal entry, as a share of what it was before can
 _THINNED = 100.0  # at which some of the events have served; their own error is larger
 _ROUGH = 1e-2  # at which a draft has served
 _GUIDED = 1e-5  # at which a corrected draft has
+_NEARLY_THERE = 1.0
 _CLOSE = 1e-6
 _AT_ROUNDING = 1e-9  # below this, one that no longer shrinks is rounding error
 _EXACT = 1e-17
 _COSTLY_PER_EVENT = 1e-11
 
 _COSTLY_WORK = 300_000  # dyads visited in one evaluation
+_FIVE_DIGITS = 1e-5  # the relative error that such an evaluation's information may be left with
+_LONGEST_LAST_STEP = 3.0  # in standard errors; after a longer one, that error must be smaller in proportion
+_GOOD_STAND_IN = 0.1  # the relative error of its information
 _FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
 _MOST_LOSS = 1.0  # in the log-likelihood of an event, that may be no more than a stand-in's own error
 _LEAST_CURVATURE = 1e-8  # after a step, as a share of what it was before
@@ -140,23 +144,28 @@ def maximise(problem: Problem, start: Array, tolerance: float | None = None, is_
             return evidence.at(evidence.coef + step)
         last_information = here.information
         last_decrement = decrement
-        evidence = _improve(problem, evidence, _bounded(problem, evidence, step), decrement)
+        evidence = _improve(problem, evidence, _bounded(problem, evidence, step), decrement, tolerance)
     raise _unconverged(problem, step * scale if step is not None else scale)
 
 
 def _at_a_better_start(problem: Problem, start: Array) -> Evidence:
     """The evidence at the maximum of a cheap stand-in, if there is one and that point is better than the start.
 
-    A draft can miss the short stretches in which some rate is very high, and its maximum is then far too high.
+    A draft can miss the short stretches in which some rate is very high, and its maximum is then far too high. It is
+    itself started from the maximum of a rougher stand-in, if there is one.
     """
-    if stand_in := problem.draft or problem.thinned:
-        with suppress(NoEstimate):
-            at_start = stand_in(start)
-            rough = problem.using(lambda coef: at_start if coef is start else stand_in(coef))
-            evidence = problem.evaluate(maximise(rough, start, _ROUGH if problem.draft else _THINNED).coef)
-            loss = problem.posterior(at_start).loglik - problem.posterior(evidence).loglik
-            if evidence.finite and loss < _MOST_LOSS * problem.events:
-                return evidence
+    stand_in = problem.draft or problem.thinned
+    if stand_in is None:
+        return problem.evaluate(start)
+    rough = replace(problem.using(stand_in), thinned=problem.thinned if problem.draft else None)
+    with suppress(NoEstimate):
+        at_start = (rough.thinned or stand_in)(start)
+        if not rough.thinned:
+            rough = rough.using(lambda coef: at_start if coef is start else stand_in(coef))
+        evidence = problem.evaluate(maximise(rough, start, _ROUGH if problem.draft else _THINNED).coef)
+        loss = problem.posterior(at_start).loglik - problem.posterior(evidence).loglik
+        if evidence.finite and loss < _MOST_LOSS * problem.events:
+            return evidence
     return problem.evaluate(start)
 
 
@@ -198,15 +207,40 @@ def _bounded(problem: Problem, evidence: Evidence, step: Array) -> Array:
     return step
 
 
-def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float) -> Evidence:
-    """The evidence after this step, or after as much of it as gains."""
+def _looking_ahead(problem: Problem, evidence: Evidence, step: Array) -> tuple[Evidence, float, float]:
+    """A stand-in that is corrected to agree with the exact evidence here looks further than a quadratic does.
+
+    Returns:
+        The evidence at its maximum; by how much the information changes on the way; and the stand-in's own error in
+        the information. Both of those are relative.
+    """
+    stand_in = problem.draft or problem.thinned
+    assert stand_in is not None
+    at_first = stand_in(evidence.coef)
+    correction = evidence + -at_first
+    guide = replace(problem.using(stand_in), prior=problem.posterior(correction))
+    at_last = maximise(guide, evidence.coef + step, _GUIDED)
+    cov = invert(problem.posterior(evidence).information)
+    change, error = (
+        np.abs(np.linalg.eigvals(cov @ difference)).max()
+        for difference in (at_last.information - at_first.information, correction.information)
+    )
+    return at_last + correction, float(change), float(error)
+
+
+def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float, tolerance: float) -> Evidence:
+    """The evidence after this step, or after as much of it as gains. Close to the maximum a stand-in may give it."""
     here = problem.posterior(evidence)
-    if problem.draft and decrement > _ROUGH:
-        # The draft, corrected to agree with the exact evidence here, looks further than a quadratic does.
-        correction = evidence + -problem.draft(evidence.coef)
-        guide = replace(problem.roughly(), prior=problem.posterior(correction))
+    is_guided = problem.draft and decrement > _ROUGH
+    may_finish = problem.costly and (problem.draft or (problem.thinned and decrement < _NEARLY_THERE))
+    if is_guided or may_finish:
         with suppress(NoEstimate):
-            guided = maximise(guide, evidence.coef + step, _GUIDED).coef - evidence.coef
+            ahead, change, error = _looking_ahead(problem, evidence, step)
+            # The stand-in is taken to be as far off in how the information changes as in the information itself.
+            is_accurate = change * error * max(1, decrement**0.5 / _LONGEST_LAST_STEP) < _FIVE_DIGITS
+            if may_finish and error < _GOOD_STAND_IN and (is_accurate or error**2 * decrement < tolerance):
+                return ahead
+            guided = ahead.coef - evidence.coef
             step = guided if guided @ here.gradient > 0 else step
     # Near the maximum, rounding in the sum exceeds the gain.
     acceptable = here.loglik - _LOGLIK_ROUNDING * (abs(here.loglik) + 1)

@@ -33,7 +33,7 @@ from remtide.support import limits
 from remtide.support.aliases import FilePath
 from remtide.support.arrays import generator
 from remtide.support.errors import RemtideError, check_choice, check_count, option
-from remtide.support.progress import track
+from remtide.support.progress import size_in_words, track
 from remtide.support.writing import as_path, atomic, csv_text
 
 Compact: TypeAlias = Literal["dyad", "unique"]
@@ -125,7 +125,7 @@ class Export:
             size = self.rows * self.row_bytes * _SIZE_ON_DISK[suffix]
             free = shutil.disk_usage(scratch.parent).free
             if size > free and not self.unique:
-                sizes = f"{limits.size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
+                sizes = f"{size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
                 raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {self.ways_to_shrink}")
             return (_write_csv if suffix == ".csv" else _write_parquet)(self.frames(), scratch)
 

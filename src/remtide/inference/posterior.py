@@ -13,10 +13,11 @@ import numpy as np
 from remtide.effects.model import Model
 from remtide.engine.costs import SECONDS_PER_DYAD
 from remtide.engine.evidence import Evidence
+from remtide.inference.mixed import fit_mixed
 from remtide.inference.newton import Problem, maximise
 from remtide.inference.nuts import LoglikAndScore, Sampling, libraries, run_nuts
 from remtide.inference.priors import FIXED_SCALE, Prior, prior_layout, term_scales
-from remtide.inference.random_effects import WithActors, fit_mixed
+from remtide.inference.random_effects import WithActors
 from remtide.inference.repeated import RepeatedLikelihood
 from remtide.inference.robust.errors import Uncertainty
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
@@ -30,9 +31,10 @@ from remtide.likelihoods.pooled import Pooled
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 from remtide.support.parallel import thread_count
-from remtide.support.progress import duration_in_words, notice
+from remtide.support.progress import plan
 
 _MODE_TOLERANCE = 1e-4
+_MOST_EFFECTS = 5000  # the sampler works with their whole matrix of information
 
 # Checking the draws against the exact likelihood.
 _CHECK_WORK = 4e9  # dyads visited in all, which takes some seconds
@@ -49,7 +51,6 @@ _HEAVIEST_TAIL = 0.7  # Pareto's k
 _EQUAL_LOG_WEIGHTS = 1e-6
 
 _EVALUATIONS_PER_DRAW = 30
-_LONG = 60.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,11 @@ def sample_posterior(
     rng: np.random.Generator,
 ) -> Posterior:
     libraries()
+    if actors and len(actors.members) > _MOST_EFFECTS:
+        raise RemtideError(
+            f"A posterior is sampled for at most {_MOST_EFFECTS:,} random effects; there are {len(actors.members):,}. "
+            "Use fit(random=...), which integrates any number of them out by Laplace's method."
+        )
     has_baseline = model.specification.has_baseline
     scales = term_scales(likelihood)
     near = _approximate(model, likelihood, actors, scales, method)
@@ -154,8 +160,13 @@ def _approximate(
         uncertainty = assess_sequences(model, likelihood, problem.posterior(evidence), method.errors)
     elif actors:
         mixed = fit_mixed(actors, evidence.coef, gentle)
-        evidence = mixed.evidence
-        problem = actors.problem(mixed.variances, gentle)
+        evidence = mixed.joint.written_out().at(mixed.vector)
+        prior = Evidence.gaussian(
+            np.pad(start, (0, len(actors.members))), np.diag(np.append(precision, 1 / mixed.variances[actors.group_of]))
+        )
+        has_draft = likelihood.has_draft(None)
+        draft = (lambda vector: actors.evaluate(vector, draft=True).written_out()) if has_draft else None
+        problem = replace(problem, prior=prior, draft=draft)
         uncertainty = assess(model, likelihood, mixed_estimate(actors, mixed), method.errors)
     else:
         estimate = exact_estimate(likelihood, evidence.coef, problem.posterior(evidence).information)
@@ -238,5 +249,4 @@ def _announce(exact: RepeatedLikelihood, sampling: Sampling) -> None:
         )
     evaluations = _EVALUATIONS_PER_DRAW * sampling.chains * (sampling.draws + sampling.tune)
     seconds = evaluations * exact.work * SECONDS_PER_DYAD
-    if seconds > _LONG:
-        notice(f"sampling the exact likelihood; this may take {duration_in_words(seconds / thread_count())}.")
+    plan(seconds / thread_count(), advice="The posterior is sampled from the exact likelihood.")

@@ -1,6 +1,6 @@
-"""Sender and receiver effects with learned variances, by Laplace's approximation."""
+"""The likelihood with sender and receiver effects, whose variances `mixed.py` learns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,27 +8,44 @@ import numpy as np
 from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.specification import Specification
-from remtide.engine.accounts import Stages
 from remtide.engine.evidence import Evidence
-from remtide.engine.margins import expected_by_actor
+from remtide.engine.integration import value_and_derivatives
+from remtide.engine.margins import margins_of
 from remtide.engine.parameters import Parameters
-from remtide.inference.blocks import Block, Blocks
-from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_choice
-from remtide.support.progress import track
 
 Random = bool | str | Sequence[str] | None
 
-MOST_ACTORS = 2500
-COEFFICIENTS = "coefficients"  # the name of the first block
 # The sides of an event on which each kind of effect counts. An undirected actor has one effect for both.
 _SIDES = {"sender": (SENDER,), "receiver": (RECEIVER,), "actor": (SENDER, RECEIVER)}
-_FIRST_VARIANCE = 0.5
-_LEAST_VARIANCE = 1e-8
-_MOST_ROUNDS = 60
-_MOST_VARIANCE_STEPS = 25  # within a round
+
+
+@dataclass(frozen=True, eq=False)
+class JointEvidence:
+    """As `Evidence`, of the coefficients and the actors' effects. The information among those is never written out."""
+
+    fixed: Evidence  # its log-likelihood is the whole, and its derivatives are by the coefficients
+    effects: Array
+    gradient: Array  # [effect]
+    expected: Array  # [effect]: events
+    cross: Array  # [effect, coefficient]: information
+    times_information: Callable[[Array], Array]  # of [effect, anything]
+    is_exact: bool  # is that information; everything else always is
+
+    @property
+    def vector(self) -> Array:
+        return np.append(self.fixed.coef, self.effects)
+
+    @property
+    def whole_gradient(self) -> Array:
+        return np.append(self.fixed.gradient, self.gradient)
+
+    def written_out(self) -> Evidence:
+        among = self.times_information(np.eye(len(self.effects)))
+        information = np.block([[self.fixed.information, self.cross.T], [self.cross, among]])
+        return Evidence(self.vector, self.fixed.loglik, self.whole_gradient, information)
 
 
 class WithActors:
@@ -38,10 +55,6 @@ class WithActors:
         roster = likelihood.network.roster
         self.likelihood = likelihood
         self.groups = _kinds_of_effect(likelihood.specification, likelihood.network, random)
-        if len(roster) > MOST_ACTORS:
-            raise RemtideError(
-                f"Random effects are for at most {MOST_ACTORS:,} actors; there are {len(roster):,}. Use top_actors."
-            )
         members = [np.flatnonzero(roster.roles[_SIDES[group][0]]) for group in self.groups]
         self.members = np.concatenate(members)  # [effect]: whose it is
         self.group_of = np.repeat(np.arange(len(members)), [len(each) for each in members])  # [effect]
@@ -51,82 +64,54 @@ class WithActors:
                 self.effect_of[side, members[at]] = np.flatnonzero(self.group_of == at)
         _, events = likelihood.replay.events_of(likelihood.replay.steps_with_events())
         self.degrees = np.array([np.bincount(events[side], minlength=len(roster)) for side in ("sender", "receiver")])
-        self._labels = [
-            [f"{group} {name}" for name in roster.names.gather(codes)]
-            for group, codes in zip(self.groups, members, strict=True)
-        ]
-
-    def blocks(self, variances: Array, fixed_prior: Evidence | None = None) -> Blocks:
-        """With a normal prior of mean 0 and its own variance on each kind of effect."""
-        effects = [
-            Block(group, labels, Evidence.gaussian(np.zeros(len(labels)), np.eye(len(labels)) / variance))
-            for group, labels, variance in zip(self.groups, self._labels, variances, strict=True)
-        ]
-        return Blocks((Block(COEFFICIENTS, self.likelihood.specification.names, fixed_prior), *effects))
 
     def parameters(self, vector: Array) -> Parameters:
         """The whole vector as the engine takes it."""
         size = self.likelihood.size
         return Parameters(vector[:size], np.append(vector[size:], 0.0)[self.effect_of])
 
-    def fixed(self, vector: Array, draft: bool = False, second: bool = True) -> Evidence:
-        """The log-likelihood, with derivatives by the coefficients alone."""
+    def loglik(self, vector: Array, draft: bool = False) -> float:
         parameters = self.parameters(vector)
-        assert parameters.actor_effects is not None
-        found = self.likelihood.evaluate(parameters.coef, None, draft, second, parameters.actor_effects)
-        return replace(found, loglik=found.loglik + float((self.degrees * parameters.actor_effects).sum()))
+        found = self.likelihood.evaluate(parameters.coef, None, draft, False, parameters.actor_effects)
+        return found.loglik + float(self._summed(self.degrees.ravel()) @ vector[self.likelihood.size :])
 
-    def evaluate(self, vector: Array, draft: bool = False) -> Evidence:
-        fixed = self.fixed(vector, draft)
-        if not fixed.finite:
-            return Evidence(vector, -np.inf, vector, np.eye(len(vector)))
-        expected, among_actors = self._expected_by_actor(self.parameters(vector), draft)
-        has_effect = (self.effect_of.reshape(-1, 1) == np.arange(len(self.members))).astype(float)
-        cross = has_effect.T @ expected[:, 1:]
-        return Evidence(
-            vector,
-            fixed.loglik,
-            np.concatenate([fixed.gradient, (self.degrees.ravel() - expected[:, 0]) @ has_effect]),
-            np.block([[fixed.information, cross.T], [cross, has_effect.T @ among_actors @ has_effect]]),
+    def evaluate(self, vector: Array, draft: bool = False, second: bool = True) -> JointEvidence:
+        """Without `second`, only the log-likelihood and its gradients mean anything."""
+        likelihood = self.likelihood
+        parameters = self.parameters(vector)
+        effects = vector[likelihood.size :]
+        with np.errstate(all="ignore"):
+            margins = margins_of(likelihood.replay, parameters, draft, second)
+            integral = value_and_derivatives(margins.integral, likelihood.size)
+            fixed = likelihood.penalised(
+                likelihood.against(likelihood.statistic_sums(None), parameters.coef, *integral)
+            )
+            events = self._summed(self.degrees.ravel())
+            expected = self._summed(margins.expected)
+
+        def times_information(vectors: Array) -> Array:
+            by_row = np.vstack([vectors, np.zeros(vectors.shape[1])])[self.effect_of.ravel()]
+            return self._summed(margins.times_information(by_row))
+
+        fixed = replace(fixed, loglik=fixed.loglik + float(events @ effects))
+        return JointEvidence(
+            fixed,
+            effects,
+            events - expected[:, 0],
+            expected[:, 0],
+            expected[:, 1:],
+            times_information,
+            margins.is_exact,
         )
 
-    def _expected_by_actor(self, parameters: Parameters, draft: bool) -> tuple[Array, Array]:
-        """With all senders and then all receivers as rows: their expected (1, statistics), and their information."""
-        specification = self.likelihood.specification
-        actors = len(self.likelihood.network.roster)
-        columns = 1 + self.likelihood.size
-        sums = np.zeros((2 * actors, columns))
-        by_pair = np.zeros((2 * actors, 2 * actors))
-        competition = np.zeros_like(by_pair)
-        for expected in expected_by_actor(self.likelihood.replay, parameters, draft):
-            sums += expected.sums.reshape(2 * actors, -1)[:, :columns]
-            if specification.chooses_dyads:
-                by_pair[:actors, actors:] += expected.by_dyad()
-            # A choice among candidates centres everything on its own mean.
-            for stage in np.flatnonzero(Stages.of(specification).conditional):
-                competes = np.isin((SENDER, RECEIVER), specification.choices[stage].chosen)
-                counts = (expected.counts * competes[:, None]).reshape(-1, 2 * actors)
-                shares = counts.T / np.where(expected.weights[:, stage] > 0, expected.weights[:, stage], 1)
-                competition += shares @ counts
-                sums[:, 1:] -= shares @ expected.by_step[:, stage, 1:columns]
-        return sums, by_pair + by_pair.T + np.diag(sums[:, 0]) - competition
-
-    def problem(self, variances: Array, fixed_prior: Evidence | None = None) -> Problem:
-        fixed = Problem.of(self.likelihood)
-        blocks = self.blocks(variances, fixed_prior)
-        effects = len(self.members)
-        # An actor's effect is a statistic of that actor's events.
-        own_events = np.eye(len(blocks.labels))[self.likelihood.size :]
-        return replace(
-            fixed,
-            evaluate=self.evaluate,
-            names=blocks.labels,
-            sample=np.vstack([np.pad(fixed.sample, ((0, 0), (0, effects))), own_events]),
-            sums=np.pad(fixed.sums, (0, effects)),
-            centred=False,
-            prior=blocks.prior(),
-            draft=(lambda vector: self.evaluate(vector, draft=True)) if fixed.draft else None,
-            thinned=None,
+    def _summed(self, by_row: Array) -> Array:
+        """[effect, ...] from [all senders and then all receivers, ...]."""
+        by_side = by_row.reshape(2, -1, *by_row.shape[1:])
+        return np.concatenate(
+            [
+                sum(by_side[side][self.members[self.group_of == at]] for side in _SIDES[group])
+                for at, group in enumerate(self.groups)
+            ]
         )
 
 
@@ -151,14 +136,6 @@ class ActorEffects:
         return ActorEffects(by_kind, actors.group_of, actors.members, estimates[size:], std_errors[size:], by_side)
 
 
-@dataclass(frozen=True)
-class Mixed:
-    evidence: Evidence  # of the likelihood, at the mode
-    cov: Array  # of the coefficients and the actors' effects
-    variances: Array
-    loglik: float  # with the actors' effects integrated out
-
-
 def _kinds_of_effect(specification: Specification, network: Network, random: Random) -> list[str]:
     possible = ["actor"]
     if network.directed:
@@ -171,52 +148,3 @@ def _kinds_of_effect(specification: Specification, network: Network, random: Ran
     for kind in wanted:
         check_choice("random", kind, possible)
     return [kind for kind in possible if kind in wanted]
-
-
-def fit_mixed(actors: WithActors, start: Array, fixed_prior: Evidence | None = None) -> Mixed:
-    """Alternate between the mode for given variances, and the variances that its quadratic makes likeliest.
-
-    Where the likelihood has a draft, that serves until the variances have settled once.
-    """
-    variances = np.full(len(actors.groups), _FIRST_VARIANCE)
-    vector = np.pad(start, (0, len(actors.members)))
-    exact = not actors.likelihood.has_draft(None)
-    for _ in track(range(_MOST_ROUNDS), "Learning the actors' variances", None):
-        problem = actors.problem(variances, fixed_prior)
-        evidence = maximise(problem.using(problem.evaluate) if exact else problem.roughly(), vector, 0.02)
-        vector = evidence.coef
-        before = variances
-        variances = _likeliest_variances(actors, evidence, variances, fixed_prior)
-        if np.allclose(variances**0.5, before**0.5, rtol=0.02, atol=2e-3):
-            if exact:
-                break
-            exact = True
-    else:
-        raise NoEstimate("the actors' variances did not settle. Leave out the degree effects, which compete with them.")
-    problem = actors.problem(variances, fixed_prior)
-    evidence = maximise(problem.using(problem.evaluate), vector, 1e-3)
-    posterior = problem.posterior(evidence)
-    size = actors.likelihood.size
-    _, log_volume = np.linalg.slogdet(posterior.information[size:, size:] * variances[actors.group_of])
-    return Mixed(evidence, invert(posterior.information), variances, posterior.loglik - log_volume / 2)
-
-
-def _likeliest_variances(
-    actors: WithActors, evidence: Evidence, variances: Array, fixed_prior: Evidence | None
-) -> Array:
-    """Schall's iteration on a quadratic: each variance is its effects' sum of squares over their degrees of freedom."""
-    for _ in range(_MOST_VARIANCE_STEPS):
-        blocks = actors.blocks(variances, fixed_prior)
-        posterior = evidence + blocks.prior()
-        cov = invert(posterior.information)
-        mode = blocks.split(evidence.coef + cov @ posterior.gradient)
-        uncertainty = blocks.split(np.diag(cov))
-        squares = np.array([mode[group] @ mode[group] for group in actors.groups])
-        freedom = [
-            (1 - uncertainty[group] / variance).sum() for group, variance in zip(actors.groups, variances, strict=True)
-        ]
-        before = variances
-        variances = np.maximum(squares / np.maximum(freedom, 1e-12), _LEAST_VARIANCE)
-        if np.allclose(variances**0.5, before**0.5, rtol=2e-3, atol=1e-4):
-            break
-    return variances

@@ -50,9 +50,9 @@ class RepeatedLikelihood:
         table = self.table
         if table is None:
             if self.actors:
-                found = self.actors.evaluate(parameters)
-            else:
-                found = self.likelihood.evaluate(parameters, second=False)
+                joint = self.actors.evaluate(parameters, second=False)
+                return joint.fixed.loglik, joint.whole_gradient
+            found = self.likelihood.evaluate(parameters, second=False)
             return found.loglik, found.gradient
 
         loglik, score = self._from_table(table, parameters)
@@ -83,7 +83,7 @@ class RepeatedLikelihood:
             if self.table is not None:
                 return self.loglik_and_score(parameters)[0]
             if self.actors:
-                return self.actors.fixed(parameters, draft, second=False).loglik
+                return self.actors.loglik(parameters, draft)
             return self.likelihood.evaluate(parameters, None, draft, second=False).loglik
 
         found = in_threads(loglik, list(draws))

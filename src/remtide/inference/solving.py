@@ -7,8 +7,9 @@ import numpy as np
 from remtide.effects.model import Model
 from remtide.engine.evidence import Evidence
 from remtide.inference.clustering import clustered_cov
-from remtide.inference.newton import Problem, invert, maximise
-from remtide.inference.random_effects import ActorEffects, Random, WithActors, fit_mixed
+from remtide.inference.mixed import fit_mixed
+from remtide.inference.newton import NoEstimate, Problem, invert, maximise, weak_prior
+from remtide.inference.random_effects import ActorEffects, Random, WithActors
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
 from remtide.inference.robust.sequences import assess_sequences
@@ -18,18 +19,22 @@ from remtide.inference.varying import Hierarchy, Vary, VaryBy, fit_varying, vary
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.groups import by_sender
 from remtide.likelihoods.penalty import Penalty
-from remtide.likelihoods.pooled import Pooled
+from remtide.likelihoods.pooled import Pooled, likelihood_of
+from remtide.likelihoods.streamed import OfOneHistory, Streamed, is_streamed
+from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 
 # The decrements of a last step, which is taken on the quadratic. A penalty is itself learned only so exactly.
 _WHILE_LEARNING = 25.0
 _UNDER_A_PENALTY = 0.01
+_OF_A_CHUNK = 25.0
+_PRIOR_EVENTS = 1.0  # so that a chunk has a maximum even where a term never varies in it
 
 
 @dataclass(frozen=True)
 class Solution:
-    likelihood: Likelihood | Pooled
+    likelihood: OfOneHistory | Pooled
     evidence: Evidence  # of the coefficients at their maximum, with any penalty, and random effects integrated out
     estimate: Estimate | None = None  # of one history, unless its effects vary
     sampled: Sampled | None = None
@@ -90,9 +95,28 @@ class Method:
                 f"Use {option('timing', 'interval')}, or {option('model', 'receiver')}."
             )
 
-    def solve(self, model: Model, likelihood: Likelihood | Pooled, roughly: bool = False) -> Solution:
-        if self.controls is None or isinstance(likelihood, Pooled):
-            return self._from(model, likelihood, None, likelihood.first_guess(), False, roughly)
+    def likelihood_of(self, model: Model, executor: Executor | None) -> OfOneHistory | Pooled:
+        """Chunk by chunk where the events are scanned or there is an executor, unless the options need them all."""
+        needs_all = {
+            "random": self.random,
+            "controls": self.controls is not None,
+            "vary": self.vary,
+            "cluster": self.cluster not in (None, "time", "sender"),
+        }
+        if not is_streamed(model, executor):
+            return likelihood_of(model, self.controls is not None, executor)
+        if not any(needs_all.values()):
+            return Streamed.of(model, executor, _near_own_maximum)
+        if executor is not None:
+            name = next(name for name, is_given in needs_all.items() if is_given)
+            raise RemtideError(
+                f"This fit needs all events in one place, because of {option(name)}. Leave out {option('executor')}."
+            )
+        return likelihood_of(model, self.controls is not None)
+
+    def solve(self, model: Model, likelihood: OfOneHistory | Pooled, roughly: bool = False) -> Solution:
+        if self.controls is None or not isinstance(likelihood, Likelihood):
+            return self._from(model, likelihood, None, _start_of(likelihood), False, roughly)
         sampled = sample_controls(model, likelihood, self.controls, self.seed)
         return self._from(model, likelihood, sampled, sampled.start, False, roughly)
 
@@ -105,7 +129,7 @@ class Method:
     def _from(
         self,
         model: Model,
-        likelihood: Likelihood | Pooled,
+        likelihood: OfOneHistory | Pooled,
         sampled: Sampled | None,
         start: Array,
         is_near: bool,
@@ -125,22 +149,24 @@ class Method:
             return Solution(likelihood, evidence, sampled.estimate(evidence), sampled)
         if not self.random:
             return Solution(likelihood, evidence, exact_estimate(likelihood, evidence.coef, evidence.information))
+        assert isinstance(likelihood, Likelihood)
         actors = WithActors(likelihood, self.random)
         mixed = fit_mixed(actors, evidence.coef)
         size = likelihood.size
-        marginal = Evidence(mixed.evidence.coef[:size], mixed.loglik, np.zeros(size), invert(mixed.cov[:size, :size]))
-        effects = ActorEffects.of(actors, mixed.evidence.coef, np.sqrt(np.diag(mixed.cov)), np.sqrt(mixed.variances))
-        known_cov = invert(mixed.evidence.information[:size, :size])
+        marginal = Evidence(mixed.vector[:size], mixed.loglik, np.zeros(size), invert(mixed.cov))
+        effects = ActorEffects.of(actors, mixed.vector, mixed.std_errors, np.sqrt(mixed.variances))
+        known_cov = invert(mixed.joint.fixed.information)
         return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, effects, known_cov=known_cov)
 
     def hierarchy(
-        self, model: Model, likelihood: Likelihood | Pooled, alike: Evidence, prior: Evidence | None
+        self, model: Model, likelihood: OfOneHistory | Pooled, alike: Evidence, prior: Evidence | None
     ) -> Hierarchy:
         """From the evidence at the maximum at which all groups are alike, which includes any `prior`."""
         if isinstance(likelihood, Pooled):
             groups = likelihood.groups
             ids = np.array([member.part.position for member in model.members])
         else:
+            assert isinstance(likelihood, Likelihood)
             groups, ids = by_sender(likelihood)
         terms = varying_terms(model.specification, self.vary, self.vary_by)
         return fit_varying(groups, ids, self.vary_by, terms, alike, likelihood.count(None), prior, self.errors)
@@ -152,7 +178,7 @@ class Method:
         if not self.cluster and isinstance(likelihood, Pooled):
             return assess_sequences(model, likelihood, solution.evidence, self.errors)
         if not self.cluster:
-            assert solution.estimate is not None and isinstance(likelihood, Likelihood)
+            assert solution.estimate is not None and not isinstance(likelihood, Pooled)
             return assess(model, likelihood, solution.estimate, self.errors)
         model_cov = invert(solution.evidence.information)
         cov, count = clustered_cov(model, likelihood, solution.evidence.coef, model_cov, self.cluster)
@@ -160,3 +186,22 @@ class Method:
             cov = cov + likelihood.penalty.bias_cov(model_cov)
         verdict = Verdict(self.errors, "column", count=count, column=self.cluster)
         return Uncertainty(cov, model_cov, np.full(len(cov), count - 1.0), verdict)
+
+
+def _near_own_maximum(chunk: Likelihood) -> Evidence | None:
+    """By the cheapest stand-in for the likelihood that is any good. None if that has no maximum."""
+    if not chunk.count(None):
+        return None
+    problem = Problem.of(chunk, None, weak_prior(chunk, None, _PRIOR_EVENTS))
+    rough = replace(
+        problem.using(problem.draft or problem.thinned or problem.evaluate), thinned=problem.draft and problem.thinned
+    )
+    try:
+        return rough.posterior(maximise(rough, chunk.first_guess(), _OF_A_CHUNK))
+    except NoEstimate:
+        return None
+
+
+def _start_of(likelihood: OfOneHistory | Pooled) -> Array:
+    rough = likelihood.rough_evidence if isinstance(likelihood, Streamed) else None
+    return likelihood.first_guess() if rough is None else rough.coef + invert(rough.information) @ rough.gradient

@@ -27,7 +27,7 @@ from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
 
-EVENTS_OF_AN_EMPTY_BATCH = 0.5
+_EVENTS_OF_AN_EMPTY_BATCH = 0.5
 _THINNED_EVENTS_PER_COEFFICIENT = 60
 
 
@@ -100,23 +100,29 @@ class Likelihood:
         return self.penalised(evidence) if batch is None else evidence
 
     def _evidence(self, pieces: list[Piece], observed: Array, parameters: Parameters, second: bool = True) -> Evidence:
-        value, gradient, information = integral(self.replay, pieces, self._among_its_senders(parameters), second)
-        loglik = float(observed @ self.specification.with_offsets(parameters.coef) - value)
-        return Evidence(parameters.coef, loglik, observed[: self.size] - gradient, information)
+        found = integral(self.replay, pieces, self._among_its_senders(parameters), second)
+        return self.against(observed, parameters.coef, *found)
+
+    def against(self, observed: Array, coef: Array, value: float, gradient: Array, hessian: Array) -> Evidence:
+        """The events' summed statistics [term] against an integral with these derivatives."""
+        loglik = float(observed @ self.specification.with_offsets(coef) - value)
+        return Evidence(coef, loglik, observed[: self.size] - gradient, hessian)
 
     def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
         """An estimate of `evaluate` from some events and their own choices, where that saves much.
 
-        It is for models in which each event is a choice of its own. A draft fails there, since it sets all events
-        against the choices of a few.
+        Where each event is a choice of its own, it takes the place of a draft, which sets all events against the
+        choices of a few. Where dyads compete, it is cheaper and rougher than a draft.
         """
-        pieces, stands_for = self.replay.planner.thinned(batch, _THINNED_EVENTS_PER_COEFFICIENT * self.size)
+        pieces, runs = self.replay.planner.thinned(batch, _THINNED_EVENTS_PER_COEFFICIENT * self.size)
         if not pieces:
             return None
+        steps = np.concatenate(runs)
+        stands_for = self.count(batch) / max(self.replay.steps.count[steps].sum(), 1)
 
         @functools.cache
         def observed() -> Array:
-            return event_statistics(self.replay, np.concatenate([piece.steps for piece in pieces]))[1].sum(axis=1)
+            return event_statistics(self.replay, steps)[1].sum(axis=1)
 
         def evaluate(coef: Array) -> Evidence:
             evidence = self._evidence(pieces, observed(), Parameters(coef)).times(stands_for)
@@ -147,6 +153,15 @@ class Likelihood:
 
     def accounts(self, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
         return accounts_of(self.replay, parameters, batch)
+
+    @property
+    def time_points(self) -> int:
+        """The steps that have events."""
+        return int(np.count_nonzero(self.replay.steps.count))
+
+    def points_before(self, steps: Array) -> Array:
+        """How many of those come before each of these steps."""
+        return self.replay.points_before[steps]
 
     def has_draft(self, batch: int | None) -> bool:
         return bool(self.replay.planner.pieces(batch, draft=True))
@@ -192,8 +207,15 @@ class Likelihood:
 
     def first_guess(self, batch: int | None = None) -> Array:
         """No effects, and the baseline that then fits."""
-        coef = np.zeros(self.size)
+        exposure = 0.0
         if self.specification.has_baseline:
-            exposure = self.time_at_risk(batch) or self.time_at_risk(None) / self.replay.batches or 1.0
-            coef[0] = np.log(max(self.count(batch), EVENTS_OF_AN_EMPTY_BATCH) / exposure)
-        return coef
+            exposure = self.time_at_risk(batch) or self.time_at_risk(None) / self.replay.batches
+        return without_effects(self.specification, self.count(batch), exposure)
+
+
+def without_effects(specification: Specification, events: int, time_at_risk: float) -> Array:
+    """Coefficients that are 0, but for any baseline."""
+    coef = np.zeros(specification.size)
+    if specification.has_baseline:
+        coef[0] = np.log(max(events, _EVENTS_OF_AN_EMPTY_BATCH) / (time_at_risk or 1.0))
+    return coef

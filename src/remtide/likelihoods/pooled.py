@@ -11,7 +11,7 @@ from remtide.effects.specification import Specification
 from remtide.engine.evidence import Evidence
 from remtide.engine.statistics import SAMPLE_EVENTS
 from remtide.likelihoods.building import likelihood_of_replay, period_replay, whole_likelihood
-from remtide.likelihoods.exact import EVENTS_OF_AN_EMPTY_BATCH, Likelihood
+from remtide.likelihoods.exact import Likelihood, without_effects
 from remtide.likelihoods.groups import Groups
 from remtide.likelihoods.penalty import Penalty
 from remtide.support.aliases import Executor
@@ -131,12 +131,9 @@ class Pooled:
         return rows[:: 1 + len(rows) // (4 * SAMPLE_EVENTS)]
 
     def first_guess(self, batch: int | None = None) -> Array:
-        coef = np.zeros(self.size)
-        if self.specification.has_baseline:
-            exposures = self.outline.exposures * np.exp(self.deviations[:, :1])
-            exposure = _of_batch(exposures, batch).sum() or exposures.sum(axis=0).mean() or 1.0
-            coef[0] = np.log(max(self.count(batch), EVENTS_OF_AN_EMPTY_BATCH) / exposure)
-        return coef
+        exposures = self.outline.exposures * np.exp(self.deviations[:, :1] * self.specification.has_baseline)
+        exposure = _of_batch(exposures, batch).sum() or exposures.sum() / exposures.shape[1]
+        return without_effects(self.specification, self.count(batch), exposure)
 
 
 def _of_batch(by_batch: Array, batch: int | None) -> Array:

@@ -13,6 +13,7 @@ from remtide.effects.model import Model
 from remtide.inference.random_effects import ActorEffects
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
+from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.models import whole_messages
 from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
@@ -31,7 +32,6 @@ from remtide.results.one_sequence import position_of
 from remtide.results.shared import computing, crossed, interval_columns, of_sequence
 from remtide.saving.archive import Saved, write_archive
 from remtide.saving.run import saved_run
-from remtide.statespace.batches import Batches
 from remtide.statespace.borrowed import run_of_sequence, run_of_steps
 from remtide.statespace.discount import Discounted
 from remtide.statespace.evidence_points import own_estimates

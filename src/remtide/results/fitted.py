@@ -22,6 +22,7 @@ from remtide.engine.choosing import spread_out
 from remtide.engine.parameters import Parameters
 from remtide.inference.sizes import SizeModel
 from remtide.io.names import as_names
+from remtide.likelihoods.batches import Batches
 from remtide.prediction.next_event import Among, NextEvent, Rates, candidates_of, ranked_events
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.ends import Ends
@@ -34,7 +35,6 @@ from remtide.results.residual_tables import check_table, rank_table, score_table
 from remtide.results.score import Score
 from remtide.results.shared import computing, of_sequence
 from remtide.results.sizes import Sizes
-from remtide.statespace.batches import Batches
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Moment, TableSource
 from remtide.support.arrays import Array, generator, new_seeds

@@ -13,13 +13,13 @@ from remtide.data.sequences import members_of
 from remtide.data.times import moment
 from remtide.effects.model import Model, carried_over
 from remtide.io.names import as_names, respelled
+from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.models import require_attributes
 from remtide.prediction.later_events import through_held_events
 from remtide.prediction.next_event import Among, Rates, ranked_events
 from remtide.results.fitted import Fitted
 from remtide.results.score import Score
 from remtide.results.shared import of_sequence
-from remtide.statespace.batches import Batches
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option, plural, suggestion

@@ -12,6 +12,7 @@ from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, either
 from remtide.support.forking import refuse_forked
 from remtide.support.parallel import serial_blas
+from remtide.support.progress import job
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -24,7 +25,7 @@ def computing(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     def entry(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         refuse_forked()
         try:
-            with serial_blas():
+            with job(), serial_blas():
                 return function(*arguments, **named)
         except NoEstimate as error:
             raise RemtideError(f"Cannot fit the model: {error}") from None

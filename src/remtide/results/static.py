@@ -24,6 +24,7 @@ from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.likelihoods.pooled import sequence_likelihood
+from remtide.likelihoods.streamed import chunks_of, is_streamed
 from remtide.prediction.later_events import through_held_events, with_more_events
 from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
@@ -119,8 +120,12 @@ class Fit(WithIntervals):
             raise RemtideError(
                 f"Only a fit with {option('model', 'actor')} and no random effects has steps to tell apart."
             )
-        likelihoods = [sequence_likelihood(part, None) for part in self.model.parts] or [whole_likelihood(self.model)]
-        sender, receiver = np.sum([each.loglik_by_choice(self.coef) for each in likelihoods], axis=0).tolist()
+        if is_streamed(self.model, None):
+            likelihoods = (likelihood for likelihood, _ in chunks_of(self.model, None))
+        else:
+            likelihoods = (sequence_likelihood(part, None) for part in self.model.parts)
+        found = [each.loglik_by_choice(self.coef) for each in likelihoods]
+        sender, receiver = np.sum(found or [whole_likelihood(self.model).loglik_by_choice(self.coef)], axis=0).tolist()
         return {"sender": sender, "receiver": receiver}
 
     @property
@@ -319,7 +324,8 @@ def fit(
         controls: Sample about this many dyads for each event, where the formula is too dense to be exact. In a
             multicast model they are sets, and terms of whole sets get 100 unasked.
         seed: For the sample of controls.
-        executor: A Dask client or a concurrent.futures executor, on which sequences are fitted.
+        executor: A Dask client or a concurrent.futures executor, among whose workers the sequences, or stretches of
+            one history, are divided.
 
     Returns:
         The fit, which prints as its summary.
@@ -331,10 +337,6 @@ def fit(
     check_errors(errors)
     method = Method(errors, cluster, random, controls, seed, vary, vary_by)
     model = make_static_model(events, formula, options)
-    if executor is not None and not model.members:
-        raise RemtideError(
-            f"{option('executor')} takes the sequences of a static fit, and these events are one history."
-        )
 
     def fit_model(step: Model, own: Method) -> Fit:
         return Fit.of(estimate(step, own, executor), own)

@@ -8,12 +8,12 @@ import numpy as np
 from remtide.data.events import Events
 from remtide.effects.model import Model
 from remtide.inference.sizes import SizeModel
+from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.models import whole_messages
 from remtide.prediction.next_event import Rates
 from remtide.prediction.simulation.receiver_sets import ReceiverSets
 from remtide.prediction.simulation.replicas import Steps
 from remtide.results.fitted import SENDING, Fitted
-from remtide.statespace.batches import Batches
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
 

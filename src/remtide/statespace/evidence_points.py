@@ -7,8 +7,8 @@ import numpy as np
 
 from remtide.engine.evidence import Evidence
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise, weak_prior
+from remtide.likelihoods.batches import AnyBatches
 from remtide.likelihoods.protocol import AnyLikelihood
-from remtide.statespace.batches import AnyBatches
 from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.learned import Learned
 from remtide.statespace.series import Path, evidence_at, silent, stacked

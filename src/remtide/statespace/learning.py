@@ -29,7 +29,7 @@ from remtide.data.times import moment
 from remtide.effects.model import Model
 from remtide.effects.specification import Specification
 from remtide.inference.newton import invert, require_identified
-from remtide.statespace.batches import AnyBatches
+from remtide.likelihoods.batches import AnyBatches
 from remtide.statespace.components.change import Change
 from remtide.statespace.components.registry import standing_components
 from remtide.statespace.components.season import Season

@@ -14,8 +14,8 @@ from remtide.inference.individual import Individual, without_individual
 from remtide.inference.newton import invert
 from remtide.inference.robust.errors import ErrorsOption
 from remtide.inference.solving import Method
+from remtide.likelihoods.batches import AnyBatches, Batches, batch_counts, batches_of
 from remtide.likelihoods.building import program_of, state_at
-from remtide.statespace.batches import AnyBatches, Batches, batch_counts, batches_of
 from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.drift import Drift
 from remtide.statespace.evidence_points import at_own_maxima, filter_online

@@ -13,7 +13,7 @@ import numba
 from numba.core import event
 
 from remtide.support import numba_internals
-from remtide.support.progress import notice_once
+from remtide.support.progress import note_compiling, notice_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -106,11 +106,12 @@ def _ingredients_of_code(code: CodeType, namespace: dict[str, Any], visited: set
 
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
+        note_compiling(1)
         if started.data["dispatcher"].py_func.__module__.startswith("remtide."):
             notice_once("compiling the engine for this machine, which takes up to half a minute.")
 
     def on_end(self, ended: Any) -> None:
-        pass
+        note_compiling(-1)
 
 
 event.register("numba:compile", _CompileNotice())

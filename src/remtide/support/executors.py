@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_TASKS = 16
+_TASKS_PER_WORKER = 2
 
 
 def task_spans(items: int) -> list[tuple[int, int]]:
@@ -32,17 +34,29 @@ def executor_map(executor: Executor, function: Callable[[Item], Result], items: 
     if hasattr(executor, "run_on_scheduler"):
         _require_installed(executor)
     executor = _without_forking(executor)
-    futures = []
+    futures: deque[Any] = deque()
     try:
+        # A task can hold a whole network's state, so only as many are made as keep the workers busy.
         for item in items:
             futures.append(executor.submit(function, item, **options))
-        for future in futures:
-            yield future.result()
+            if len(futures) > _TASKS_PER_WORKER * _workers(executor):
+                yield futures[0].result()
+                futures.popleft()
+        while futures:
+            yield futures[0].result()
+            futures.popleft()
     except BrokenExecutor as error:
         raise RemtideError(f"The executor lost a worker and cannot go on ({error}). Start a new one.") from error
     finally:
         for future in futures:
             future.cancel()
+
+
+def _workers(executor: Any) -> int:
+    """How many tasks it can run at once, as far as it tells."""
+    if hasattr(executor, "nthreads"):
+        return max(sum(executor.nthreads().values()), 1)
+    return int(getattr(executor, "_max_workers", _MOST_TASKS))
 
 
 def _require_installed(client: Any) -> None:

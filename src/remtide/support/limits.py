@@ -2,7 +2,7 @@
 
 from remtide.support.errors import RemtideError
 from remtide.support.memory import free_memory
-from remtide.support.progress import notice_once
+from remtide.support.progress import notice_once, size_in_words
 
 FORMULA_CHARACTERS = 20_000
 TERMS = 500
@@ -16,10 +16,6 @@ TEXT_BYTES = 4 * 2**30
 
 _NEGLIGIBLE_BYTES = 2e7
 _NOTABLE_BYTES = 2e9
-
-
-def size_in_words(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):,.0f} MB"
 
 
 def is_negligible(size: float) -> bool:

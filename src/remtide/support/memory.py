@@ -16,6 +16,10 @@ _VERSION_1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("tota
 _MEGABYTE = 2**20
 
 
+def memory_in_use() -> float:
+    return float(psutil.Process().memory_info().rss)
+
+
 def free_memory() -> tuple[float, str]:
     """The bytes, and the words that say where they are free."""
     used = psutil.Process().memory_info()

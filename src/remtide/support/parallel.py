@@ -52,6 +52,13 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
     return list(in_threads(function, items))
 
 
+def in_rounds(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """As `thread_map`, for large results: only a few are made ahead of the reader."""
+    ahead = 2 * thread_count()
+    for first in range(0, len(items), ahead):
+        yield from thread_map(function, items[first : first + ahead])
+
+
 def side_by_side(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
     """The results of two tasks that run at the same time."""
     tasks: list[Callable[[], Any]] = [first, second]

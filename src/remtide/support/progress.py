@@ -1,4 +1,8 @@
-"""Notices and progress bars, always on standard error."""
+"""Notices and progress, always on standard error.
+
+A job is one call of the API. It says once what it will cost, and has one bar however many stages it goes through. A
+thread of its own does the showing, so that even a stage that cannot report its progress is not silent.
+"""
 
 import functools
 import os
@@ -6,14 +10,25 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
 
+from remtide.support.displays import Display, new_display
 from remtide.support.errors import printable
+from remtide.support.memory import memory_in_use
 
 Item = TypeVar("Item")
 
-PATIENCE = 2.0  # seconds of work before a bar appears
-_bar_in_use = threading.Lock()
+# In seconds.
+PATIENCE = 2.0  # before anything is shown
+LONG = 15.0  # a job that is expected to take longer says so
+_TICK = 0.25
+_LEAST_MEASURED = 0.5  # of a stage, before its pace is believed
+_NEARLY_DONE = 0.99
+
+_job_in_view = threading.Lock()
+_job: "_Job | None" = None
 
 
 def _quiet() -> bool:
@@ -37,38 +52,132 @@ def duration_in_words(seconds: float) -> str:
     return f"{seconds:.0f} seconds"
 
 
-def track(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
-    """Yield the items. Once that takes a while, show a bar, or in a log one line with the time left."""
-    if _quiet() or not _bar_in_use.acquire(blocking=False):
-        yield from items
+def size_in_words(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):,.0f} MB"
+
+
+@dataclass(eq=False)
+class _Stage:
+    label: str
+    total: int | None
+    to_come: float
+    began: float  # on the job's clock
+    done: int = 0
+
+    def seconds_left(self, now: float) -> float | None:
+        spent = now - self.began
+        if not (self.total and self.done) or spent < _LEAST_MEASURED:
+            return None
+        return spent / self.done * (self.total * (1 + self.to_come) - self.done)
+
+
+@dataclass(eq=False)
+class _Job:
+    owner: int = field(default_factory=threading.get_ident)
+    stages: list[_Stage] = field(default_factory=list)  # those under way, the outermost first
+    has_ended: threading.Event = field(default_factory=threading.Event)
+    elapsed: float = 0.0  # without the time spent compiling
+    compiling: int = 0  # how many kernels are being compiled
+    planned_end: float = 0.0
+    planned_bytes: float = 0.0
+    advice: str = ""
+    has_announced: bool = False
+
+    def seconds_left(self) -> float | None:
+        """The most that the plan or any stage expects."""
+        guesses = [stage.seconds_left(self.elapsed) for stage in list(self.stages)]
+        guesses.append(self.planned_end - self.elapsed)
+        return max((guess for guess in guesses if guess is not None and guess > 0), default=None)
+
+    def announce_if_long(self, left: float | None) -> None:
+        if self.has_announced or left is None or self.elapsed + left < LONG or left < LONG / 2:
+            return
+        self.has_announced = True
+        size = max(self.planned_bytes, memory_in_use())
+        message = f"this will take roughly {duration_in_words(self.elapsed + left)} and {size_in_words(size)}."
+        notice(f"{message} {self.advice}".strip())
+
+    def show(self) -> None:
+        """Until the job ends. The share that is done never falls, even where more turns out to be left."""
+        display: Display | None = None
+        label = "Working"
+        share = 0.0
+        last = time.monotonic()
+        while not self.has_ended.wait(_TICK):
+            passed = time.monotonic() - last
+            last += passed
+            if self.compiling:
+                continue
+            self.elapsed += passed
+            if self.elapsed < PATIENCE:
+                continue
+            left = self.seconds_left()
+            self.announce_if_long(left)
+            if left is not None:
+                share = (
+                    share + (1 - share) * passed / (left + passed) if share else self.elapsed / (self.elapsed + left)
+                )
+            label = next((stage.label for stage in list(self.stages)), label)
+            timing = f"{duration_in_words(self.elapsed)} so far"
+            if left is not None:
+                timing += f", about {duration_in_words(max(left, PATIENCE))} left"
+            display = display or new_display(notice)
+            display.update(label, min(share, _NEARLY_DONE), timing, self.elapsed)
+        if display:
+            display.close()
+
+
+@contextmanager
+def job() -> Iterator[None]:
+    """All that is done within is one job, unless it is part of another. Of concurrent jobs, the first is shown."""
+    global _job
+    if _quiet() or not _job_in_view.acquire(blocking=False):
+        yield
         return
-    began = time.monotonic()
-    shown = False
-    bar: Any = None
+    _job = _Job()
+    showing = threading.Thread(target=_job.show, name="remtide-progress", daemon=True)
+    showing.start()
     try:
-        for done, item in enumerate(items, 1):
-            yield item
-            if done == 1:
-                began = time.monotonic()  # the first item may have waited for the compiler
-            elif not shown and (spent := time.monotonic() - began) > PATIENCE:
-                shown = True
-                if sys.stderr.isatty() or "ipykernel" in sys.modules:
-                    bar = _start_bar(label, total)
-                elif total and (left := spent * (total - done) / (done - 1)) > PATIENCE:
-                    notice(f"{label}: {done:,} of {total:,} done, about {duration_in_words(left)} left")
-            if bar:
-                bar.update(bar.task_ids[0], completed=done)
+        yield
     finally:
-        if bar:
-            bar.stop()
-        _bar_in_use.release()
+        _job.has_ended.set()
+        _job = None
+        _job_in_view.release()
+        showing.join()
 
 
-def _start_bar(label: str, total: int | None) -> Any:
-    from rich.console import Console
-    from rich.progress import Progress
+def _own_job() -> _Job | None:
+    return _job if _job and _job.owner == threading.get_ident() else None
 
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    bar.add_task(label, total=total)
-    bar.start()
-    return bar
+
+def plan(seconds: float, size: float = 0.0, advice: str = "") -> None:
+    """Say that work of about this length and this many more bytes begins now, and what would make it shorter."""
+    if current := _own_job():
+        current.planned_end = max(current.planned_end, current.elapsed + seconds)
+        current.advice = advice or current.advice
+        if seconds > PATIENCE:
+            current.planned_bytes = max(current.planned_bytes, memory_in_use() + size)
+            current.announce_if_long(current.seconds_left())
+
+
+def note_compiling(change: int) -> None:
+    """One more kernel is being compiled, or one fewer."""
+    if current := _job:
+        current.compiling = max(current.compiling + change, 0)
+
+
+def track(items: Iterable[Item], label: str, total: int | None, to_come: float = 0.0) -> Iterator[Item]:
+    """Yield the items, as a stage of the job. `to_come` is about how many times its own length will follow it."""
+    with job():
+        current = _own_job()
+        if current is None:
+            yield from items
+            return
+        stage = _Stage(label, total, to_come, current.elapsed)
+        current.stages.append(stage)
+        try:
+            for item in items:
+                yield item
+                stage.done += 1
+        finally:
+            current.stages.remove(stage)

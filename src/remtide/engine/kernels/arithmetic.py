@@ -162,6 +162,12 @@ def gather(source: Array, indices: Array, n: int, out: Array) -> None:
 
 
 @inline
+def gather_column(source: Array, rows: Array, column: int, n: int, out: Array) -> None:
+    for i in range(n):
+        out[i] = source[rows[i], column]
+
+
+@inline
 def rescale(matrix: Array, factor: float) -> None:
     """Multiply a square matrix in place. Zero clears it, whatever it held."""
     for i in range(len(matrix)):

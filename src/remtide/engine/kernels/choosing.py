@@ -14,6 +14,7 @@ from remtide.engine.kernels.graph import row_of
 from remtide.engine.kernels.layout import PARTNER, RECEIVER, SENDER, SLOT, View
 from remtide.engine.kernels.parts import (
     actor_log_weight,
+    add_pair_log_weights,
     clear_dirty,
     dyad_log_weight,
     listed_slot,
@@ -48,7 +49,7 @@ RANKED = record_type(
 
 class Scratch(NamedTuple):
     row: Array  # [layer * actor]: the log rates of one sender's candidates, or of the senders
-    receivers: Array  # [actor]: log B
+    receivers: Array  # [actor]: log B, with log G for the sender at hand
     in_order: Array  # [actor]: the same, from the lowest to the highest
     offsets: Array  # [layer * actor]: what a sender adds to log B + log D, to give the log probability of a dyad
     senders: Array  # [actor]: the log probability that it sends the next event
@@ -90,6 +91,12 @@ def _subtract(values: Array, n: int, amount: float) -> None:
 
 
 @helper
+def _read_receivers(view: View, scratch: Scratch, sender: int) -> None:
+    read_actor_log_weights(view, RECEIVER, scratch.receivers)
+    add_pair_log_weights(view, sender, scratch.receivers)
+
+
+@helper
 def _read_row(view: View, scratch: Scratch, coef: Array, sender: int) -> int:
     """scratch.row = the log probabilities of one choice's candidates. Returns how many there are."""
     setup = view.setup[0]
@@ -100,7 +107,7 @@ def _read_row(view: View, scratch: Scratch, coef: Array, sender: int) -> int:
     pool = view.graph.pool
     for layer in range(setup.layers):
         shared = _enter(view, coef, layer, sender)
-        read_actor_log_weights(view, RECEIVER, scratch.receivers)
+        _read_receivers(view, scratch, sender)
         row = scratch.row[layer * actors :]
         if_unlisted = shared if setup.unlisted_at_risk else -np.inf
         for receiver in range(actors):
@@ -116,22 +123,30 @@ def _read_row(view: View, scratch: Scratch, coef: Array, sender: int) -> int:
 
 @inline
 def _receivers_depend_on_chooser(view: View, scratch: Scratch) -> bool:
-    """A statistic is standardised over each sender's own candidates."""
+    return view.setup[0].pair_parts > 0 or _is_standardised_by_chooser(view, scratch)
+
+
+@inline
+def _is_standardised_by_chooser(view: View, scratch: Scratch) -> bool:
     return view.setup[0].last_stage == Stage.OF_RECEIVER and len(scratch.spread) > 0
 
 
 @helper
 def _enter_among_dyads(view: View, scratch: Scratch, coef: Array, layer: int, sender: int, is_first: bool) -> float:
-    """As `_enter`, and with the receivers read and put in order, unless they are as they were for the last sender."""
+    """As `_enter`, and with the receivers read.
+
+    If they are the same for all senders, that is done once, and in order.
+    """
     actors = view.setup[0].actors
-    if _receivers_depend_on_chooser(view, scratch):
+    if _is_standardised_by_chooser(view, scratch):
         measure_spread(view, view.setup[0].slots, sender, scratch.spread)
         set_spread(view, scratch.spread)
         _refresh(view)
-        is_first = True
     shared = _enter(view, coef, layer, sender)
-    if is_first:
-        read_actor_log_weights(view, RECEIVER, scratch.receivers)
+    if _receivers_depend_on_chooser(view, scratch):
+        _read_receivers(view, scratch, sender)
+    elif is_first:
+        _read_receivers(view, scratch, sender)
         for receiver in range(actors):
             scratch.in_order[receiver] = scratch.receivers[receiver]
         heap_sort(scratch.in_order, actors)
@@ -194,6 +209,10 @@ def _count_above(view: View, scratch: Scratch, sender: int, threshold: float) ->
     setup = view.setup[0]
     low = 0
     high = setup.actors
+    if _receivers_depend_on_chooser(view, scratch):
+        for receiver in range(setup.actors):
+            low += scratch.receivers[receiver] <= threshold
+        high = low
     while low < high:
         middle = (low + high) >> 1
         if scratch.in_order[middle] > threshold:

@@ -1,6 +1,17 @@
 """The list of dyads: lookup by pair, and each actor's row and column."""
 
-from remtide.engine.kernels.layout import LENGTH, PARTNER, POOL_ENTRIES, RECEIVER, SENDER, SLOT, SLOTS, START, Graph
+from remtide.engine.kernels.layout import (
+    LENGTH,
+    PARTNER,
+    POOL_ENTRIES,
+    RECEIVER,
+    SENDER,
+    SLOT,
+    SLOTS,
+    START,
+    Graph,
+    Hubs,
+)
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, kernel
 
@@ -55,7 +66,7 @@ def slot_for(graph: Graph, sender: int, receiver: int) -> int:
 
 
 @inline
-def row_of(graph: Graph, side: int, actor: int, slots: int) -> tuple[int, int]:
+def row_of(graph: Graph | Hubs, side: int, actor: int, slots: int) -> tuple[int, int]:
     """The start and the end in the pool of an actor's dyads, of those among the first `slots`.
 
     A row is in the order of the slots, so a binary search finds where those that were listed later begin.

@@ -21,24 +21,31 @@ from remtide.engine.kernels.arithmetic import exp, rescale
 from remtide.engine.kernels.booking import book_step
 from remtide.engine.kernels.layout import LOWEST, RECEIVER, SENDER, View
 from remtide.engine.kernels.ledger import is_kept
-from remtide.engine.kernels.parts import constant_of, is_outdated, refresh_stale, set_coef, shared_log_rate
+from remtide.engine.kernels.moments import ENUMERATED, ROW, SHIFTED, TOTAL, Sums, shift
+from remtide.engine.kernels.parts import constant_of, hold_clock, shared_log_rate
+from remtide.engine.kernels.rows import row_moments
 from remtide.engine.kernels.sums import (
     ALL_SENDERS,
-    ENUMERATED,
     ROUNDINGS_IN_A_SCAN,
-    ROW,
-    TOTAL,
-    Sums,
     bring_up_to_date,
     close_books,
     enumerate_dyads,
-    row_moments,
     trusted,
 )
 from remtide.engine.kernels.values import set_layer
 from remtide.engine.kernels.walk import Timeline, go_to
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, helper, inline, kernel
+
+# How one call goes through its steps.
+SWEEP = record_type(
+    ("tolerance", "f8"),  # of `sums.bring_up_to_date`
+    ("held_clock", "f8"),  # these two are as in the view's setup
+    ("recent_since", "f8"),
+    ("first_layer", "i8"),
+    ("last_layer", "i8"),  # the layers are those up to this one
+    ("is_partial", "?"),  # it gives only one term of a sum for M, which `engine/sweeps.py` completes
+)
 
 
 class Scratch(NamedTuple):
@@ -48,34 +55,36 @@ class Scratch(NamedTuple):
     half_mapped: Array  # [column, part]
     constants: Array  # [term]
     gains: Array  # [term]
+    centre: Array  # [column]: what is taken off the log of the total rate, and off each term
 
 
 @helper
 def moments_of_choice(
-    view: View, sums: Sums, coef: Array, stage: int, layer: int, chooser: int, must_rescan: bool
-) -> tuple[int, float]:
+    view: View, sums: Sums, coef: Array, stage: int, layer: int, chooser: int, tolerance: float, is_first: bool
+) -> tuple[int, int, float]:
     """Bring the moments of one layer of one choice up to date.
 
     Returns:
-        Which matrix of `sums.moments` holds them, and the log of what its weights are multiplied by to give rates.
+        Which matrix of `sums.moments` holds them as they were summed, which holds them under the true coefficients, and
+        the log of what their weights are multiplied by to give rates.
     """
     set_layer(view, layer)
-    if is_kept(sums.ledger) and is_outdated(view, coef):
-        close_books(view, sums)
-    must_rescan |= refresh_stale(view)
-    must_rescan |= set_coef(view, coef)
-    bring_up_to_date(view, sums, must_rescan)
-    shared = shared_log_rate(view, coef, stage, chooser)
+    has_drifted = bring_up_to_date(view, sums, coef, tolerance, is_first)
     if stage == Stage.OF_SENDER:
-        return SENDER, shared + sums.log_scales[SENDER]
-    if stage == Stage.OF_DYAD:
-        if trusted(sums.moments[TOTAL, 0, 0], sums.absolute_sums[TOTAL]):
-            return TOTAL, shared + sums.log_scales[SENDER] + sums.log_scales[RECEIVER]
+        which = SENDER
+        log_scale = sums.log_scales[SENDER]
+    elif stage == Stage.OF_DYAD:
+        which = TOTAL if trusted(sums.moments[TOTAL, 0, 0], sums.absolute_sums[TOTAL]) else ENUMERATED
+        log_scale = sums.log_scales[SENDER] + sums.log_scales[RECEIVER]
     else:
-        row_size = row_moments(view, sums, SENDER, chooser, False)
-        if trusted(sums.moments[ROW, 0, 0], ROUNDINGS_IN_A_SCAN * row_size + sums.absolute_sums[RECEIVER]):
-            return ROW, shared + sums.log_scales[RECEIVER]
-    return ENUMERATED, shared + enumerate_dyads(view, sums, ALL_SENDERS if stage == Stage.OF_DYAD else chooser)
+        size = ROUNDINGS_IN_A_SCAN * row_moments(view, sums, SENDER, chooser, 0) + sums.absolute_sums[RECEIVER]
+        which = ROW if trusted(sums.moments[ROW, 0, 0], size) else ENUMERATED
+        log_scale = sums.log_scales[RECEIVER]
+    if which == ENUMERATED:
+        log_scale = enumerate_dyads(view, sums, ALL_SENDERS if stage == Stage.OF_DYAD else chooser)
+    if has_drifted:
+        shift(sums.moments[which], sums.drift, sums.moments[SHIFTED])
+    return which, SHIFTED if has_drifted else which, log_scale + shared_log_rate(view, coef, stage, chooser)
 
 
 @helper
@@ -84,8 +93,8 @@ def add_as_terms(
 ) -> None:
     """scratch.of_step += scale L moments L', where L maps (1, parts) to (1, terms).
 
-    A term of this stage is its constant plus its gain times the sum of its parts, and any other term is 0. Only the
-    lower triangle is added, and without `second` only column 0.
+    A term of this stage is its constant, less its centre, plus its gain times the sum of its parts. Any other term is
+    0. Only the lower triangle is added, and without `second` only column 0.
     """
     out = scratch.of_step
     half = scratch.half_mapped  # scale L moments
@@ -97,7 +106,7 @@ def add_as_terms(
     out[0, 0] += half[0, 0]
     for p in range(len(view.terms)):
         term = view.terms[p]
-        constants[p] = constant_of(view, term, chooser) if term.stage == stage else 0.0
+        constants[p] = constant_of(view, term, chooser) - scratch.centre[p + 1] if term.stage == stage else 0.0
         gains[p] = term.gain if term.stage == stage else 0.0
         for q in range(width):
             half[p + 1, q] = constants[p] * half[0, q]
@@ -117,26 +126,31 @@ def add_as_terms(
 
 
 @inline
-def _add_step(
-    of_step: Array, log_scale: float, weight: float, conditional: bool, second: bool, out: Array, first_column: Array
-) -> float:
-    """Add the module's formulas to `out`, for M = exp(log_scale) of_step, and put their first column in `first_column`.
+def add_step(of_step: Array, log_scale: float, weight: float, conditional: bool, second: bool, out: Array) -> float:
+    """Add the module's formulas to `out`, for M = exp(log_scale) of_step.
 
     Returns:
         What `of_step` is multiplied by to give expected events.
     """
     total = of_step[0, 0]
     scale = weight / total if conditional else weight * np.exp(log_scale)
-    first_column[0] = weight * (log_scale + np.log(total)) if conditional else scale * total
-    out[0, 0] += first_column[0]
+    out[0, 0] += weight * (log_scale + np.log(total)) if conditional else scale * total
     for i in range(1, len(out)):
-        first_column[i] = scale * of_step[i, 0]
-        out[i, 0] += first_column[i]
+        out[i, 0] += scale * of_step[i, 0]
         if second:
             mean = of_step[i, 0] / total if conditional else 0.0
             for j in range(1, i + 1):
                 out[i, j] += scale * (of_step[i, j] - mean * of_step[j, 0])
     return scale
+
+
+@inline
+def note_summary(of_step: Array, log_scale: float, out: Array) -> None:
+    """out [column] = the log of the total rate, and the terms' means."""
+    total = of_step[0, 0]
+    out[0] = log_scale + np.log(total)
+    for i in range(1, len(out)):
+        out[i] = of_step[i, 0] / total if total else 0.0
 
 
 @inline
@@ -154,61 +168,81 @@ def integrate(
     sum_arrays: Sums,
     timeline_arrays: Timeline,
     scratch_arrays: Scratch,
+    sweeps: Array,
     steps: Array,
     weights: Array,
+    centres: Array,
     coef: Array,
     out: Array,
-    by_step: Array,
+    summaries: Array,
 ) -> None:
     """Add up these steps. If the sums keep a ledger, that receives each actor's and each listed dyad's share.
 
     Args:
+        sweeps: [1] of SWEEP. A partial sweep takes every choice as one whose rate is modelled.
         steps: [step]: positions in the timeline.
-        weights: [step]: its exposure, or with ordinal timing its number of events.
+        weights: [step, choice]: its exposure, or its number of events where only the choice is modelled.
+        centres: [step or 0, choice, column]: the scratch's `centre` at each step.
         coef: [term]
         out: [column, column] is added to: [0, 0] the value, [1:, 0] the gradient, and the rest of the lower triangle
             the Hessian, if the sums want second moments.
-        by_step: [step or 1, choice, column] receives each step's share of the value and the gradient. With one row,
-            every step writes over the last.
+        summaries: [step or 0, choice, column] receives what `note_summary` gives.
     """
     view = by_reference(view_arrays)
     sums = by_reference(sum_arrays)
     timeline = by_reference(timeline_arrays)
     scratch = by_reference(scratch_arrays)
+    sweep = sweeps[0]
     setup = view.setup[0]
+    hold_clock(view, sweep.held_clock, sweep.recent_since)
     of_step = scratch.of_step
     second = sums.second[0]
-    must_rescan = True  # the sums are whatever the last call left
+    is_first = True  # the sums are whatever the last call left
     summed_at = -1  # the step whose choice of a receiver `of_step` still holds
     which = 0
     largest = log_scale = LOWEST
     for k in range(len(steps)):
         chooser = go_to(view, timeline, steps[k])
         for stage in range(setup.first_stage, setup.last_stage + 1):
-            weight = float(timeline.steps[steps[k]].count) if stage == Stage.OF_RECEIVER else weights[k]
-            if weight == 0:
+            choice = stage - setup.first_stage
+            weight = weights[k, choice]
+            if chooser == setup.actors if stage == Stage.OF_RECEIVER else weight == 0 and not sweep.is_partial:
                 continue
+            for column in range(len(of_step)):
+                scratch.centre[column] = centres[k, choice, column] if len(centres) else 0.0
 
             # The layers are added up relative to the largest scale so far.
-            layers = 1 if stage == Stage.OF_SENDER else setup.layers
+            first = sweep.first_layer
+            last = first + 1 if stage == Stage.OF_SENDER else sweep.last_layer
             is_known = stage == Stage.OF_RECEIVER and summed_at >= 0 and _is_same_choice(timeline, summed_at, steps[k])
             summed_at = steps[k] if stage == Stage.OF_RECEIVER else -1
-            for layer in range(0 if is_known else layers):
-                which, log_scale = moments_of_choice(view, sums, coef, stage, layer, chooser, must_rescan)
-                must_rescan = False
-                if layer == 0 or log_scale > largest:
-                    rescale(of_step, exp(largest - log_scale) if layer else 0.0)
+            for layer in range(first, first if is_known else last):
+                which, true, log_scale = moments_of_choice(
+                    view, sums, coef, stage, layer, chooser, sweep.tolerance, is_first
+                )
+                is_first = False
+                if layer == first or log_scale > largest:
+                    rescale(of_step, 0.0 if layer == first else exp(largest - log_scale))
                     largest = log_scale
-                add_as_terms(view, sums.moments[which], stage, chooser, exp(log_scale - largest), second, scratch)
-            conditional = setup.ordinal or stage == Stage.OF_RECEIVER
-            own_share = by_step[min(k, len(by_step) - 1), stage - setup.first_stage]
-            scale = _add_step(of_step, largest, weight, conditional, second, out, own_share)
+                add_as_terms(view, sums.moments[true], stage, chooser, exp(log_scale - largest), second, scratch)
+            conditional = (setup.ordinal or stage == Stage.OF_RECEIVER) and not sweep.is_partial
+            scale = add_step(of_step, largest - scratch.centre[0], weight, conditional, second, out)
+            if len(summaries):
+                note_summary(of_step, largest, summaries[k, choice])
 
-            if is_kept(sums.ledger):
-                for layer in range(layers):
-                    # How much a layer counts is known only once all of them have been summed.
-                    if layers > 1:
-                        which, log_scale = moments_of_choice(view, sums, coef, stage, layer, chooser, False)
-                    shift = log_scale - shared_log_rate(view, coef, stage, chooser)
-                    book_step(view, sums, stage, chooser, which, shift, scale * exp(log_scale - largest), of_step)
+            if not is_kept(sums.ledger):
+                continue
+            if conditional:
+                note_summary(of_step, largest, scratch.centre)
+            for layer in range(first, last):
+                # How much a layer counts is known only once all of them have been summed.
+                if last - first > 1:
+                    which, _, log_scale = moments_of_choice(
+                        view, sums, coef, stage, layer, chooser, sweep.tolerance, False
+                    )
+                own_scale = log_scale - shared_log_rate(view, coef, stage, chooser)
+                book_step(
+                    view, sums, stage, chooser, which, own_scale, scale * exp(log_scale - largest), scratch.centre
+                )
     close_books(view, sums)
+    hold_clock(view, np.nan, np.inf)

@@ -115,6 +115,7 @@ FACTOR = record_type(
     ("is_operand", "?"),
     ("log", "?"),
     ("sqrt", "?"),
+    ("is_additive", "?"),
     ("scalar", "?"),  # it is the same for every dyad, and so is whatever it is an operand of
     # The rest move with time.
     ("inner_scale", "f8"),  # multiplies the value inside a logarithm or a square root
@@ -137,6 +138,7 @@ TERM = record_type(
     ("parts", "3i4"),  # [SENDER, RECEIVER or DYAD]
     ("sparse", "?"),
     ("dense", "?"),
+    ("paired", "?"),  # it is dense, but `channels.py` sums it, so that no dyad has to be listed for it
     ("scalar", "?"),
     # The rest move with time.
     ("stale", "?"),  # time alone has moved its parts, so all of them must be read again
@@ -151,6 +153,7 @@ SETUP = record_type(
     ("actors", "i8"),
     ("layers", "i8"),  # how many types compete for each dyad
     ("part_start", "4i8"),  # the first part of SENDER, RECEIVER and DYAD, and then the number of parts
+    ("pair_parts", "i8"),  # how many of the dyads' parts, from the first on, are those of paired terms
     ("unlisted_at_risk", "f8"),  # 1 if dyads that are not listed are at risk, else 0
     ("first_stage", "i8"),
     ("last_stage", "i8"),
@@ -160,11 +163,23 @@ SETUP = record_type(
     ("all_present", "?"),  # no actor ever enters or leaves
     ("lasting", "?"),  # events change who is at risk, so DYADS_AT_RISK does not hold
     ("by_row", "?"),  # listed dyads are only read a sender at a time, so stale parts can wait until then
+    ("held_clock", "f8"),  # the time as of which decay and recency are read at every step, or NaN for each step's own
+    ("recent_since", "f8"),  # dyads with a recency later than this count as not at risk, and `recent.py` sums them
     ("on_side", "2i8"),  # [side]: the lengths of the lists in View.on_side
     ("version", "i8"),  # how often terms have been stale
     ("position", "i8"),  # in the log
     ("slots", "i8"),  # how many are in use there
+    ("slots_with_loops", "i8"),  # no later one joins an actor to itself, where those are barred
     ("dirty", "3i8"),  # [SENDER, RECEIVER or DYAD]: the lengths of the lists in View.dirty
+)
+
+# Of a standardised factor over its candidates: their number, and the sums of value - centre and of its square.
+TALLY = record_type(
+    ("count", "f8"),
+    ("total", "f8"),
+    ("squares", "f8"),
+    ("centre", "f8"),
+    ("largest", "f8"),  # that the squares have been since they were last summed afresh
 )
 
 # Where a history stands.
@@ -228,6 +243,18 @@ class Graph(NamedTuple):
     used: Array  # [SLOTS or POOL_ENTRIES]
 
 
+class Hubs(NamedTuple):
+    """See `hubs.py`. The first two fields are as those of a `Graph`."""
+
+    rows: Array  # [PLAIN, PASSED or KEPT, plus the side; actor; START or LENGTH]
+    pool: Array
+    keeper: Array  # [slot]: the side of the hub that keeps the dyad, or NEITHER. It is empty if there are no hubs.
+    places: Array  # [side, actor]: its row in the arrays below, or 0 if it is no hub
+    kept: Array  # [place, entry]: the moments of its kept dyads, as the rows of a lower triangle end to end
+    largest: Array  # [place]: the largest weight that has gone into those, or infinity if they are out of date
+    block: Array  # [BLOCK]: the places of the hubs that keep the loaded dyads
+
+
 class History(NamedTuple):
     """Raw state, and what is still to be applied to it."""
 
@@ -245,7 +272,7 @@ class History(NamedTuple):
 
 
 CONSTANT = 0  # among the parts
-IS_ALLOWED = 0  # the row of View.dyad_parts that holds the register ALLOWED
+IS_ALLOWED = 0  # the column of View.dyad_parts that holds the register ALLOWED
 
 # Rows of View.block after SENDER, RECEIVER and DYAD. They always hold the blank slot, and the blank actor.
 NO_SLOT = 3
@@ -272,7 +299,7 @@ class View(NamedTuple):
     graph: Graph
     part_term: Array  # [part]: its term
     actor_parts: Array  # [part, actor], for the parts before the first of the dyads
-    dyad_parts: Array  # [IS_ALLOWED, and then each part of the dyads; slot]
+    dyad_parts: Array  # [slot; IS_ALLOWED, and then each part of the dyads]. One slot's share a cache line.
     dirty: Array  # [SENDER, RECEIVER or DYAD, position]: the actors and slots whose parts are out of date
     marked: Array  # [SENDER, RECEIVER or DYAD, actor or slot]: whether it is among those
     counting: Array  # 0, 1, 2, ...: the list of all actors, or of all slots
@@ -283,4 +310,6 @@ class View(NamedTuple):
     waiting: Array  # [depth, BLOCK]: its operands' values
     loaded: Array  # [part, BLOCK]: its parts
     coef: Array  # [part]
+    largest: Array  # [part]: no less than any absolute value that it has had since `parts.measure_parts`
+    tallies: Array  # [standardised factor] of TALLY
     actor_effects: Array  # [side, actor]: random effects

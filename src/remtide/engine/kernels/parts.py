@@ -7,7 +7,8 @@ With x(s, r, slot) a term as `values.read_term` gives it, and o the blank actor 
     receiver part = x(o, r, o) - blank
     dyad part     = x(s, r, slot) - x(s, r, o), which is 0 for every dyad that is not listed.
 
-A sparse or a dense term has only a dyad part, which is x itself.
+A sparse or a dense term has only a dyad part, which is x itself. For a dense term every dyad is listed, unless the term
+is paired. Its part is then called a pair part, and unlisted dyads have one too, which is read when it is needed.
 
 A part goes out of date in two ways. An actor or a slot is dirty when its raw state has changed. A whole term is stale
 when time alone has moved it, as decay inside a logarithm does. Where only one sender's dyads are needed at a time,
@@ -16,8 +17,8 @@ stale dyad parts are read again only when their row is. A choice of a receiver t
 
 import numpy as np
 
-from remtide.effects.columns import Stage
-from remtide.engine.kernels.arithmetic import fill, gather
+from remtide.effects.columns import Combine, Stage
+from remtide.engine.kernels.arithmetic import fill, gather, gather_column
 from remtide.engine.kernels.graph import find, row_of
 from remtide.engine.kernels.layout import (
     ACTOR,
@@ -47,9 +48,17 @@ ALL_TERMS = -1
 
 
 @inline
-def dyad_row(view: View, part: int) -> int:
-    """The row of `view.dyad_parts` that holds a part."""
+def dyad_column(view: View, part: int) -> int:
+    """The column of `view.dyad_parts` that holds a part."""
     return part - view.setup[0].part_start[DYAD] + 1
+
+
+@slicing
+def part_values(view: View, part: int) -> Array:
+    """[actor or slot]"""
+    if part >= view.setup[0].part_start[DYAD]:
+        return view.dyad_parts[:, dyad_column(view, part)]
+    return view.actor_parts[part]
 
 
 @inline
@@ -69,9 +78,9 @@ def seek(view: View, log: Array, position: int, slots: int, write: bool) -> None
     """
     setup = view.setup[0]
     for slot in range(setup.slots, slots):
-        view.dyad_parts[IS_ALLOWED, slot] = setup.unlisted_at_risk
-        for row in range(1, len(view.dyad_parts)):
-            view.dyad_parts[row, slot] = 0.0
+        view.dyad_parts[slot, IS_ALLOWED] = setup.unlisted_at_risk
+        for column in range(1, view.dyad_parts.shape[1]):
+            view.dyad_parts[slot, column] = 0.0
     setup.slots = slots
     forwards = position >= setup.position
     for k in range(abs(position - setup.position)):
@@ -124,21 +133,60 @@ def refresh(view: View, kind: int, indices: Array, since: int) -> None:
             for i in range(n):
                 senders[i] = view.graph.ends[SENDER, slots[i]]
                 receivers[i] = view.graph.ends[RECEIVER, slots[i]]
-                view.dyad_parts[IS_ALLOWED, slots[i]] = allowed[slots[i]]
+                view.dyad_parts[slots[i], IS_ALLOWED] = allowed[slots[i]]
+            if setup.recent_since < np.inf:
+                _leave_out_recent(view, slots, n)
         for part in range(setup.part_start[kind], setup.part_start[kind + 1]):
             term = view.terms[view.part_term[part]]
             if term.version <= since:
                 continue
             read_term(view, term, senders, receivers, slots, n, values)
-            out = view.dyad_parts[dyad_row(view, part)] if kind == DYAD else view.actor_parts[part]
+            out = part_values(view, part)
             if kind == DYAD and not (term.sparse or term.dense):
                 read_term(view, term, senders, receivers, view.block[NO_SLOT], n, if_unlisted)
-                for i in range(n):
-                    out[some[i]] = values[i] - if_unlisted[i]
             else:
-                blank = term.blank
-                for i in range(n):
-                    out[some[i]] = values[i] - blank
+                fill(if_unlisted, term.blank, n)
+            largest = view.largest[part]
+            for i in range(n):
+                value = values[i] - if_unlisted[i]
+                out[some[i]] = value
+                largest = max(largest, abs(value))
+            view.largest[part] = largest
+
+
+@inline
+def _leave_out_recent(view: View, slots: Array, n: int) -> None:
+    since = view.setup[0].recent_since
+    for factor in view.factors:
+        if factor.combine == Combine.RECENCY and factor.dyad >= 0:
+            times = register_of(view, factor.dyad)
+            for i in range(n):
+                if times[slots[i]] > since:
+                    view.dyad_parts[slots[i], IS_ALLOWED] = 0.0
+
+
+@helper
+def hold_clock(view: View, clock: float, recent_since: float) -> None:
+    """Set those two fields of the setup."""
+    setup = view.setup[0]
+    setup.held_clock = clock
+    if recent_since != setup.recent_since:
+        setup.recent_since = recent_since
+        for term in view.terms:
+            for factor in view.factors[term.first : term.last]:
+                term.stale |= factor.combine == Combine.RECENCY
+
+
+@inline
+def measure_parts(view: View) -> None:
+    """Set `view.largest` afresh, so that it does not depend on where the view has been."""
+    setup = view.setup[0]
+    for part in range(1, len(view.coef)):
+        values = part_values(view, part)
+        largest = 0.0
+        for i in range(setup.slots if part >= setup.part_start[DYAD] else setup.actors):
+            largest = max(largest, abs(values[i]))
+        view.largest[part] = largest
 
 
 @slicing
@@ -201,7 +249,7 @@ def refresh_dirty(view: View) -> None:
 
 
 @inline
-def _part_coef(view: View, coef: Array, part: int) -> float:
+def part_coef(view: View, coef: Array, part: int) -> float:
     """The part's term's coefficient times its gain."""
     term = view.terms[view.part_term[part]]
     # What only the sender contributes drops out of the choice of a receiver.
@@ -210,15 +258,12 @@ def _part_coef(view: View, coef: Array, part: int) -> float:
     return coef[view.part_term[part]] * term.gain
 
 
-@helper
-def is_outdated(view: View, coef: Array) -> bool:
-    """Whether `refresh_stale` or `set_coef` is about to change the weights of whole columns."""
-    outdated = False
+@inline
+def is_stale(view: View) -> bool:
+    stale = False
     for term in view.terms:
-        outdated |= term.stale
-    for part in range(1, len(view.coef)):
-        outdated |= _part_coef(view, coef, part) != view.coef[part]
-    return outdated
+        stale |= term.stale
+    return stale
 
 
 @inline
@@ -226,7 +271,7 @@ def set_coef(view: View, coef: Array) -> bool:
     """From `coef` [term], give each part its term's coefficient times its gain. True if any of them changed."""
     changed = False
     for part in range(1, len(view.coef)):
-        value = _part_coef(view, coef, part)
+        value = part_coef(view, coef, part)
         changed |= value != view.coef[part]
         view.coef[part] = value
     return changed
@@ -287,11 +332,12 @@ def read_actor_log_weights(view: View, side: int, out: Array) -> None:
 @inline
 def dyad_log_weight(view: View, coef: Array, slot: int) -> float:
     """log D of `sums.py`, under `coef` [part]. It is minus infinity for a dyad that is not at risk."""
-    if not view.dyad_parts[IS_ALLOWED, slot]:
+    setup = view.setup[0]
+    if not view.dyad_parts[slot, IS_ALLOWED]:
         return -np.inf
     total = 0.0
-    for part in range(view.setup[0].part_start[DYAD], len(coef)):
-        total += coef[part] * view.dyad_parts[dyad_row(view, part), slot]
+    for part in range(setup.part_start[DYAD] + setup.pair_parts, len(coef)):
+        total += coef[part] * view.dyad_parts[slot, dyad_column(view, part)]
     return total
 
 
@@ -303,10 +349,31 @@ def listed_slot(view: View, sender: int, receiver: int) -> int:
 
 
 @helper
+def load_pair_part(view: View, part: int, sender: int, begin: int, n: int) -> None:
+    """Load one pair part of a sender's dyads with n receivers from `begin` on."""
+    senders = view.block[SENDER]
+    fill(senders, sender, n)
+    term = view.terms[view.part_term[part]]
+    read_term(view, term, senders, view.counting[begin:], view.block[NO_SLOT], n, view.loaded[part])
+
+
+@helper
+def add_pair_log_weights(view: View, sender: int, out: Array) -> None:
+    """out [receiver] += log G of `sums.py`, for one sender's dyads."""
+    setup = view.setup[0]
+    for part in range(setup.part_start[DYAD], setup.part_start[DYAD] + setup.pair_parts):
+        for begin in range(0, setup.actors, BLOCK):
+            n = min(BLOCK, setup.actors - begin)
+            load_pair_part(view, part, sender, begin, n)
+            for i in range(n):
+                out[begin + i] += view.coef[part] * view.loaded[part, i]
+
+
+@helper
 def load_row(view: View, sender: int, begin: int) -> int:
     """Load one sender's dyads with the receivers from `begin` on, and return how many the block holds.
 
-    Their slots go to `view.block[DYAD]`, their parts to `view.loaded`, and log(B D) to `view.work[LOG_RATE]`.
+    Their slots go to `view.block[DYAD]`, their parts to `view.loaded`, and log(B G D) to `view.work[LOG_RATE]`.
     """
     setup = view.setup[0]
     pool = view.graph.pool
@@ -323,7 +390,7 @@ def load_row(view: View, sender: int, begin: int) -> int:
     sends = register_of(view, SENDS)[sender]
     receives = register_of(view, RECEIVES)[begin:]
     for i in range(n):
-        at_risk = sends * receives[i] * view.dyad_parts[IS_ALLOWED, slots[i]]
+        at_risk = sends * receives[i] * view.dyad_parts[slots[i], IS_ALLOWED]
         log_rate[i] = view.actor_effects[RECEIVER, begin + i] if at_risk else -np.inf
     for part in range(1, len(view.coef)):
         values = view.loaded[part]
@@ -332,8 +399,10 @@ def load_row(view: View, sender: int, begin: int) -> int:
             continue
         if part < setup.part_start[DYAD]:
             gather(view.actor_parts[part], view.counting[begin:], n, values)
+        elif part < setup.part_start[DYAD] + setup.pair_parts:
+            load_pair_part(view, part, sender, begin, n)
         else:
-            gather(view.dyad_parts[dyad_row(view, part)], slots, n, values)
+            gather_column(view.dyad_parts, slots, dyad_column(view, part), n, values)
         coef = view.coef[part]
         for i in range(n):
             log_rate[i] += coef * values[i]

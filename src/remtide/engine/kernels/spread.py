@@ -16,6 +16,7 @@ from remtide.engine.kernels.layout import (
     FULL,
     NO_ACTOR,
     NO_SLOT,
+    OTHERS,
     RECEIVER,
     RECEIVES,
     SENDER,
@@ -32,7 +33,7 @@ from remtide.support.compiling import helper, inline
 # The number of candidates, the sum of (value - centre), and the sum of its square.
 PowerSums = tuple[float, float, float]
 
-# Variances, as shares of the squared mean. Below the first, one sweep has lost digits; below the second, all of them.
+# Variances, as shares of the mean square. Below the first, a sum has lost digits; below the second, all of them.
 _CANCELLED = 1e-3
 _ONLY_ROUNDING = 1e-15
 _LEAST_VARIANCE = 1e-290
@@ -95,10 +96,16 @@ def _listed_excess(view: View, factor: Record, slots: Array, centre: float) -> P
     return sums
 
 
-@inline
+@helper
 def _over_all_pairs(view: View, factor: Record, centre: float) -> PowerSums:
-    """Over every sender with every receiver, as if none were listed. The factor is then a sum of their two parts."""
+    """Over every sender with every receiver, as if none were listed."""
     nobody = view.setup[0].actors
+    if not factor.is_additive:
+        sums = (0.0, 0.0, 0.0)
+        for sender in range(nobody):
+            if register_of(view, SENDS)[sender]:
+                sums = _plus(sums, _over_actors(view, factor, RECEIVER, sender, centre))
+        return sums
     read_factor(view, factor, view.block[NO_ACTOR], view.block[NO_ACTOR], view.block[NO_SLOT], 1, view.work[VALUE])
     blank = view.work[VALUE, 0]
     receivers, receiver_sum, receiver_squares = _over_actors(view, factor, RECEIVER, nobody, centre)
@@ -131,6 +138,9 @@ def _over_candidates(view: View, factor: Record, chooser: int, slots: int, centr
     if factor.stage == Stage.OF_RECEIVER:
         start, stop = row_of(view.graph, SENDER, chooser, slots)
         listed_slots = view.graph.pool[SLOT][start:stop]
+    elif factor.dyad < 0 and setup.full_risk_set and setup.unlisted_at_risk:
+        # Listing changes nothing then, but for the loops that are barred.
+        listed_slots = view.counting[1 : min(slots, setup.slots_with_loops)]
     else:
         listed_slots = view.counting[1:slots]
     sums = _listed_excess(view, factor, listed_slots, centre)
@@ -142,35 +152,97 @@ def _over_candidates(view: View, factor: Record, chooser: int, slots: int, centr
 
 
 @helper
+def _measure(view: View, factor: Record, slots: int, chooser: int, tally: Record) -> None:
+    """A second sweep, about the mean, is needed only where the first one cancelled."""
+    tally.centre = 0.0
+    for sweep in range(2):
+        if sweep:
+            tally.centre = tally.total / tally.count
+        tally.count, tally.total, tally.squares = _over_candidates(view, factor, chooser, slots, tally.centre)
+        tally.largest = tally.squares
+        if tally.count < 1 or _is_sound(tally):
+            break
+
+
+@inline
+def _is_sound(tally: Record) -> bool:
+    scatter = tally.squares - tally.total**2 / tally.count
+    return scatter >= _CANCELLED * tally.largest
+
+
+@helper
+def _note_spread(view: View, factor: Record, tally: Record, out: Array) -> None:
+    """As in R, the variance divides by the number of candidates less one."""
+    count = tally.count
+    mean = tally.centre + tally.total / count if count >= 1 else 0.0
+    variance = tally.squares / count - (tally.total / count) ** 2 if count >= 1 else 0.0
+    if factor.stage == Stage.OF_DYAD and view.setup[0].lasting:
+        count /= 1.0 if view.setup[0].directed else 2.0
+    elif factor.stage == Stage.OF_DYAD:
+        count = register_of(view, DYADS_AT_RISK)[0]
+    if factor.stage != Stage.OF_SENDER:
+        count *= view.setup[0].layers
+    varies = count > 1 and variance > _ONLY_ROUNDING * mean * mean + _LEAST_VARIANCE
+    out[factor.spread, 0] = mean
+    out[factor.spread, 1] = np.sqrt((count - 1) / (count * variance)) if varies else 0.0
+
+
+@helper
 def measure_spread(view: View, slots: int, chooser: int, out: Array) -> None:
     """out [standardised factor] = (mean, 1 / standard deviation), or (mean, 0) for a factor that is constant.
 
-    As in R, the variance divides by the number of candidates less one. `chooser` is who chooses a receiver.
+    `chooser` is who chooses a receiver.
     """
     measured = 0
     for factor in view.factors:
         # Terms may share a standardised factor, which is measured where it first appears.
-        if factor.spread != measured:
+        if factor.spread == measured:
+            _measure(view, factor, slots, chooser, view.tallies[measured])
+            _note_spread(view, factor, view.tallies[measured], out)
+            measured += 1
+
+
+@inline
+def _follow(view: View, factor: Record, changes: Array, tally: Record) -> bool:
+    """Carry a tally over these entries of the log. False if the factor has to be measured afresh."""
+    setup = view.setup[0]
+    combine = factor.combine
+    if factor.stage == Stage.OF_RECEIVER or factor.operation or combine in (Combine.RECENCY, Combine.AGE):
+        return False
+    is_of_dyads = factor.dyad >= 0
+    reads_one_cell = is_of_dyads + (factor.sender >= 0) + (factor.receiver >= 0) == 1 and factor.network < 0
+    is_tallied_by_cell = is_of_dyads or factor.stage == Stage.OF_SENDER or setup.full_risk_set
+    can_follow = combine == Combine.SUM and factor.level < 0 and reads_one_cell and is_tallied_by_cell
+    sign = factor.sign if factor.receiver >= 0 else 1.0
+    for change in changes:
+        register = change.register
+        if register <= OTHERS:
+            return False
+        if register not in (factor.sender, factor.receiver, factor.dyad, factor.network):
             continue
-        mean = 0.0
-        variance = 0.0
-        count = 0.0
-        # A second sweep, about the mean, is needed only where the first one cancelled.
-        for _ in range(2):
-            count, total, squares = _over_candidates(view, factor, chooser, slots, mean)
-            if count < 1:
-                break
-            mean += total / count
-            variance = squares / count - (total / count) ** 2
-            if variance >= _CANCELLED * mean * mean:
-                break
-        if factor.stage == Stage.OF_DYAD and view.setup[0].lasting:
-            count /= 1.0 if view.setup[0].directed else 2.0
-        elif factor.stage == Stage.OF_DYAD:
-            count = register_of(view, DYADS_AT_RISK)[0]
-        if factor.stage != Stage.OF_SENDER:
-            count *= view.setup[0].layers
-        varies = count > 1 and variance > _ONLY_ROUNDING * mean * mean + _LEAST_VARIANCE
-        out[measured, 0] = mean
-        out[measured, 1] = np.sqrt((count - 1) / (count * variance)) if varies else 0.0
-        measured += 1
+        if not can_follow:
+            return False
+        index = change.index
+        if is_of_dyads:
+            sends = register_of(view, SENDS)[view.graph.ends[SENDER, index]]
+            receives = register_of(view, RECEIVES)[view.graph.ends[RECEIVER, index]]
+            weight = sends * receives * register_of(view, ALLOWED)[index]
+        else:
+            weight = register_of(view, RECEIVES if factor.sender < 0 else SENDS)[index]
+        growth = weight * sign * (change.new - change.old)
+        tally.total += growth
+        tally.squares += growth * (sign * (change.new + change.old) - 2 * tally.centre)
+        tally.largest = max(tally.largest, tally.squares)
+    return not can_follow or (tally.count >= 1 and _is_sound(tally))
+
+
+@inline
+def update_spread(view: View, changes: Array, slots: int, chooser: int, out: Array) -> None:
+    """As `measure_spread`, for a view that has only seen these entries of the log since either was last called."""
+    measured = 0
+    for factor in view.factors:
+        if factor.spread == measured:
+            if not _follow(view, factor, changes, view.tallies[measured]):
+                _measure(view, factor, slots, chooser, view.tallies[measured])
+            _note_spread(view, factor, view.tallies[measured], out)
+            measured += 1

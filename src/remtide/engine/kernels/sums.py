@@ -1,80 +1,67 @@
 """The total rate and its first two moments, without visiting every dyad.
 
-A dyad's weight is its rate without the factor that all dyads share. It is A_s B_r D_sr, the exponentials of the
-sender's, the receiver's and the dyad's parts times their coefficients. D_sr is 1 unless the dyad is listed. A dyad that
-is not at risk, such as an actor with itself, is listed with D_sr = 0. So
+A dyad's weight is its rate without the factor that all dyads share. It is A_s B_r G_sr D_sr, the exponentials of the
+sender's, the receiver's, the pair's and the dyad's parts times their coefficients. G_sr is 1 unless some term is
+paired. D_sr is 1 unless the dyad is listed. A dyad that is not at risk, such as an actor with itself, is listed with
+D_sr = 0. So
 
-    total = (sum A)(sum B) + sum over listed dyads of A_s B_r (D_sr - 1).
+    total = sum over all pairs of A_s B_r G_sr + sum over listed dyads of A_s B_r G_sr (D_sr - 1).
 
-The first term is the background, and the second the listed dyads' excess. Where only listed dyads are at risk there is
-no background, and the excess is their whole weight.
+The first term is the background, which is (sum A)(sum B) or else comes from `channels.py`. The second is the listed
+dyads' excess. Where only listed dyads are at risk there is no background, and the excess is their whole weight.
 
-The likelihood's derivatives need the same sum with each weight multiplied by z z', where z is (1, the parts). Such a
-matrix is called the moments. Only its lower triangle is kept: [0, 0] is the total, and column 0 the first moments.
-
-There are three ways to get them. `rescan` sums them afresh. `adjust` takes out what has changed and puts it back.
-Where a subtraction has cancelled, or a weight is out of range, `enumerate_dyads` sums the dyads one by one.
+There are three ways to get the moments. `rescan` sums them afresh. `adjust` takes out what has changed and puts it
+back. Where a subtraction has cancelled, or a weight is out of range, `enumerate_dyads` sums the dyads one by one.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from remtide.effects.columns import Stage
-from remtide.engine.kernels.arithmetic import add_products, dot, exp, fill, gather, rescale
-from remtide.engine.kernels.graph import row_of
-from remtide.engine.kernels.layout import (
-    BLOCK,
-    CONSTANT,
-    DYAD,
-    EXCESS,
-    FULL,
-    IS_ALLOWED,
-    LOG_RATE,
-    LOWEST,
-    PARTNER,
-    RECEIVER,
-    SENDER,
-    SLOT,
-    View,
+from remtide.engine.kernels.arithmetic import exp, fill, gather, rescale
+from remtide.engine.kernels.channels import (
+    add_background,
+    add_background_row,
+    add_to_channels,
+    has_channels,
+    post_to_channels,
+    present_class,
+    scan_channels,
+    set_own_moments,
 )
-from remtide.engine.kernels.ledger import (
-    OF_WEIGHT,
-    Ledger,
-    is_kept,
-    post_actors,
-    post_listed,
-    post_run,
-    set_entry,
-    set_entry_for_actor,
+from remtide.engine.kernels.hubs import PASSED, PLAIN, forget, has_hubs
+from remtide.engine.kernels.layout import BLOCK, DYAD, EXCESS, FULL, LENGTH, LOG_RATE, LOWEST, RECEIVER, SENDER, View
+from remtide.engine.kernels.ledger import OF_WEIGHT, add_folded, is_kept, post_actors, set_multipliers
+from remtide.engine.kernels.listed import load_parts
+from remtide.engine.kernels.moments import (
+    BOTH,
+    DIFFERENCE,
+    ENUMERATED,
+    ONLY_SENDERS,
+    ROW,
+    TOTAL,
+    Sums,
+    add_actor,
+    add_loaded,
+    add_pairing,
 )
 from remtide.engine.kernels.parts import (
     ALL_TERMS,
     actor_log_weight,
     clear_dirty,
     dirty_list,
-    dyad_row,
+    is_stale,
     load_row,
+    measure_parts,
+    part_coef,
     read_actor_log_weights,
     refresh,
     refresh_dirty,
-    refresh_row,
+    refresh_stale,
+    set_coef,
 )
+from remtide.engine.kernels.rows import PASSING, POSTING, SUMMING, row_moments, settle_lag, visit_list, visit_slots
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline
-
-# The matrices in Sums.moments. Those of all senders and of all receivers come first, as SENDER and RECEIVER.
-TOTAL = 2  # of all dyads
-DIFFERENCE = 3  # that a change makes to one actor's contribution
-ROW = 4  # of one actor's dyads, without that actor's own weight and parts
-ENUMERATED = 5  # what `enumerate_dyads` found
-
-# What a sum runs over. SENDER and RECEIVER stand for one actor's dyads, with that actor's side left out.
-BOTH = 2  # dyads with both of their actors
-ONLY_SENDERS = 3
-ONLY_RECEIVERS = 4
-
-NEITHER = BOTH  # as the side that a sum leaves out
 
 ADJUSTING, RESCANNING, ENUMERATING = range(3)
 ALL_SENDERS = -1
@@ -84,149 +71,20 @@ ALL_SENDERS = -1
 _TRUST = 1e7
 _TRUSTED_RANGE = (1e-100, 1e100)
 ROUNDINGS_IN_A_SCAN = 10.0  # a long sum counts as so many additions of its whole size
-_LARGEST_LOG_WEIGHT = 300.0  # of a dyad. A larger one could make up for actors' weights that have underflowed to 0.
 
 # Costs, in visits of a dyad during a rescan.
 _COST_OF_A_DIRTY_DYAD = 3
 _COST_OF_A_CALL = 60
+_COST_OF_A_MEMBERSHIP = 5
 
-
-class Sums(NamedTuple):
-    moments: Array  # [SENDER to ENUMERATED, part, part]
-    weights: Array  # [side, actor]: A and B, each divided by exp(log_scale)
-    log_scales: Array  # [side]: the largest log weight at the last rescan
-    absolute_sums: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
-    members: Array  # [SENDER to ONLY_RECEIVERS, position]: the parts that vary in such a sum, the dyads' last
-    member_counts: Array  # [SENDER to ONLY_RECEIVERS, (how many there are, how many before the dyads')]
-    second: Array  # [1]: whether second moments are wanted
-    ledger: Ledger
-    branches: Array  # [ADJUSTING, RESCANNING or ENUMERATING]: how often each way of summing has been taken
-
-
-@inline
-def _add_loaded(view: View, sums: Sums, over: int, n: int, out: Array) -> None:
-    """out [part, part] += the moments of the loaded block.
-
-    The background has no dyad parts. So an entry that holds one gets the FULL weight, and the others the EXCESS.
-    """
-    members = sums.members[over]
-    count = sums.member_counts[over, 0]
-    before_dyads = sums.member_counts[over, 1]
-    excess = view.work[EXCESS]
-    full = view.work[FULL]
-    if sums.second[0]:
-        add_products(view.loaded, members, count, before_dyads, excess, full, n, out)
-    else:
-        for i in range(count):
-            out[members[i], 0] += dot(excess if i < before_dyads else full, view.loaded[members[i]], n)
-
-
-@helper
-def load_listed(
-    view: View, sums: Sums, slots: Array, senders: Array, receivers: Array, without: int, sign: float, n: int
-) -> float:
-    """Load the parts of n listed dyads, with FULL = sign A B D and EXCESS = FULL - sign A B.
-
-    Without a background, EXCESS is FULL. The weight and the parts of the side `without` are left out, unless that is
-    NEITHER.
-
-    Returns:
-        The size of the sum of FULL; or infinity, which no trust survives, if some D is out of range.
-    """
-    setup = view.setup[0]
-    log_weight = view.work[LOG_RATE]
-    fill(log_weight, 0.0, n)
-    for part in range(setup.part_start[DYAD], len(view.coef)):
-        loaded = view.loaded[part]
-        values = view.dyad_parts[dyad_row(view, part)]
-        coef = view.coef[part]
-        for i in range(n):
-            loaded[i] = values[slots[i]]
-            log_weight[i] += coef * loaded[i]
-
-    # Until the last loop, `excess` holds sign A B and `full` whether the dyad is at risk.
-    excess = view.work[EXCESS]
-    full = view.work[FULL]
-    fill(excess, sign, n)
-    for side in range(2):
-        if side != without:
-            actors = senders if side == SENDER else receivers
-            weights = sums.weights[side]
-            for i in range(n):
-                excess[i] *= weights[actors[i]]
-            for part in range(setup.part_start[side], setup.part_start[side + 1]):
-                gather(view.actor_parts[part], actors, n, view.loaded[part])
-    gather(view.dyad_parts[IS_ALLOWED], slots, n, full)
-    unlisted_at_risk = setup.unlisted_at_risk
-    out_of_range = 0
-    for i in range(n):
-        out_of_range += log_weight[i] > _LARGEST_LOG_WEIGHT
-        full[i] *= excess[i] * exp(log_weight[i])
-        excess[i] = full[i] - unlisted_at_risk * excess[i]
-    return np.inf if out_of_range else abs(dot(full, view.loaded[CONSTANT], n))
-
-
-@helper
-def add_listed(
-    view: View, sums: Sums, slots: Array, partners: Array, without: int, sign: float, posting: bool, out: Array
-) -> float:
-    """out [part, part] += sign times the moments of the listed dyads' excess. Returns the size of their weight.
-
-    With a side left out, the slots are one actor's row and `partners` their other ends; with NEITHER those are not
-    read. With `posting`, the ledger's entry goes to each dyad's account as well.
-    """
-    ends = view.graph.ends
-    size = 0.0
-    for begin in range(0, len(slots), BLOCK):
-        n = min(BLOCK, len(slots) - begin)
-        some = slots[begin:]
-        senders = partners[begin:]
-        receivers = partners[begin:]
-        if without == NEITHER and len(slots) == view.setup[0].slots:
-            # These are all slots, so their ends need no gathering.
-            some = view.counting[begin:]
-            senders = ends[SENDER][begin:]
-            receivers = ends[RECEIVER][begin:]
-        elif without == NEITHER:
-            senders = view.block[SENDER]
-            receivers = view.block[RECEIVER]
-            gather(ends[SENDER], some, n, senders)
-            gather(ends[RECEIVER], some, n, receivers)
-        size += load_listed(view, sums, some, senders, receivers, without, sign, n)
-        _add_loaded(view, sums, without, n, out)
-        if posting:
-            post_listed(view, sums.ledger, some, without, n)
-    return size
-
-
-@inline
-def add_pairing(left: Array, right: Array, scale: float, out: Array) -> None:
-    """out += scale times the moments over all pairs of one item from each of two sets, whose parts do not overlap.
-
-    A pair's weight is the product of its items' weights, and its z the sum of theirs. With L and R their moments,
-
-        out[i, j] += L[0, 0] R[i, j] + R[0, 0] L[i, j] + L[i, 0] R[j, 0] + R[i, 0] L[j, 0].
-    """
-    left_total = scale * left[0, 0]
-    right_total = scale * right[0, 0]
-    out[0, 0] += left_total * right[0, 0]
-    for i in range(1, len(out)):
-        left_sum = scale * left[i, 0]
-        right_sum = scale * right[i, 0]
-        out[i, 0] += left_total * right[i, 0] + right_total * left[i, 0]
-        for j in range(1, i + 1):
-            out[i, j] += (
-                left_total * right[i, j] + right_total * left[i, j] + left_sum * right[j, 0] + right_sum * left[j, 0]
-            )
+_FEWEST_STEPS_TO_LEAD = 3  # that coefficients must have been held for, before their drift is taken for a trend
+_LEAD = 0.98  # of the tolerance
 
 
 @inline
 def _scan_actors(view: View, sums: Sums, side: int) -> None:
     """Set one side's weights, relative to the largest, and their moments."""
-    setup = view.setup[0]
-    actors = setup.actors
-    first = setup.part_start[side]
-    last = setup.part_start[side + 1]
+    actors = view.setup[0].actors
     weights = sums.weights[side]
     read_actor_log_weights(view, side, weights)
     log_scale = LOWEST
@@ -240,9 +98,8 @@ def _scan_actors(view: View, sums: Sums, side: int) -> None:
     for begin in range(0, actors, BLOCK):
         n = min(BLOCK, actors - begin)
         gather(weights, view.counting[begin:], n, view.work[EXCESS])
-        for part in range(first, last):
-            gather(view.actor_parts[part], view.counting[begin:], n, view.loaded[part])
-        _add_loaded(view, sums, ONLY_SENDERS + side, n, sums.moments[side])
+        load_parts(view, side, view.counting[begin:], n)
+        add_loaded(view, sums, ONLY_SENDERS + side, n, sums.moments[side])
     sums.absolute_sums[side] = sums.moments[side, 0, 0]
 
 
@@ -253,92 +110,100 @@ def rescan(view: View, sums: Sums) -> None:
     total = sums.moments[TOTAL]
     for side in range(2):
         _scan_actors(view, sums, side)
+    if has_channels(sums):
+        scan_channels(view, sums)
+    forget(sums)
     rescale(total, 0.0)
     sums.absolute_sums[TOTAL] = 0.0
-    if setup.first_stage == Stage.OF_DYAD:
+    if setup.first_stage != Stage.OF_DYAD:
+        return
+    if has_channels(sums):
+        background = add_background(sums, total)
+    else:
         add_pairing(sums.moments[SENDER], sums.moments[RECEIVER], setup.unlisted_at_risk, total)
         background = total[0, 0]
-        slots = view.counting[: setup.slots]
-        listed = add_listed(view, sums, slots, slots, NEITHER, 1.0, False, total)
-        sums.absolute_sums[TOTAL] = ROUNDINGS_IN_A_SCAN * (background + listed)
-
-
-@helper
-def row_moments(view: View, sums: Sums, side: int, actor: int, posting: bool) -> float:
-    """Set ROW to the moments over one actor's partners, and return the absolute sum of what went into its total."""
-    setup = view.setup[0]
-    if side == SENDER:
-        refresh_row(view, actor)
-    row = sums.moments[ROW]
-    for i in range(len(row)):
-        for j in range(i + 1):
-            row[i, j] = setup.unlisted_at_risk * sums.moments[1 - side, i, j]
-    background = row[0, 0]
-    start, stop = row_of(view.graph, side, actor, setup.slots)
-    slots = view.graph.pool[SLOT][start:stop]
-    partners = view.graph.pool[PARTNER][start:stop]
-    return background + add_listed(view, sums, slots, partners, side, 1.0, posting, row)
-
-
-@inline
-def add_actor(view: View, sums: Sums, side: int, actor: int, weight: float, out: Array) -> None:
-    """out [part, part] += weight z z', with z the actor's own parts."""
-    members = sums.members[ONLY_SENDERS + side]
-    for i in range(sums.member_counts[ONLY_SENDERS + side, 0]):
-        weighted = weight * view.actor_parts[members[i], actor]
-        for j in range(i + 1):
-            out[members[i], members[j]] += weighted * view.actor_parts[members[j], actor]
-
-
-@helper
-def _post_change(view: View, ledger: Ledger, side: int, actor: int, change: Array) -> None:
-    """Post the change in an actor's weight to its account, and prepare the entry for its listed dyads."""
-    set_entry_for_actor(view, ledger, ledger.accrued[side], side, change, -1.0)
-    for column in range(len(view.terms) + 1):
-        ledger.actors[side, column, actor] += ledger.entry[OF_WEIGHT, column]
-    set_entry_for_actor(view, ledger, ledger.accrued[DYAD], side, change, -1.0)
+    listed = visit_slots(view, sums, view.counting[: setup.slots], True, 1.0, SUMMING)
+    sums.absolute_sums[TOTAL] = ROUNDINGS_IN_A_SCAN * (background + listed)
 
 
 @helper
 def close_books(view: View, sums: Sums) -> None:
     """Post what has accrued at the present weights. This must come before they change, other than by `adjust`."""
     ledger = sums.ledger
-    if not is_kept(ledger):
+    setup = view.setup[0]
+    if not (is_kept(ledger) and ledger.is_open[0]):
         return
+    ledger.is_open[0] = False
+    if setup.first_stage == Stage.OF_DYAD:
+        set_multipliers(ledger.entry, ledger.accrued[DYAD], 1.0)
+        visit_slots(view, sums, view.counting[: setup.slots], True, 1.0, POSTING)
+    for side in range(2):
+        post_actors(view, ledger.actors[side], ledger.accrued[side], side, sums.weights[side])
+        for actor in range(setup.actors if has_hubs(sums) or has_channels(sums) else 0):
+            lag = ledger.hub_lags[sums.hubs.places[side, actor]]
+            if lag[OF_WEIGHT, 0]:
+                settle_lag(view, sums, side, actor)
+                set_multipliers(lag, lag, 0.0)
+            if has_channels(sums):
+                set_own_moments(view, sums, side, actor, 1.0)
+                post_to_channels(view, sums, side, actor, ledger.accrued[DYAD], 1.0, True)
     for kind in range(3):
-        accrued = ledger.accrued[kind]
-        if accrued[OF_WEIGHT, 0] == 0:
-            continue
-        if kind == DYAD:
-            set_entry(ledger, accrued, 1.0)
-            ends = view.graph.ends
-            slots = view.setup[0].slots
-            for begin in range(0, slots, BLOCK):
-                n = min(BLOCK, slots - begin)
-                load_listed(
-                    view, sums, view.counting[begin:], ends[SENDER][begin:], ends[RECEIVER][begin:], NEITHER, 1.0, n
-                )
-                post_run(view, ledger, begin, n)
-        else:
-            post_actors(view, ledger.actors[kind], accrued, kind, sums.weights[kind])
-        for row in range(2):
-            fill(accrued[row], 0.0, accrued.shape[1])
+        set_multipliers(ledger.accrued[kind], ledger.accrued[kind], 0.0)
+    for side in range(2):
+        for lag in ledger.channel_lags[side]:
+            set_multipliers(lag, lag, 0.0)
+
+
+@helper
+def _post_change(view: View, sums: Sums, side: int, actor: int) -> None:
+    """Post the change in DIFFERENCE to the actor's account, and prepare the entry for its listed dyads."""
+    ledger = sums.ledger
+    change = ledger.first_moments[0]
+    for part in range(len(change)):
+        change[part] = sums.moments[DIFFERENCE, part, 0]
+    place = sums.hubs.places[side, actor]
+    if place:
+        add_folded(view, change, ledger.accrued[DYAD], 1.0, ledger.hub_lags[place])
+    set_multipliers(ledger.entry, ledger.entry, 0.0)
+    add_folded(view, change, ledger.accrued[side], -1.0, ledger.entry)
+    for column in range(len(view.terms) + 1):
+        ledger.actors[side, column, actor] += ledger.entry[OF_WEIGHT, column]
+    set_multipliers(ledger.entry, ledger.entry, 0.0)
+    add_folded(view, change, ledger.accrued[DYAD], -1.0, ledger.entry)
+
+
+@helper
+def _change_channels(view: View, sums: Sums, side: int, actor: int) -> None:
+    """By the change in DIFFERENCE."""
+    if is_kept(sums.ledger):
+        post_to_channels(view, sums, side, actor, sums.ledger.accrued[DYAD], -1.0, False)
+    add_to_channels(view, sums, side, actor, sums.moments[DIFFERENCE])
 
 
 @inline
-def _add_dirty_dyads(view: View, sums: Sums, sign: float) -> None:
-    if view.setup[0].first_stage == Stage.OF_DYAD:
-        total = sums.moments[TOTAL]
-        before = total[0, 0]
-        slots = dirty_list(view, DYAD)
-        size = add_listed(view, sums, slots, slots, NEITHER, sign, is_kept(sums.ledger), total)
-        sums.absolute_sums[TOTAL] += before + size
+def _follow_attributes(view: View, sums: Sums, side: int, actor: int) -> None:
+    """An actor whose attributes have changed leaves the background, and joins it again in its new class."""
+    group = present_class(view, sums, side, actor)
+    if group == sums.channels.class_of[side, actor]:
+        return
+    for sign in (-1.0, 1.0):
+        if sign > 0:
+            sums.channels.class_of[side, actor] = group
+        rescale(sums.moments[DIFFERENCE], 0.0)
+        rescale(sums.moments[ROW], 0.0)
+        set_own_moments(view, sums, side, actor, sign)
+        size = add_background_row(sums, side, actor, sums.moments[ROW])
+        sums.absolute_sums[TOTAL] += sums.weights[side, actor] * size
+        add_pairing(sums.moments[DIFFERENCE], sums.moments[ROW], 1.0, sums.moments[TOTAL])
+        _change_channels(view, sums, side, actor)
 
 
 @inline
-def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
+def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array, tasks: int) -> None:
     """TOTAL += the change in the actor's own moments, paired with the moments over its partners."""
     actor = int(one_actor[0])
+    if has_channels(sums):
+        _follow_attributes(view, sums, side, actor)
     change = sums.moments[DIFFERENCE]
     old_weight = sums.weights[side, actor]
     rescale(change, 0.0)
@@ -352,14 +217,17 @@ def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array) -> None:
     for i in range(len(change)):
         for j in range(i + 1):
             sums.moments[side, i, j] += change[i, j]
-    posting = is_kept(sums.ledger)
-    if posting:
-        _post_change(view, sums.ledger, side, actor, change)
-    if view.setup[0].first_stage == Stage.OF_DYAD:
-        total = sums.moments[TOTAL]
-        row_size = row_moments(view, sums, side, actor, posting)
+    if has_channels(sums):
+        _change_channels(view, sums, side, actor)
+    if is_kept(sums.ledger):
+        _post_change(view, sums, side, actor)
+    total = sums.moments[TOTAL]
+    if tasks & SUMMING:
+        row_size = row_moments(view, sums, side, actor, tasks)
         sums.absolute_sums[TOTAL] += total[0, 0] + (old_weight + new_weight) * row_size
         add_pairing(change, sums.moments[ROW], 1.0, total)
+    elif tasks:
+        visit_list(view, sums, PASSED, side, actor, tasks, total)
 
 
 @inline
@@ -368,15 +236,22 @@ def adjust(view: View, sums: Sums) -> None:
 
     They are taken one after another, and the sums are right after each, given the old parts of those still to come.
     """
-    if is_kept(sums.ledger):
-        set_entry(sums.ledger, sums.ledger.accrued[DYAD], -1.0)
-    _add_dirty_dyads(view, sums, -1.0)
-    refresh(view, DYAD, dirty_list(view, DYAD), ALL_TERMS)
-    _add_dirty_dyads(view, sums, 1.0)
+    tasks = PASSING if has_hubs(sums) else 0
+    if view.setup[0].first_stage == Stage.OF_DYAD:
+        tasks |= SUMMING | POSTING * is_kept(sums.ledger)
+    if tasks & POSTING:
+        set_multipliers(sums.ledger.entry, sums.ledger.accrued[DYAD], -1.0)
+    slots = dirty_list(view, DYAD)
+    for sign in (-1.0, 1.0):
+        if sign > 0:
+            refresh(view, DYAD, slots, ALL_TERMS)
+        if tasks:
+            before = sums.moments[TOTAL, 0, 0]
+            sums.absolute_sums[TOTAL] += before + visit_slots(view, sums, slots, False, sign, tasks)
     for side in range(2):
         actors = dirty_list(view, side)
         for k in range(len(actors)):
-            _adjust_actor(view, sums, side, actors[k : k + 1])
+            _adjust_actor(view, sums, side, actors[k : k + 1], tasks)
 
 
 @inline
@@ -385,37 +260,83 @@ def trusted(value: float, absolute_sum: float) -> bool:
 
 
 @inline
-def _is_cheaper_to_rescan(view: View) -> bool:
+def _is_cheaper_to_rescan(view: View, sums: Sums) -> bool:
     setup = view.setup[0]
     dyads_compete = setup.first_stage == Stage.OF_DYAD
+    of_an_actor = _COST_OF_A_MEMBERSHIP * len(sums.channels.channel) // max(len(sums.channels.classes), 1)
     of_adjusting = _COST_OF_A_DIRTY_DYAD * setup.dirty[DYAD]
     for side in range(2):
         for actor in dirty_list(view, side):
-            of_adjusting += _COST_OF_A_CALL
+            of_adjusting += _COST_OF_A_CALL + of_an_actor
             if dyads_compete:
-                start, stop = row_of(view.graph, side, actor, setup.slots)
-                of_adjusting += stop - start
-    of_rescanning = _COST_OF_A_CALL + setup.actors + (setup.slots if dyads_compete else 0)
+                of_adjusting += min(sums.hubs.rows[PLAIN + side, actor, LENGTH], setup.slots // 2)
+    # Hubs pay for a rescan too, when they next need what they keep.
+    of_rescanning = _COST_OF_A_CALL + setup.actors * (1 + of_an_actor)
+    of_rescanning += setup.slots if dyads_compete or has_hubs(sums) else 0
     return of_adjusting > of_rescanning or setup.dirty[DYAD] >= setup.slots - 1
 
 
 @helper
-def bring_up_to_date(view: View, sums: Sums, must_rescan: bool) -> None:
-    """Account for all that is dirty, by whichever way costs less. An adjustment that has cancelled is not kept."""
-    rescanning = must_rescan or _is_cheaper_to_rescan(view)
-    if rescanning:
+def _measure_drift(view: View, sums: Sums, coef: Array, tolerance: float) -> float:
+    """Set `sums.drift`, and return the most that it can add to a log weight.
+
+    Without a tolerance any drift is infinite.
+    """
+    most = 0.0
+    for part in range(1, len(view.coef)):
+        sums.drift[part] = part_coef(view, coef, part) - view.coef[part]
+        if sums.drift[part]:
+            most += abs(sums.drift[part]) * max(view.largest[part], sums.channels.widest[part]) if tolerance else np.inf
+    return most
+
+
+@helper
+def bring_up_to_date(view: View, sums: Sums, coef: Array, tolerance: float, is_first: bool) -> bool:
+    """Account for all that is dirty, by whichever way costs less. An adjustment that has cancelled is not kept.
+
+    Standardising moves the parts' coefficients a little at every step. The sums keep those that they were made with for
+    as long as no log weight is off by more than the `tolerance`.
+
+    Returns:
+        Whether the coefficients have drifted, so that the moments need `moments.shift`.
+    """
+    setup = view.setup[0]
+    rescanning = is_first
+    if is_stale(view):
         close_books(view, sums)
-        refresh_dirty(view)
-    else:
+        forget(sums)
+        rescanning |= refresh_stale(view)
+    drift = 0.0 if rescanning else _measure_drift(view, sums, coef, tolerance)
+    rescanning = rescanning or not drift <= tolerance or _is_cheaper_to_rescan(view, sums)
+    if not rescanning:
         adjust(view, sums)
-        last_in_use = TOTAL if view.setup[0].first_stage == Stage.OF_DYAD else RECEIVER
-        for which in range(last_in_use + 1):
+        clear_dirty(view)
+        for which in range((TOTAL if setup.first_stage == Stage.OF_DYAD else RECEIVER) + 1):
             rescanning |= not trusted(sums.moments[which, 0, 0], sums.absolute_sums[which])
-    clear_dirty(view)
+        if drift or tolerance:
+            drift = _measure_drift(view, sums, coef, tolerance)
+            rescanning |= not drift <= tolerance
     sums.branches[RESCANNING if rescanning else ADJUSTING] += 1
-    if rescanning:
-        close_books(view, sums)
-        rescan(view, sums)
+    sums.steps_held[0] += 1
+    if not rescanning:
+        return drift > 0
+
+    close_books(view, sums)
+    refresh_dirty(view)
+    clear_dirty(view)
+    if tolerance and is_first:
+        measure_parts(view)
+    set_coef(view, coef)
+    # Coefficients that lead the trend are held twice as long, and most of the error that holding them leaves cancels.
+    leads = tolerance < drift < np.inf and sums.steps_held[0] > _FEWEST_STEPS_TO_LEAD
+    if leads:
+        lead = _LEAD * tolerance / drift
+        for part in range(1, len(view.coef)):
+            view.coef[part] += lead * sums.drift[part]
+            sums.drift[part] *= -lead
+    sums.steps_held[0] = 0
+    rescan(view, sums)
+    return leads
 
 
 @inline
@@ -437,6 +358,7 @@ def enumerate_dyads(view: View, sums: Sums, chooser: int) -> float:
     log_rate = view.work[LOG_RATE]
     sums.branches[ENUMERATING] += 1
     rescale(out, 0.0)
+    fill(sums.is_blank, False, len(sums.is_blank))
     log_scale = LOWEST
     first, last = senders_among(view, chooser)
     for sender in range(first, last):
@@ -452,5 +374,5 @@ def enumerate_dyads(view: View, sums: Sums, chooser: int) -> float:
             for i in range(n):
                 view.work[FULL, i] = exp(of_sender + log_rate[i] - log_scale)
                 view.work[EXCESS, i] = view.work[FULL, i]
-            _add_loaded(view, sums, BOTH if chooser == ALL_SENDERS else SENDER, n, out)
+            add_loaded(view, sums, BOTH if chooser == ALL_SENDERS else SENDER, n, out)
     return log_scale

@@ -12,6 +12,8 @@ from remtide.engine.kernels.operations import operate
 from remtide.support.arrays import Array
 from remtide.support.compiling import helper, inline, slicing
 
+_NEAREST_POLE = 0.01
+
 
 @slicing
 def register_of(view: View, register: int) -> Array:
@@ -70,7 +72,8 @@ def _read_state(view: View, factor: Record, senders: Array, receivers: Array, sl
         as_of = factor.as_of
         if combine == Combine.RECENCY:
             for i in range(n):
-                out[i] = unit / (unit + (as_of - out[i]))
+                # A held clock can lie before an event. Only dyads that are then left out come near the pole.
+                out[i] = unit / max(unit + (as_of - out[i]), _NEAREST_POLE * unit)
         elif combine == Combine.AGE:
             oldest = factor.oldest
             for i in range(n):
@@ -140,12 +143,12 @@ def read_term(view: View, term: Record, senders: Array, receivers: Array, slots:
 
 
 @inline
-def _gain_at(view: View, factor: Record, clock: float) -> float:
+def _gain_at(view: View, factor: Record, clock: float, as_of: float) -> float:
     """What stored counts are multiplied by: their decay since the start of the epoch, and 1 / a total for shares."""
     gain = factor.gain
     if factor.half_life and clock > -np.inf:
         epoch = np.floor(clock / (EPOCH * factor.half_life))
-        gain *= 2.0 ** ((epoch * EPOCH * factor.half_life - clock) / factor.half_life)
+        gain *= 2.0 ** ((epoch * EPOCH * factor.half_life - as_of) / factor.half_life)
     if factor.over >= 0:
         whole = register_of(view, factor.over)[0]
         gain = gain / whole if whole > 0 else 0.0
@@ -155,17 +158,19 @@ def _gain_at(view: View, factor: Record, clock: float) -> float:
 @inline
 def set_clock(view: View, latest_start: float) -> None:
     """Set what the factors read with at this moment. A term whose parts that outdates becomes stale."""
+    held = view.setup[0].held_clock
     for term in view.terms:
         any_has_moved = False
         for factor in view.factors[term.first : term.last]:
             clock = latest_start if factor.clock < 0 else register_of(view, factor.clock)[0]
-            gain = _gain_at(view, factor, clock)
+            read_at = clock if np.isnan(held) or factor.clock >= 0 else held
+            gain = _gain_at(view, factor, clock, read_at)
             is_bent = factor.log or factor.sqrt
             inner_scale = gain if is_bent else 1.0
             scale = 1.0 if is_bent else gain
             if factor.spread >= 0:
                 scale = factor.scale  # `set_spread` sets it, and standardising undoes any gain
-            as_of = max(clock, LOWEST) if factor.combine in (Combine.RECENCY, Combine.AGE) else 0.0
+            as_of = max(read_at, LOWEST) if factor.combine in (Combine.RECENCY, Combine.AGE) else 0.0
             even_share = 1.0 / max(register_of(view, OTHERS)[0], 1.0) if factor.combine == Combine.SHARE else 0.0
             network_value = register_of(view, factor.network)[0] if factor.network >= 0 else factor.network_value
             has_moved = (

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from remtide.engine.kernels.layout import ALLOWED, BLOCK, DYAD, RECEIVER, RECEIVES, SENDER, SENDS, VALUE, View
+from remtide.engine.kernels.layout import ALLOWED, BLOCK, DYAD, NO_SLOT, RECEIVER, RECEIVES, SENDER, SENDS, VALUE, View
 from remtide.engine.kernels.parts import (
     actor_log_weight,
     clear_dirty,
@@ -15,7 +15,7 @@ from remtide.engine.kernels.parts import (
     seek,
     set_coef,
 )
-from remtide.engine.kernels.spread import measure_spread
+from remtide.engine.kernels.spread import measure_spread, update_spread
 from remtide.engine.kernels.values import read_term, register_of, set_clock, set_layer, set_spread
 from remtide.support.arrays import Array
 from remtide.support.compiling import by_reference, helper, kernel
@@ -50,7 +50,12 @@ def measure_steps(view_arrays: View, timeline_arrays: Timeline, first: int, last
     timeline = by_reference(timeline_arrays)
     for at in range(first, last):
         chooser = go_to(view, timeline, at)
-        measure_spread(view, timeline.steps[at].slots, chooser, timeline.spreads[at])
+        step = timeline.steps[at]
+        if at == first:
+            measure_spread(view, step.slots, chooser, timeline.spreads[at])
+        else:
+            changes = timeline.log[timeline.steps[at - 1].logged : step.logged]
+            update_spread(view, changes, step.slots, chooser, timeline.spreads[at])
 
 
 @kernel
@@ -109,7 +114,7 @@ def read_log_weights(
     Args:
         coef: [term]
         of_actors: [side, actor] receives log A and log B.
-        of_slots: [slot] receives log D.
+        of_slots: [slot] receives log G + log D. An unlisted dyad's G is left out.
 
     Returns:
         The shared part.
@@ -128,8 +133,24 @@ def read_log_weights(
             of_actors[side, actor] = actor_log_weight(view, view.coef, side, actor)
     for slot in range(len(of_slots)):
         of_slots[slot] = dyad_log_weight(view, view.coef, slot)
+        for row in range(1, 1 + view.setup[0].pair_parts):
+            of_slots[slot] += view.coef[view.setup[0].part_start[DYAD] + row - 1] * view.dyad_parts[slot, row]
     shared = 0.0
     for p in range(len(view.terms)):
         if view.terms[p].stage == view.setup[0].last_stage:
             shared += coef[p] * constant_of(view, view.terms[p], chooser)
     return shared
+
+
+@kernel
+def read_pair_parts(view_arrays: View, out: Array) -> None:
+    """out [pair part, pair], where the pairs are each of the first half of the actors with its like in the second."""
+    view = by_reference(view_arrays)
+    pairs = out.shape[1]
+    set_clock(view, 0.0)
+    for row in range(len(out)):
+        term = view.terms[view.part_term[view.setup[0].part_start[DYAD] + row]]
+        for begin in range(0, pairs, BLOCK):
+            senders = view.counting[begin:]
+            receivers = view.counting[pairs + begin :]
+            read_term(view, term, senders, receivers, view.block[NO_SLOT], min(BLOCK, pairs - begin), out[row][begin:])

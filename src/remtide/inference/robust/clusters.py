@@ -36,8 +36,12 @@ def actor_groups(actors: int, most: int) -> Array:
 
 def time_stretches(counts: Array, stretches: int) -> Array:
     """For consecutive steps with these numbers of events, stretches that hold equally many steps with events."""
-    earlier: Array = np.cumsum(counts > 0) - (counts > 0)
-    return np.minimum(earlier * stretches // max(int(np.count_nonzero(counts)), 1), stretches - 1)
+    return stretches_of(np.cumsum(counts > 0) - (counts > 0), int(np.count_nonzero(counts)), stretches)
+
+
+def stretches_of(points_before: Array, points: int, stretches: int) -> Array:
+    """The same for steps that come after so many of all time points."""
+    return np.minimum(points_before * stretches // max(points, 1), stretches - 1)
 
 
 def expected_by_role(accounts: Accounts) -> Array:

@@ -6,14 +6,15 @@ import numpy as np
 
 from remtide.engine.accounts import Accounts, Stages
 from remtide.engine.parameters import Parameters
+from remtide.inference.mixed import Mixed
 from remtide.inference.newton import invert
-from remtide.inference.random_effects import Mixed, WithActors
+from remtide.inference.random_effects import WithActors
 from remtide.inference.robust.static import Estimate
-from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.streamed import OfOneHistory
 from remtide.support.arrays import Array
 
 
-def exact_estimate(likelihood: Likelihood, coef: Array, information: Array) -> Estimate:
+def exact_estimate(likelihood: OfOneHistory, coef: Array, information: Array) -> Estimate:
     by_stage = Stages.of(likelihood.specification).divided(information)
     return Estimate(likelihood.accounts(Parameters(coef)), by_stage, invert(information))
 
@@ -24,15 +25,14 @@ def mixed_estimate(actors: WithActors, mixed: Mixed) -> Estimate:
     What the random effects can explain is then no longer in the scores, and its variance is added from their prior.
     """
     likelihood = actors.likelihood
-    size = likelihood.size
     stages = Stages.of(likelihood.specification)
-    cov = mixed.cov[:size, :size]
-    cross = mixed.cov[:size, size:]
+    cov = mixed.cov
+    cross = -cov @ mixed.following.T
     information = invert(cov)
     # [side, actor, column]. The row that is appended stands for an actor without a random effect.
-    shifts = np.pad((information @ cross).T, ((0, 1), (1, 0)))[actors.effect_of]
+    shifts = np.pad(-mixed.following, ((0, 1), (1, 0)))[actors.effect_of]
     means = np.einsum("sa,sac->sc", actors.degrees, shifts) / likelihood.count(None)
-    pieces = likelihood.accounts(actors.parameters(mixed.evidence.coef))
+    pieces = likelihood.accounts(actors.parameters(mixed.vector))
     return Estimate(
         (_shifted(accounts, stages, shifts - means[:, None], means.sum(axis=0)) for accounts in pieces),
         stages.divided(information),

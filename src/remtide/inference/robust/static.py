@@ -9,7 +9,7 @@ import numpy as np
 
 from remtide.effects.model import Model
 from remtide.engine.accounts import Accounts, Stages
-from remtide.inference.robust.clusters import Population, actor_groups, summed_by_cluster, time_stretches
+from remtide.inference.robust.clusters import Population, actor_groups, stretches_of, summed_by_cluster
 from remtide.inference.robust.dispersion import Comparison, is_dispersed
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.jackknife import (
@@ -23,7 +23,7 @@ from remtide.inference.robust.jackknife import (
 )
 from remtide.inference.robust.pairs import Background, pair_sandwich
 from remtide.inference.robust.sums import ClusterSums, ScoreSums, add_up
-from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.streamed import OfOneHistory
 from remtide.support.arrays import Array, half_width
 
 # Each cluster has a matrix of information, so with hundreds of terms there are fewer clusters.
@@ -113,21 +113,24 @@ def _with_intercepts(stages: Stages, information: Array, events: int) -> Array:
 class Examination:
     """One history's scores, divided among groups of actors and stretches of time."""
 
-    def __init__(self, model: Model, likelihood: Likelihood, estimate: Estimate, units: Whitening) -> None:
+    def __init__(self, model: Model, likelihood: OfOneHistory, estimate: Estimate, units: Whitening) -> None:
         events = model.events
         self._model = model
         self._stages = units.stages
         self._restoring = units.restoring
         self._information = units.applied(estimate.information, likelihood.dyads_counted(None))
         most = int(np.clip(_MATRIX_CELLS // len(self._restoring) ** 2, _FEWEST_CLUSTERS, _MOST_CLUSTERS))
-        counts = likelihood.replay.steps.count
-        points = int(np.count_nonzero(counts))
+        points = likelihood.time_points
         self.stretches = min(int(np.clip(math.isqrt(points), _FEWEST_LONG_STRETCHES, _MOST_LONG_STRETCHES)), points)
         short_stretches = max(min(points // _POINTS_IN_SHORT_STRETCH, most), self.stretches)
         self._group_of = actor_groups(len(events.roster), most)
         basis = units.basis
         pieces = (accounts.in_basis(self._stages, basis) for accounts in estimate.accounts)
-        self._totals = add_up(pieces, self._stages, self._group_of, time_stretches(counts, short_stretches))
+
+        def stretch_of(steps: Array) -> Array:
+            return stretches_of(likelihood.points_before(steps), points, short_stretches)
+
+        self._totals = add_up(pieces, self._stages, self._group_of, stretch_of, max(short_stretches, 1))
         self._by_group = self._totals.by_group if events.directed else self._totals.by_group.with_ends_alike()
         self._by_stretch = self._totals.by_stretch.merged(self.stretches)
 
@@ -165,7 +168,7 @@ class Examination:
         return {term: actor for term, actor in lone.items() if not self._model.specification.is_of_a_curve[term]}
 
 
-def assess(model: Model, likelihood: Likelihood, estimate: Estimate, errors: ErrorsOption) -> Uncertainty:
+def assess(model: Model, likelihood: OfOneHistory, estimate: Estimate, errors: ErrorsOption) -> Uncertainty:
     """The covariance that `errors` asks for. The parameters begin with the likelihood's coefficients."""
     if errors == "model":
         return Uncertainty.of_model(estimate.model_cov, Verdict())

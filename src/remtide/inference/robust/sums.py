@@ -1,6 +1,6 @@
 """Adding a static fit's accounts up by group of actors, by stretch of time and by dyad."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,9 @@ from remtide.inference.robust.clusters import (
     observed_by_role,
     summed_by_cluster,
 )
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_ends, pair_keys
+
+_ROWS_BEFORE_MERGING = 2_000_000  # of events, into those of their dyads, so that memory does not grow with the events
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class ScoreSums:
     actor_sums: Array
 
 
-def add_up(pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_of: Array) -> ScoreSums:
+def add_up(
+    pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_of: Callable[[Array], Array], stretches: int
+) -> ScoreSums:
     """`group_of` gives each actor's group, and `stretch_of` each step's stretch."""
     totals = None
     ends = []
@@ -72,10 +76,14 @@ def add_up(pieces: Iterable[Accounts], stages: Stages, group_of: Array, stretch_
     listed_ends = np.empty((2, 0), np.int64)
     listed = np.empty((0, 0))
     for accounts in pieces:
-        totals = totals or _empty(accounts, int(group_of.max()) + 1, int(stretch_of.max()) + 1)
+        totals = totals or _empty(accounts, int(group_of.max()) + 1, stretches)
         _add(totals, accounts, stages, group_of, stretch_of)
         ends.append(accounts.event_ends)
         scores.append(accounts.of_dyads(stages)[0])
+        if sum(map(len, scores[1:])) > max(len(scores[0]), _ROWS_BEFORE_MERGING):
+            keys, dyad_of = np.unique(pair_keys(*np.hstack(ends)), return_inverse=True)
+            ends = [np.array(pair_ends(keys))]
+            scores = [summed_by_cluster(dyad_of, np.vstack(scores), len(keys))]
         # Dyads are listed in the same order throughout, so a later piece only has more of them.
         earlier = listed
         listed_ends = accounts.listed_ends
@@ -109,7 +117,9 @@ def _empty(accounts: Accounts, groups: int, stretches: int) -> ScoreSums:
     )
 
 
-def _add(totals: ScoreSums, accounts: Accounts, stages: Stages, group_of: Array, stretch_of: Array) -> None:
+def _add(
+    totals: ScoreSums, accounts: Accounts, stages: Stages, group_of: Array, stretch_of: Callable[[Array], Array]
+) -> None:
     by_group = totals.by_group
     for role, (groups, rows) in enumerate(observed_by_role(accounts, stages, group_of)):
         add_by_cluster(groups, rows, by_group.observed[role], by_group.products[role])
@@ -118,11 +128,11 @@ def _add(totals: ScoreSums, accounts: Accounts, stages: Stages, group_of: Array,
     by_stretch = totals.by_stretch
     for stage, rows in enumerate(accounts.observed):
         add_by_cluster(
-            *independent(accounts, stretch_of[accounts.event_steps], rows),
+            *independent(accounts, stretch_of(accounts.event_steps), rows),
             by_stretch.observed[stage],
             by_stretch.products[stage],
         )
-        add_by_cluster(stretch_of[accounts.steps], accounts.by_step[stage], by_stretch.expected[stage])
+        add_by_cluster(stretch_of(accounts.steps), accounts.by_step[stage], by_stretch.expected[stage])
     totals.background[...] += accounts.of_dyads(stages)[1]
 
     rows = accounts.uncentred

@@ -17,6 +17,7 @@ from remtide.inference.individual import Individual, without_individual
 from remtide.inference.newton import NoEstimate, Problem, invert, maximise
 from remtide.inference.settling import with_shapes
 from remtide.inference.solving import Method
+from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.building import program_of, whole_likelihood
 from remtide.prediction.forecasting.calibrated import Calibrated
 from remtide.prediction.forecasting.drawing import Drawing
@@ -27,7 +28,6 @@ from remtide.prediction.forecasting.presence import Presence
 from remtide.prediction.forecasting.training import Persistence, learn_persistence
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.simulator import require_whole_events
-from remtide.statespace.batches import Batches
 from remtide.statespace.discount import Discount, Discounted
 from remtide.statespace.evidence_points import own_maximum
 from remtide.statespace.kernels.kalman import Observations

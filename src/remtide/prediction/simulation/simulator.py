@@ -82,6 +82,8 @@ class Simulator:
 
     def __post_init__(self) -> None:
         require_whole_events(self.specification)
+        # Proposals take an unlisted dyad's rate for its sender's weight times its receiver's.
+        object.__setattr__(self, "state", self.state.listing())
 
     @property
     def specification(self) -> Specification:
@@ -230,7 +232,7 @@ def _largest_term(view: View, progress: np.void, coef: Array) -> int:
     of_sender = view.actor_parts[first[SENDER] : first[RECEIVER], sender]
     of_receiver = view.actor_parts[first[RECEIVER] : first[DYAD], receiver]
     # Part 0 stands for one that a term lacks.
-    parts = np.concatenate([[0.0], of_sender, of_receiver, view.dyad_parts[1:, slot]])
+    parts = np.concatenate([[0.0], of_sender, of_receiver, view.dyad_parts[slot, 1:]])
     terms = view.terms
     values = terms["gain"] * (parts[terms["parts"]].sum(axis=1) + terms["blank"]) + terms["shift"]
     return int(np.argmax(coef * values))

@@ -20,9 +20,9 @@ from remtide.inference.robust.clusters import (
 )
 from remtide.inference.robust.pairs import Background
 from remtide.inference.robust.sequences import FEWEST_SEQUENCES
+from remtide.likelihoods.batches import AnyBatches, Batches
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.pooled import Pooled
-from remtide.statespace.batches import AnyBatches, Batches
 from remtide.statespace.kernels.kalman import Observations
 from remtide.support.arrays import TINY, Array
 

@@ -27,8 +27,8 @@ from remtide.engine.kernels.parts import (
     clear_dirty,
     constant_of,
     dirty_list,
+    dyad_column,
     dyad_log_weight,
-    dyad_row,
     listed_slot,
     log_of_listing,
     set_coef,
@@ -112,7 +112,7 @@ def enter_layer(view: View, coef: Array, stage: int, layer: int, chooser: int) -
 def _slot_bound(view: View, proposals: Proposals, slot: int) -> float:
     """A listed dyad's log bound. The sizes of its parts are noted on the way."""
     for part in range(view.setup[0].part_start[DYAD], len(view.coef)):
-        proposals.largest[part] = max(proposals.largest[part], abs(view.dyad_parts[dyad_row(view, part), slot]))
+        proposals.largest[part] = max(proposals.largest[part], abs(view.dyad_parts[slot, dyad_column(view, part)]))
     ends = view.graph.ends
     progress = proposals.progress[0]
     of_actors = proposals.bounds[SENDER, ends[SENDER, slot]] + proposals.bounds[RECEIVER, ends[RECEIVER, slot]]

@@ -92,18 +92,24 @@ class BatchAccess(ABC, Generic[Kind]):
 
     def map(self, job: Callable[[Kind, int, Input], Result], inputs: Sequence[Input], label: str) -> list[Result]:
         """job(likelihood, position, input) for every batch, on all cores or on the executor."""
+        return list(track(self.results(job, inputs), label, len(self)))
+
+    def results(self, job: Callable[[Kind, int, Input], Result], inputs: Sequence[Input]) -> Iterator[Result]:
+        """Those of `map`, one at a time."""
         if self._executor is not None:
-            tasks = [(self._for_a_worker(first, last), inputs[first:last]) for first, last in task_spans(len(self))]
-            pieces = executor_map(self._executor, partial(_map_on_a_worker, job, label), tasks)
-            return [result for piece in track(pieces, label, len(tasks)) for result in piece]
+            tasks = ((self._for_a_worker(first, last), inputs[first:last]) for first, last in self._task_spans())
+            for piece in executor_map(self._executor, partial(_map_on_a_worker, job), tasks):
+                yield from piece
+            return
+        for first, last in itertools.pairwise(self.bounds):
+            run = partial(_run_job, job, self.group(first, last))
+            items = list(enumerate(inputs[first:last]))
+            yield from in_threads(run, items) if len(items) >= _FEWEST_FOR_THREADS else map(run, items)
+            del run  # so that two groups are never in memory together
 
-        def results() -> Iterator[Result]:
-            for first, last in itertools.pairwise(self.bounds):
-                run = partial(_run_job, job, self.group(first, last))
-                items = list(enumerate(inputs[first:last]))
-                yield from in_threads(run, items) if len(items) >= _FEWEST_FOR_THREADS else map(run, items)
-
-        return list(track(results(), label, len(self)))
+    def _task_spans(self) -> list[tuple[int, int]]:
+        """No task holds more than a group."""
+        return list(itertools.pairwise(sorted({*self.bounds, *(first for first, _ in task_spans(len(self)))})))
 
 
 class Batches(BatchAccess[Likelihood]):
@@ -128,6 +134,7 @@ class Batches(BatchAccess[Likelihood]):
         self._origin = origin
         self._records = records
         self._loaded: tuple[int, Likelihood] | None = None  # a group, with its first batch
+        self._reached: State | None = None  # on the way to a batch that was not loaded
         # [batch + 1]: where each batch's events begin among the records.
         self._positions = np.array([count_before(records, time) for time in (*self.starts, self.ends[-1])])
         if is_spooled(records):
@@ -158,22 +165,27 @@ class Batches(BatchAccess[Likelihood]):
         """The state at a batch's start, carried on from the nearest one at hand."""
         if isinstance(self._origin, Program):
             self._origin = state_at(self._origin, self._records, self.starts[0])
-        at_hand = [self._origin]
+        at_hand = [self._origin, self._reached or self._origin]
         if self._loaded:
             _, likelihood = self._loaded
             at_hand += [likelihood.replay.initial, likelihood.replay.final]
         start = self.starts[batch]
-        state = next(known for known in reversed(at_hand) if known.now <= start)
-        if state.now == start:
-            return state
-        return state.advance(records_between(self._records, state.now, start), start)
+        state = max((known for known in reversed(at_hand) if known.now <= start), key=lambda known: known.now)
+        if state.now < start:
+            state = self._reached = state.advance(records_between(self._records, state.now, start), start)
+        return state
+
+    def unload(self) -> None:
+        """Give back the memory of the batches at hand, and the pages of a scanned file."""
+        self._loaded = None
+        self._reached = None
+        release(self._records)
 
     def group(self, first: int, last: int) -> Likelihood:
         if self._loaded and self._loaded[0] == first and self._loaded[1].replay.batches == last - first:
             return self._loaded[1]
         state = self.state_before(first)
-        self._loaded = None  # so that two groups are never in memory together
-        release(self._records)
+        self.unload()
         end = self.ends[last - 1]
         segments = self.schedule.segments(self.table[first:last], self.starts[first], end)
         likelihood = likelihood_from(state, self._records, segments, end, last - first)
@@ -185,6 +197,7 @@ class Batches(BatchAccess[Likelihood]):
         # The terms of sets read earlier messages, which no state holds.
         begin = 0 if self.specification.samples_sets else self._positions[first]
         records = np.array(self._records[begin : self._positions[last]])
+        release(self._records)
         span = (self.starts[first], self.ends[last - 1])
         return Batches(
             self.state_before(first).packed(),
@@ -231,7 +244,7 @@ def _run_job(job: Callable[[Kind, int, Input], Result], likelihood: Kind, item: 
 
 
 def _map_on_a_worker(
-    job: Callable[[Kind, int, Input], Result], label: str, task: tuple[BatchAccess[Kind], Sequence[Input]]
+    job: Callable[[Kind, int, Input], Result], task: tuple[BatchAccess[Kind], Sequence[Input]]
 ) -> list[Result]:
     batches, inputs = task
-    return batches.map(job, inputs, label)
+    return list(batches.results(job, inputs))
