@@ -37,7 +37,7 @@ _LONG_LOG = 100_000  # entries
 # The most by which a log weight is let drift. `moments.shift` then leaves a relative error of at most 1.3e-9 in the
 # total.
 TOLERANCE = 2e-3
-LEAST_WORK_TO_DRIFT = 20_000_000  # below this, summing every step afresh takes no time that anyone would notice
+LEAST_WORK_TO_DRIFT = 2_000_000  # below this, summing every step afresh takes no time that anyone would notice
 _USUAL_LOG_WEIGHT = 8.0  # of the dyad that standardised terms favour most
 
 

@@ -82,8 +82,6 @@ class Sweeper:
         self._extra_nodes = 0  # that these coefficients have been found to need
         choices = program.specification.choices
         self._is_conditional = np.array([program.ordinal or not choice.has_rate for choice in choices])
-        # An error in a term's mean hardly matters while it is small beside what moves a log rate by 1.
-        self._least_sizes = np.append(1.0, np.where(coef != 0, 1 / np.maximum(np.abs(coef), 1.0), 0.0))
         self.out = np.zeros((1 + len(coef), 1 + len(coef)))
 
     def add(self, piece: Piece, summaries: Array = _NOT_WANTED) -> Array:
@@ -187,7 +185,9 @@ class Sweeper:
         allowed = np.full(len(self.out), _ERROR_OF_MOMENTS + self._tolerance**2)
         allowed[0] = _ERROR_OF_TOTAL + self._tolerance**3
         errors = error_of(np.where(np.isfinite(at_nodes), at_nodes, 0.0), most_convergence)
-        return not (errors > allowed * np.maximum(np.abs(means).mean(axis=0), self._least_sizes)).any()
+        # An error in a term's mean hardly matters while it is small beside what moves a log rate by 1.
+        least_sizes = np.append(1.0, (self._coef != 0) / np.maximum(np.abs(self._coef), 1.0))
+        return not (errors > allowed * np.maximum(np.abs(means).mean(axis=0), least_sizes)).any()
 
     def _run(
         self,

@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import TypeAlias
 
 import numpy as np
 
-from remtide.inference.kernels.shrinkage import add_prior, expand
+from remtide.engine.evidence import Evidence
+from remtide.inference.kernels.shrinkage import GRADIENT, INFORMATION, MODE, add_prior, expand, quadratic_density
 from remtide.inference.priors import PriorLayout
 from remtide.support.arrays import Array, new_seed
 from remtide.support.errors import RemtideError
@@ -47,19 +49,39 @@ def libraries() -> tuple[ModuleType, ModuleType]:
     return nutpie, arviz
 
 
-def run_nuts(likelihood: LoglikAndScore, prior: PriorLayout, sampling: Sampling, rng: np.random.Generator) -> Chains:
+def _of_function(likelihood: LoglikAndScore, prior: PriorLayout) -> LoglikAndScore:
+    """The log posterior density of a position, and its gradient."""
+    layout = prior.coefficients
+
+    def density(position: Array) -> tuple[float, Array]:
+        coef, sd = np.empty((2, len(layout)))
+        expand(position, layout, coef, sd)
+        loglik, score = likelihood(coef)
+        gradient = np.empty(len(position))
+        return loglik + add_prior(position, layout, prior.distributions, prior.df, sd, score, gradient), gradient
+
+    return density
+
+
+def _of_quadratic(evidence: Evidence, prior: PriorLayout) -> LoglikAndScore:
+    quadratic = np.vstack([np.zeros((INFORMATION, len(evidence.coef))), evidence.information])
+    quadratic[MODE] = evidence.coef
+    quadratic[GRADIENT] = evidence.gradient
+    gradient = np.empty(len(prior.coefficients) + len(prior.distributions))
+    # No Python code runs in this call. The sampler's thread would have to map a new stack for it each time.
+    return partial(quadratic_density, prior.coefficients, prior.distributions, prior.df, quadratic, gradient)
+
+
+def run_nuts(
+    likelihood: LoglikAndScore | Evidence, prior: PriorLayout, sampling: Sampling, rng: np.random.Generator
+) -> Chains:
+    """Evidence stands for its quadratic."""
     nutpie, _ = libraries()
     layout = prior.coefficients
     size = len(layout)
     dimension = size + len(prior.distributions)
 
-    def density(position: Array) -> tuple[float, Array]:
-        coef = np.empty(size)
-        sd = np.empty(size)
-        expand(position, layout, coef, sd)
-        loglik, score = likelihood(coef)
-        gradient = np.empty(dimension)
-        return loglik + add_prior(position, layout, prior.distributions, prior.df, sd, score, gradient), gradient
+    density = _of_quadratic(likelihood, prior) if isinstance(likelihood, Evidence) else _of_function(likelihood, prior)
 
     def record(position: Array) -> dict[str, Array]:
         coef = np.empty(size)

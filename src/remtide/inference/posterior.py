@@ -28,7 +28,7 @@ from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.pooled import Pooled
-from remtide.support.arrays import Array
+from remtide.support.arrays import TINY, Array
 from remtide.support.errors import RemtideError
 from remtide.support.parallel import thread_count
 from remtide.support.progress import plan
@@ -41,6 +41,9 @@ _CHECK_WORK = 4e9  # dyads visited in all, which takes some seconds
 _LEAST_CHECKS = 30
 _MOST_CHECKS = 400
 _CONFIRMED = 0.15  # the sd of the log weights, which bounds any mean's error in posterior sds
+_CUBIC_CONFIRMED = 0.03  # the same of what the cubic leaves
+_MOST_FOR_CUBIC = 40  # coefficients
+_LEAST_WORK_FOR_CUBIC = 1e8
 
 # The weights' efficiency is their effective number over their number.
 _QUICK_WORK = 50_000
@@ -112,17 +115,12 @@ def sample_posterior(
     layout = prior_layout(prior, shrunk, has_baseline, groups, likelihood.count(None), mode, information)
     first_group = len(layout.distributions) - len(np.unique(groups))
 
-    def sample(function: LoglikAndScore, how: str) -> Posterior:
+    def sample(function: LoglikAndScore | Evidence, how: str) -> Posterior:
         chains = run_nuts(function, layout, sampling, rng)
         sds = np.exp(chains.log_scales[..., first_group:])
         return Posterior(chains.coefs @ basis.T, sds, scales, how, chains.divergences, near.uncertainty)
 
-    standard = Evidence(mode, 0.0, evidence.gradient @ basis, basis.T @ evidence.information @ basis)
-
-    def quadratic(sampled: Array) -> tuple[float, Array]:
-        step = sampled - mode
-        gradient = standard.gradient - standard.information @ step
-        return float(step @ (standard.gradient + gradient)) / 2, gradient
+    quadratic = Evidence(mode, 0.0, evidence.gradient @ basis, basis.T @ evidence.information @ basis)
 
     if near.varying:
         found = sample(quadratic, f"the {near.varying.by}s' own effects are integrated out by Laplace's method")
@@ -222,6 +220,14 @@ def _weigh(
         logliks = exact.logliks(near.stretching.point(chosen), draft)
         return logliks - quadratic.loglik - steps @ quadratic.gradient + curvature / 2
 
+    if (cubic := _third_order(exact, near, draws)) is not None:
+        some = rng.choice(len(draws), min(_LEAST_CHECKS, len(draws)), replace=False)
+        unexplained = (beyond(evidence, draws[some]) - cubic[some]).std()
+        if unexplained < _CUBIC_CONFIRMED:
+            return cubic, (
+                "corrected by importance weights from the likelihood's third derivatives, which the exact "
+                f"likelihood of {len(some)} draws confirms to sd {unexplained:.3f}"
+            )
     affordable = max(int(_CHECK_WORK / exact.work), _LEAST_CHECKS)
     if affordable < len(draws):
         some = rng.choice(len(draws), min(affordable, _MOST_CHECKS), replace=False)
@@ -239,6 +245,25 @@ def _weigh(
                     f"{len(some)} draws confirms to sd {unexplained:.2f}"
                 )
     return beyond(evidence, draws), "corrected by importance weights from the exact likelihood"
+
+
+def _third_order(exact: RepeatedLikelihood, near: _Approximation, draws: Array) -> Array | None:
+    """The cubic term of the log-likelihood at each draw, from how the information changes along the draws' principal
+    axes.
+
+    None where that would save little over the exact likelihood of every draw.
+    """
+    size = draws.shape[1]
+    if exact.actors or size > _MOST_FOR_CUBIC or exact.work * len(draws) < _LEAST_WORK_FOR_CUBIC:
+        return None
+    centre = near.stretching.point(near.evidence.coef)
+    steps = near.stretching.point(draws) - centre
+    variances, axes = np.linalg.eigh(steps.T @ steps / len(steps))
+    cubic = np.zeros(len(draws))
+    for axis, sd in zip(axes.T, np.sqrt(np.maximum(variances, TINY)), strict=True):
+        above, below = (exact.likelihood.evaluate(centre + sign * sd * axis).information for sign in (1, -1))
+        cubic -= steps @ axis * ((steps @ (above - below)) * steps).sum(axis=1) / (12 * sd)
+    return cubic
 
 
 def _announce(exact: RepeatedLikelihood, sampling: Sampling) -> None:

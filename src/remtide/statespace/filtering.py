@@ -1,11 +1,16 @@
 """The filter and the smoother as pure functions. `kernels/kalman.py` has their equations."""
 
+import functools
+import math
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 
 from remtide.statespace.kernels.kalman import Observations, Scratch, Smoothed, System, Trace, run_filter, run_smoother
 from remtide.support.arrays import Array
+
+_ROOMS_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -21,19 +26,30 @@ def filter_batches(
     system: System, observations: Observations, before: Belief, lasting: bool = False
 ) -> tuple[Trace, Belief]:
     """What the filter finds at each batch, and the belief after the last. `lasting` prepares for that path too."""
-    count = len(observations.loglik)
-    return _filter(system, observations, before, count, count if lasting else 0)
+    count, size = observations.point.shape
+    states = len(before.mean)
+    trace = _new_trace(count, size, states, count, count if lasting else 0)
+    after = Belief(before.mean.copy(), before.cov.copy(), before.batches + count)
+    run_filter(system, observations, before.batches, after.mean, after.cov, trace, _scratch(size, states))
+    return trace, after
 
 
 def marginal_loglik(system: System, observations: Observations, before: Belief) -> float:
     """The log-likelihood of all the batches, with the state integrated out. It is minus infinity if it overflows."""
-    trace, _ = _filter(system, observations, before, 1, 0)
+    trace, scratch = _room_for_one_batch(*observations.point.shape, len(before.mean), threading.get_ident())
+    run_filter(system, observations, before.batches, before.mean.copy(), before.cov.copy(), trace, scratch)
     return total_loglik(trace)
+
+
+@functools.lru_cache(_ROOMS_KEPT)
+def _room_for_one_batch(count: int, size: int, states: int, thread: int) -> tuple[Trace, Scratch]:
+    """A chain runs the filter thousands of times, and making these anew would take as long as a short run does."""
+    return _new_trace(count, size, states, 1, 0), _scratch(size, states)
 
 
 def total_loglik(trace: Trace) -> float:
     total = float(trace.logliks.sum())
-    return total if np.isfinite(total) else -np.inf
+    return total if math.isfinite(total) else -np.inf
 
 
 def smooth_batches(system: System, trace: Trace) -> Smoothed:
@@ -70,12 +86,8 @@ def transition_without_carry(system: System) -> Array:
     return transition
 
 
-def _filter(
-    system: System, observations: Observations, before: Belief, kept: int, kept_lasting: int
-) -> tuple[Trace, Belief]:
-    count, size = observations.point.shape
-    states = len(before.mean)
-    trace = Trace(
+def _new_trace(count: int, size: int, states: int, kept: int, kept_lasting: int) -> Trace:
+    return Trace(
         logliks=np.empty(count),
         predicted_mean=np.empty((kept, size)),
         predicted_cov=np.empty((kept, size, size)),
@@ -89,10 +101,7 @@ def _filter(
         lasting_cov=np.empty((kept_lasting, size, size)),
         lasting_cross=np.empty((kept_lasting, size, states)),
     )
-    after = Belief(before.mean.copy(), before.cov.copy(), before.batches + count)
-    run_filter(system, observations, before.batches, after.mean, after.cov, trace, _scratch(size, states))
-    return trace, after
 
 
 def _scratch(size: int, states: int) -> Scratch:
-    return Scratch(np.empty((3, size)), np.empty((3, size, size)), np.empty((2, size, states)))
+    return Scratch(np.empty((3, size)), np.empty((3, size, size)), np.empty((3, size, states)))

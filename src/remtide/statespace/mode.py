@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.statespace.hyperprior import Hyperprior
+from remtide.statespace.hyperprior import FreeShape, Hyperprior
 from remtide.statespace.setting import Setting
 from remtide.statespace.standardised import Standardised
 from remtide.support.arrays import Array
+from remtide.support.parallel import side_by_side
 
 LARGEST_SD = 10.0  # in standard units; further out than this no quadratic holds
 _LEAST_SD = 1e-8
@@ -20,6 +21,7 @@ _FARTHEST_SHAPE = 12.0  # from its prior's mean; a share must not round to exact
 _ENOUGH = 0.02  # a gain in the log posterior that is too small to go on for
 _SETBACK = 100.0  # how much worse than the last point one counts at which the filter fails
 _DIFFERENCE = 1e-3  # in a shape, for its derivative
+_WORTH_A_THREAD = 5e6  # multiplications in one run of the filter
 _GRID = 0.01  # optima are rounded to it, so that rounding in the evidence cannot show in the result
 
 
@@ -56,18 +58,33 @@ def find_mode(series: Standardised, prior: Hyperprior, start: Setting, iteration
         gradient = (mean - vector) / np.where(vector > mean, spread_above, spread_below) ** 2
         return float(gradient @ (vector - mean)) / 2, gradient
 
+    def loglik_beside(setting: Setting, free: FreeShape) -> float:
+        return series.loglik(free.set(setting, free.value(setting) + _DIFFERENCE))
+
+    differenced: set[int] = set()  # the shapes whose derivatives have been found to need a run of the filter
+
     def log_posterior(vector: Array) -> tuple[float, Array]:
         setting = setting_at(vector)
-        loglik, gradient = series.loglik_and_gradient(setting)
+
+        def nudged() -> dict[int, float]:
+            return {at: loglik_beside(setting, shapes[at]) for at in differenced}
+
+        beside: dict[int, float] = {}
+        if series.cost > _WORTH_A_THREAD:
+            found, beside = side_by_side(lambda: series.loglik_and_gradient(setting), nudged)
+        else:
+            found = series.loglik_and_gradient(setting)
+        loglik, gradient = found
         if not math.isfinite(loglik):
             return -math.inf, np.zeros(len(vector))
         derivatives = [gradient.by_log_sd[free.component][free.coefficient] for free in sds]
-        for free in shapes:
+        for at, free in enumerate(shapes):
             if free.component in gradient.by_shape:
                 derivatives.append(gradient.by_shape[free.component][free.entries].sum())
             else:
-                beside = free.set(setting, free.value(setting) + _DIFFERENCE)
-                derivatives.append((series.loglik(beside) - loglik) / _DIFFERENCE)
+                differenced.add(at)
+                nudged_loglik = beside[at] if at in beside else loglik_beside(setting, free)
+                derivatives.append((nudged_loglik - loglik) / _DIFFERENCE)
         of_prior, prior_gradient = log_prior(vector)
         return loglik + of_prior, np.array(derivatives) + prior_gradient
 

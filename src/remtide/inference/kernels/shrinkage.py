@@ -13,7 +13,7 @@ followed by every log scale.
 import numpy as np
 
 from remtide.support.arrays import TINY, Array
-from remtide.support.compiling import inline, kernel
+from remtide.support.compiling import helper, inline, kernel
 
 # The distributions of a scale. The first two are named after what they make of the coefficient.
 STUDENT, LAPLACE, HALF_CAUCHY, HALF_NORMAL = range(4)
@@ -22,6 +22,9 @@ STUDENT, LAPLACE, HALF_CAUCHY, HALF_NORMAL = range(4)
 COEFFICIENT = np.dtype(
     [("scale", "f8"), ("slab", "f8"), ("estimate", "f8"), ("variance", "f8"), ("local", "i8"), ("group", "i8")]
 )
+
+# The rows of the array that `quadratic_density` works on.
+MODE, GRADIENT, COEF, SD, SCORE, INFORMATION = range(6)
 
 _MOST_SWEEPS = 20_000
 _SETTLED = 1e-16  # the largest squared step of a sweep, in standard errors
@@ -43,6 +46,11 @@ def _log_scale_density(distribution: int, df: float, log_scale: float) -> tuple[
 @kernel
 def expand(position: Array, layout: Array, coef: Array, sd: Array) -> None:
     """Fill in `coef` and its prior `sd`, both [coefficient], from a position. `layout` is of COEFFICIENT."""
+    _expand(position, layout, coef, sd)
+
+
+@helper
+def _expand(position: Array, layout: Array, coef: Array, sd: Array) -> None:
     for k in range(len(layout)):
         own = layout[k]
         log_scale = (position[own.local] if own.local >= 0 else 0.0) + (position[own.group] if own.group >= 0 else 0.0)
@@ -64,6 +72,13 @@ def add_prior(
         score: [coefficient]: the log-likelihood's gradient by the coefficients.
         gradient: Receives that of the log posterior by the position.
     """
+    return _add_prior(position, layout, distributions, df, sd, score, gradient)
+
+
+@helper
+def _add_prior(
+    position: Array, layout: Array, distributions: Array, df: float, sd: Array, score: Array, gradient: Array
+) -> float:
     total = 0.0
     for at in range(len(layout), len(position)):
         density, gradient[at] = _log_scale_density(distributions[at - len(layout)], df, position[at])
@@ -107,3 +122,26 @@ def descend(information: Array, gradient: Array, of_absolute: Array, of_square: 
                     gradient[other] -= information[k, other] * step
         if largest < _SETTLED:
             return
+
+
+@kernel
+def quadratic_density(
+    layout: Array, distributions: Array, df: float, quadratic: Array, gradient: Array, position: Array
+) -> tuple[float, Array]:
+    """The log posterior density of a position and its gradient, where the log-likelihood is a quadratic.
+
+    Args:
+        quadratic: [MODE to INFORMATION and its further rows, coefficient]. The rows COEF to SCORE are scratch.
+        gradient: It is written over, and returned.
+    """
+    size = len(layout)
+    coef = quadratic[COEF]
+    score = quadratic[SCORE]
+    _expand(position, layout, coef, quadratic[SD])
+    loglik = 0.0
+    for k in range(size):
+        score[k] = quadratic[GRADIENT, k]
+        for other in range(size):
+            score[k] -= quadratic[INFORMATION + k, other] * (coef[other] - quadratic[MODE, other])
+        loglik += (coef[k] - quadratic[MODE, k]) * (quadratic[GRADIENT, k] + score[k]) / 2
+    return loglik + _add_prior(position, layout, distributions, df, quadratic[SD], score, gradient), gradient

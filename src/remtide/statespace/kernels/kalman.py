@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from remtide.support.arrays import Array
-from remtide.support.compiling import helper, kernel, summing
+from remtide.support.compiling import helper, inline, kernel, summing
 
 EVERY_BATCH = -1  # in System.shock_batches
 ON_COEFFICIENTS = -1  # in System.shock_states: the shock is part of V
@@ -88,19 +88,40 @@ class Smoothed(NamedTuple):
 class Scratch(NamedTuple):
     vectors: Array  # [3, coefficient]
     squares: Array  # [3, coefficient, coefficient]
-    wide: Array  # [2, coefficient, state]
+    wide: Array  # [3, coefficient, state]
+
+
+@inline
+def _weight(left: Array, transposed: bool, i: int, k: int, rows: int, scale: float) -> float:
+    if k >= rows:
+        return 0.0
+    return scale * (left[k, i] if transposed else left[i, k])
 
 
 @helper
 def _add_product(left: Array, transposed: bool, right: Array, scale: float, out: Array) -> None:
-    """out += scale left right, or with `transposed` scale left' right."""
-    for i in range(out.shape[0]):
-        row = out[i]
-        for k in range(right.shape[0]):
-            weight = scale * (left[k, i] if transposed else left[i, k])
-            other = right[k]
+    """out += scale left right, or with `transposed` scale left' right.
+
+    Six rows of `right` are added in one go, which spares most of the loads and stores. Any beyond its last count for 0.
+    """
+    rows = len(right)
+    for k in range(0, rows, 6):
+        r0 = right[k]
+        r1 = right[min(k + 1, rows - 1)]
+        r2 = right[min(k + 2, rows - 1)]
+        r3 = right[min(k + 3, rows - 1)]
+        r4 = right[min(k + 4, rows - 1)]
+        r5 = right[min(k + 5, rows - 1)]
+        for i in range(len(out)):
+            w0 = _weight(left, transposed, i, k, rows, scale)
+            w1 = _weight(left, transposed, i, k + 1, rows, scale)
+            w2 = _weight(left, transposed, i, k + 2, rows, scale)
+            w3 = _weight(left, transposed, i, k + 3, rows, scale)
+            w4 = _weight(left, transposed, i, k + 4, rows, scale)
+            w5 = _weight(left, transposed, i, k + 5, rows, scale)
+            row = out[i]
             for j in range(len(row)):
-                row[j] += weight * other[j]
+                row[j] += (w0 * r0[j] + w1 * r1[j] + w2 * r2[j]) + (w3 * r3[j] + w4 * r4[j] + w5 * r5[j])
 
 
 @helper
@@ -176,15 +197,17 @@ def _carry_levels(carry: Array, transposed: bool, vector: Array, matrix: Array, 
     """
     size = len(carry)
     added_to_vector = scratch.vectors[0]
+    is_carried = scratch.vectors[1]
     added = scratch.wide[0]  # carry times the levels' rows
     corner = scratch.squares[0]  # the levels' own columns of that, times carry'
     _clear(added)
     _clear(corner)
     for i in range(size):
-        added_to_vector[i] = 0.0
+        added_to_vector[i] = is_carried[i] = 0.0
         for k in range(size):
             weight = carry[k, i] if transposed else carry[i, k]
             if weight:
+                is_carried[i] = 1.0
                 added_to_vector[i] += weight * vector[k]
                 for j in range(len(vector)):
                     added[i, j] += weight * matrix[k, j]
@@ -197,10 +220,11 @@ def _carry_levels(carry: Array, transposed: bool, vector: Array, matrix: Array, 
     # The matrix is symmetric, so its columns gain what its rows do.
     for i in range(size):
         vector[i] += added_to_vector[i]
-        for j in range(len(vector)):
-            matrix[i, j] += added[i, j]
-        for j in range(len(vector)):
-            matrix[j, i] += added[i, j]
+        if is_carried[i]:
+            for j in range(len(vector)):
+                matrix[i, j] += added[i, j]
+            for j in range(len(vector)):
+                matrix[j, i] += added[i, j]
         for j in range(size):
             matrix[i, j] += corner[i, j]
 
@@ -442,16 +466,19 @@ def _smooth_batch(system: System, t: int, trace: Trace, smoothed: Smoothed, scra
     # With E = G K N - D Z / 2, N loses Z' E and its transpose.
     lost = scratch.wide[1]
     _set_product(information, later_cross, lost)
-    for p in range(size):
-        for i in range(len(r)):
-            lost[p, i] -= 0.5 * noise_information[p, system.loads_on[i]] * loadings[i]
+    whole_loadings = scratch.wide[2]  # Z
+    _clear(whole_loadings)
+    for i in range(len(r)):
+        whole_loadings[system.loads_on[i], i] = loadings[i]
+    _add_product(noise_information, False, whole_loadings, -0.5, lost)
+    _add_product(lost, True, whole_loadings, -1.0, n)
     for i in range(len(r)):
         r[i] += loadings[i] * noise_score[system.loads_on[i]]
         row = n[i]
         own = lost[system.loads_on[i]]
         loading = loadings[i]
         for j in range(len(row)):
-            row[j] -= loading * own[j] + loadings[j] * lost[system.loads_on[j], i]
+            row[j] -= loading * own[j]
 
 
 @helper
