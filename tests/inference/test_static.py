@@ -12,6 +12,10 @@ import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
 from remtide.engine import costs
 from remtide.inference import newton
+from remtide.inference.newton import Problem, maximise
+from remtide.likelihoods.building import whole_likelihood
+from remtide.likelihoods.exact import Likelihood
+from remtide.likelihoods.models import make_model
 
 
 def test_formulas_as_r_writes_them(plain):
@@ -305,3 +309,40 @@ def test_ranks_equal_those_of_the_full_table(directed):
     both = fit.residuals("ranks").join(table, on=["time", "sender", "receiver"])
     assert both.height == fit.n_events
     assert both["rank"].to_list() == both["expected"].to_list()
+
+
+def passes_of(monkeypatch):
+    """A list that gains an entry for each exact evaluation."""
+    passes = []
+    evaluate = Likelihood.evaluate
+
+    def counting(likelihood, coef, batch=None, draft=False, *more):
+        passes.extend([coef] * (not draft))
+        return evaluate(likelihood, coef, batch, draft, *more)
+
+    monkeypatch.setattr(Likelihood, "evaluate", counting)
+    return passes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("timing", ["interval", "ordinal"])
+def test_standardised_terms_from_an_empty_history_take_few_passes(monkeypatch, timing):
+    """The first event's dyad stands thousands of standard deviations above the others."""
+    rng = np.random.default_rng(0)
+    activity = 1 + rng.pareto(1.5, 3000)
+    dyads = rng.choice(3000, (2, 3000), p=activity / activity.sum())
+    senders, receivers = dyads[:, rng.integers(3000, size=12_000)]
+    events = rt.read_events({"time": np.cumsum(rng.exponential(1, 12_000)), "sender": senders, "receiver": receivers})
+    passes = passes_of(monkeypatch)
+    names = ("inertia", "outdegreeSender", "indegreeReceiver")
+    rt.fit(events, " + ".join(f'{name}(scaling="std")' for name in names), timing, errors="model")
+    assert len(passes) <= 10
+
+
+def test_newtons_method_comes_down_from_a_rate_that_is_far_too_high(plain, monkeypatch):
+    likelihood = whole_likelihood(make_model(plain, 'inertia(scaling="log")'))
+    expected = maximise(Problem.of(likelihood), likelihood.first_guess()).coef
+    passes = passes_of(monkeypatch)
+    found = maximise(Problem.of(likelihood, drafts=False), expected + np.array([200.0, 0.0]))
+    np.testing.assert_allclose(found.coef, expected, atol=1e-8)
+    assert len(passes) <= 60

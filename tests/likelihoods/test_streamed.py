@@ -48,9 +48,10 @@ def test_a_scanned_file_is_never_replayed_whole(scanned, monkeypatch, options):
 
     monkeypatch.setattr(building.Replay, "of", noting)
     found = rt.fit(scanned, FORMULA, **options)
-    assert found.summary().splitlines()[-2:] == expected.summary().splitlines()[-2:]
-    assert_same_fit(found, expected)
+    summary = found.summary()
     assert max(lengths) <= 1000
+    assert summary.splitlines()[-2:] == expected.summary().splitlines()[-2:]
+    assert_same_fit(found, expected)
 
 
 def test_clusters_of_time_points_are_summed_chunk_by_chunk(scanned):

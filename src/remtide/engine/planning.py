@@ -29,6 +29,7 @@ _RESCANS_PER_PIECE = 10  # at least, as each piece begins with one
 _MOST_DRAFT_STEPS = 128
 _DRAFT_SAVING = 40  # how many times less work a long draft is than the exact pass
 _DRAFT_STEPS_PER_LOG_SCALE = 4  # more steps for each e-fold change in a standard deviation
+_FIRST_STEPS = 4  # each of which stands for itself alone
 _LEAST_THINNING = 6
 _MOST_THINNING = 24
 _GLIMPSES_IN_ALL = 40  # how many times longer than one of them the period is
@@ -190,6 +191,8 @@ class Planner:
         if self._program.motion.drifts:
             # While a history is short its standardised values are extreme, and a few steps can outweigh all others.
             changes = self._changes_of_scale(span)[chosen]
+            if span.start == 0:
+                measure[:_FIRST_STEPS] += 1.0
             measure += changes * min(_DRAFT_STEPS_PER_LOG_SCALE, rescans / _RESCANS_PER_PIECE / (changes.sum() + 1))
         middles = np.cumsum(measure) - measure / 2
         firsts = np.flatnonzero(np.diff(np.floor(middles), prepend=-1))

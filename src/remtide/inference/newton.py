@@ -37,7 +37,10 @@ _COSTLY_WORK = 300_000  # dyads visited in one evaluation
 _FIVE_DIGITS = 1e-5  # the relative error that such an evaluation's information may be left with
 _LONGEST_LAST_STEP = 3.0  # in standard errors; after a longer one, that error must be smaller in proportion
 _GOOD_STAND_IN = 0.1  # the relative error of its information
+_BLIND_STAND_IN = 0.9  # with so large an error, it has missed nearly all of the curvature in some direction
+_STILL_STEEP = 0.3  # the slope after a step, as a share of that before. Down an exponential it is 1 / e.
 _FADING = 1.5  # by so much the curvature along a step has fallen, where an estimate is running off
+_WALL = 100.0  # a log-likelihood of an event that is this far below 0 comes from such a rate
 _MOST_LOSS = 1.0  # in the log-likelihood of an event, that may be no more than a stand-in's own error
 _LEAST_CURVATURE = 1e-8  # after a step, as a share of what it was before
 _FIRST_DAMPING = 1 / 16
@@ -241,7 +244,7 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
             if may_finish and error < _GOOD_STAND_IN and (is_accurate or error**2 * decrement < tolerance):
                 return ahead
             guided = ahead.coef - evidence.coef
-            step = guided if guided @ here.gradient > 0 else step
+            step = guided if guided @ here.gradient > 0 and error < _BLIND_STAND_IN else step
     # Near the maximum, rounding in the sum exceeds the gain.
     acceptable = here.loglik - _LOGLIK_ROUNDING * (abs(here.loglik) + 1)
     least_curvature = _LEAST_CURVATURE * np.diag(here.information)
@@ -250,9 +253,29 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
         there = problem.posterior(trial) if trial.finite else None
         # A rare term can be overshot so far that its events become certain, and its curvature is lost in rounding.
         if there and there.loglik >= acceptable and (np.diag(there.information) >= least_curvature).all():
-            return trial
+            return _lengthened(problem, evidence, trial) if decrement > problem.events else trial
         step = step / 3
     raise _unconverged(problem, step * np.sqrt(np.diag(here.information)))
+
+
+def _lengthened(problem: Problem, before: Evidence, after: Evidence) -> Evidence:
+    """Where some rate is far too high, Newton's step takes only 1 off its log.
+
+    So the step is doubled while that gains.
+    """
+    step = after.coef - before.coef
+    first_slope = step @ problem.posterior(before).gradient
+    if (
+        not _STILL_STEEP < step @ problem.posterior(after).gradient / first_slope < 1 / 2
+        or before.loglik > -_WALL * problem.events
+    ):
+        return after
+    for _ in range(MOST_SHORTENINGS):
+        further = problem.evaluate(2 * after.coef - before.coef)
+        if not (further.finite and problem.posterior(further).loglik > problem.posterior(after).loglik):
+            break
+        after = further
+    return after
 
 
 def require_identified(names: list[str], information: Array, uncentred: Array) -> None:

@@ -1,6 +1,7 @@
 """How kernels are compiled: once, for every formula, and kept on disk."""
 
 import functools
+import gc
 import hashlib
 import os
 from collections.abc import Callable, Iterator
@@ -57,7 +58,9 @@ def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL."""
     if CHECKED:
         return cast(Function, numba.njit(boundscheck=True, error_model="numpy", nogil=True)(function))
-    dispatcher = numba.njit(nogil=True, **_ARITHMETIC, **numba_internals.WITHOUT_COUNTING)(function)
+    dispatcher = numba.njit(
+        nogil=True, **_ARITHMETIC, **numba_internals.WITHOUT_COUNTING, pipeline_class=numba_internals.KernelCompiler
+    )(function)
     numba_internals.keep_on_disk(dispatcher, functools.cache(lambda: fingerprint(dispatcher)))
     return cast(Function, dispatcher)
 
@@ -104,14 +107,39 @@ def _ingredients_of_code(code: CodeType, namespace: dict[str, Any], visited: set
             yield from _ingredients(namespace[name], visited, code.co_names)
 
 
-class _CompileNotice(event.Listener):
+class _WhileCompiling(event.Listener):
+    """Says that a kernel is being compiled, and meanwhile pauses the job's clock and Python's garbage collector.
+
+    Compiling makes millions of objects that it keeps, and the collector would spend a tenth of the time on them. Numba
+    compiles under a lock, so the events of different threads never overlap.
+    """
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._was_collecting = False
+
     def on_start(self, started: Any) -> None:
-        note_compiling(1)
-        if started.data["dispatcher"].py_func.__module__.startswith("remtide."):
+        if not self._is_ours(started):
+            return
+        self._depth += 1
+        if self._depth == 1:
             notice_once("compiling the engine for this machine, which takes up to half a minute.")
+            note_compiling(1)
+            self._was_collecting = gc.isenabled()
+            gc.disable()
 
     def on_end(self, ended: Any) -> None:
-        note_compiling(-1)
+        if not self._is_ours(ended):
+            return
+        self._depth -= 1
+        if self._depth == 0:
+            note_compiling(-1)
+            if self._was_collecting:
+                gc.enable()
+
+    @staticmethod
+    def _is_ours(compiling: Any) -> bool:
+        return bool((compiling.data["dispatcher"].py_func.__module__ or "").startswith("remtide."))
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _WhileCompiling())

@@ -4,6 +4,7 @@
 | --- | --- |
 | `WITHOUT_COUNTING` | Kernels run without reference counts, which would cost more than their work. |
 | `compiled_helper` | Helpers are optimised only inside their kernel, which cuts compiling to a third. |
+| `KernelCompiler` | A kernel links each helper once, and is optimised once. |
 | `by_reference` | A tuple of arrays is passed by address, and not as some 170 words a call. |
 | `keep_on_disk` | The cache notices edits in other files, survives damage, and is not needed in order to run. |
 
@@ -52,8 +53,17 @@ class _SourceOnly(codegen.JITCodeLibrary):
     which quadruples the first run's wait.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
     def _optimize_final_module(self) -> None:
         pass
+
+    def finalize(self) -> None:
+        # Numba would link a copy of every helper below this one into it. Its kernel links each of them once instead.
+        self.below = _with_those_below(self._linking_libraries)
+        self._linking_libraries = []
+        super().finalize()
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -66,10 +76,39 @@ class _SourceOnly(codegen.JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, env: None)
 
 
+class _OptimisedOnce(codegen.JITCodeLibrary):
+    """A kernel's LLVM code. Numba would optimise it twice, the first time to prune reference counts."""
+
+    def finalize(self) -> None:
+        self._linking_libraries = _with_those_below(self._linking_libraries)
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+def _with_those_below(libraries: list[Any]) -> list[Any]:
+    """Each after all that call it, since a function that nothing has called yet is dropped when it is linked."""
+    found = [each for library in libraries for each in (library, *getattr(library, "below", ()))]
+    return list(dict.fromkeys(reversed(found)))[::-1]
+
+
 class _HelperCompiler(compiler.Compiler):
+    library_type: Any = _SourceOnly
+
     def define_pipelines(self) -> Any:
-        self.state.library = _SourceOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library = self.library_type(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()
+
+
+class KernelCompiler(_HelperCompiler):
+    library_type = _OptimisedOnce
+
+    def define_pipelines(self) -> Any:
+        pipelines = super().define_pipelines()
+        self.state.library.enable_object_caching()
+        return pipelines
 
 
 @intrinsic

@@ -168,6 +168,8 @@ SETUP = record_type(
     ("on_side", "2i8"),  # [side]: the lengths of the lists in View.on_side
     ("version", "i8"),  # how often terms have been stale
     ("position", "i8"),  # in the log
+    ("step", "i8"),  # of a timeline
+    ("has_leapt", "?"),  # without marking what became dirty, so everything counts as stale
     ("slots", "i8"),  # how many are in use there
     ("slots_with_loops", "i8"),  # no later one joins an actor to itself, where those are barred
     ("dirty", "3i8"),  # [SENDER, RECEIVER or DYAD]: the lengths of the lists in View.dirty

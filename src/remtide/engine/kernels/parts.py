@@ -100,6 +100,29 @@ def seek(view: View, log: Array, position: int, slots: int, write: bool) -> None
 
 
 @inline
+def is_far(view: View, position: int) -> bool:
+    """Whether reading everything again costs less than following each change on the way to a position in the log."""
+    setup = view.setup[0]
+    return 2 * abs(position - setup.position) > BLOCK + setup.actors + (0 if setup.by_row else setup.slots)
+
+
+@inline
+def leap(view: View, log: Array, position: int, slots: int) -> None:
+    """As `seek`, but with nothing marked. All parts become stale instead."""
+    setup = view.setup[0]
+    for change in log[setup.position : position]:
+        view.cells[view.registers[change.register].offset + change.index] = change.new
+    for at in range(setup.position - 1, position - 1, -1):
+        view.cells[view.registers[log[at].register].offset + log[at].index] = log[at].old
+    clear_dirty(view)
+    setup.position = position
+    setup.slots = slots
+    setup.has_leapt = True
+    for term in view.terms:
+        term.stale = True
+
+
+@inline
 def _mark_dyads_of(view: View, side: int, actor: int) -> None:
     setup = view.setup[0]
     if setup.dirty[DYAD] < setup.slots - 1:
@@ -222,13 +245,14 @@ def refresh_stale(view: View) -> bool:
             term.stale = False
     changed = False
     for kind in range(2 if setup.by_row else 3):
-        has_stale_part = False
+        has_stale_part = setup.has_leapt
         for term in view.terms:
             has_stale_part |= term.version > before and term.parts[kind] > 0
         if has_stale_part:
             indices = view.counting[: setup.slots] if kind == DYAD else view.on_side[kind][: setup.on_side[kind]]
             refresh(view, kind, indices, before)
             changed = True
+    setup.has_leapt = False
     return changed
 
 

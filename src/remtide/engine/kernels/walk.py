@@ -8,6 +8,8 @@ from remtide.engine.kernels.parts import (
     clear_dirty,
     constant_of,
     dyad_log_weight,
+    is_far,
+    leap,
     listed_slot,
     refresh_dirty,
     refresh_row,
@@ -36,7 +38,11 @@ class Timeline(NamedTuple):
 def go_to(view: View, timeline: Timeline, at: int) -> int:
     """Put the view at a step. Returns the sender who chooses a receiver there, or the blank actor."""
     step = timeline.steps[at]
-    seek(view, timeline.log, step.logged, step.slots, True)
+    if at != view.setup[0].step + 1 and is_far(view, step.logged):
+        leap(view, timeline.log, step.logged, step.slots)
+    else:
+        seek(view, timeline.log, step.logged, step.slots, True)
+    view.setup[0].step = at
     set_clock(view, step.clock)
     if timeline.spreads.shape[1]:
         set_spread(view, timeline.spreads[at])
