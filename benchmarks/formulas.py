@@ -83,7 +83,8 @@ def timed_fit(folder, formula, options, source=None):
 
 def main(folder, sizes, wanted):
     archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=HERE.parent, capture_output=True, check=True)
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as release:
+        release.extractall(folder, filter="data")
     for size in sizes:
         events, actors = map(int, size.split(":"))
         write_network(folder, events, actors)

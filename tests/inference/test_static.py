@@ -125,7 +125,9 @@ def test_long_work_is_announced(plain, monkeypatch, capsys):
     monkeypatch.setenv("REMTIDE_THREADS", "1")
     monkeypatch.setattr(costs, "SECONDS_PER_DYAD", 1e-3)
     rt.fit(plain, 'inertia(scaling="std")')
-    assert re.search(r"will take roughly \d+ minutes and \d+ MB. With 'inertia.* visit all", capsys.readouterr().err)
+    assert re.search(
+        r"will take roughly \d+ minutes and [\d.]+ [MG]B. With 'inertia.* visit all", capsys.readouterr().err
+    )
 
 
 def test_row_order_and_actor_names_change_nothing():
