@@ -11,7 +11,7 @@ import remtide as rt
 from remtide.effects.catalogue import CATALOGUE
 from remtide.engine.integration import integrate_piece
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import Piece
+from remtide.engine.pieces import Piece
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.models import make_model
 

@@ -11,7 +11,7 @@ from remtide.engine.integration import books_of
 from remtide.engine.kernels.layout import RECEIVER
 from remtide.engine.kernels.ledger import CHOOSER
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import Piece
+from remtide.engine.pieces import Piece
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import event_statistics
 from remtide.support.arrays import Array

@@ -7,7 +7,7 @@ import numpy as np
 from remtide.data.roster import RECEIVER
 from remtide.engine.kernels.choosing import CHOICE, RANKED, Scratch, rank_events
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import USUAL_PIECES
+from remtide.engine.pieces import USUAL_PIECES
 from remtide.engine.replay import Replay
 from remtide.support.arrays import Array
 from remtide.support.parallel import in_threads

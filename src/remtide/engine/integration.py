@@ -7,7 +7,7 @@ import numpy as np
 
 from remtide.engine.kernels.ledger import Ledger
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import USUAL_PIECES, Piece
+from remtide.engine.pieces import USUAL_PIECES, Piece
 from remtide.engine.replay import Replay
 from remtide.engine.sweeps import Sweeper
 from remtide.engine.views import NO_LEDGER

@@ -13,7 +13,9 @@ from remtide.support.arrays import TINY, Array
 _WANTED_ERROR = 1e-9  # relative
 # log(1 + a faded count) is singular at pi / log 2 half-lives off the real line. Its exponential grows on the way there.
 _SMOOTH_FOR = 3.0  # half-lives
+USUAL_STEEPNESS = 3.0
 FEWEST_NODES = 3
+MOST_NODES = 40
 
 
 def convergence(half_lives: Array | float) -> Array:
@@ -22,14 +24,19 @@ def convergence(half_lives: Array | float) -> Array:
     return distance + np.sqrt(distance**2 + 1)
 
 
-def nodes_needed(half_lives: Array | float) -> Array:
-    return np.maximum(np.ceil(-math.log(_WANTED_ERROR) / np.log(convergence(half_lives))), FEWEST_NODES)
-
-
-def longest_stretch(nodes: int) -> float:
-    """In half-lives: the inverse of `nodes_needed`."""
+def longest_stretch(nodes: int, steepness: float = USUAL_STEEPNESS) -> float:
+    """In half-lives. A rate that is a power of faded counts halves `steepness` times in each."""
     ratio = _WANTED_ERROR ** (-1 / nodes)
-    return 4 * _SMOOTH_FOR / (ratio - 1 / ratio)
+    before_singularity = 4 * _SMOOTH_FOR / (ratio - 1 / ratio)
+    # The coefficient of degree n of exp(a x) is about 2 (a / 2)^n / n!.
+    half_exponent = (_WANTED_ERROR * math.factorial(nodes)) ** (1 / nodes)
+    return min(before_singularity, 4 * half_exponent / (math.log(2) * steepness + TINY))
+
+
+def nodes_needed(half_lives: Array | float, steepness: float = USUAL_STEEPNESS) -> Array:
+    """The inverse of `longest_stretch`, but at most one more than MOST_NODES."""
+    longest = [longest_stretch(nodes, steepness) for nodes in range(FEWEST_NODES, MOST_NODES + 1)]
+    return FEWEST_NODES + np.searchsorted(longest, half_lives)
 
 
 @functools.cache

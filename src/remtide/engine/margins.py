@@ -21,7 +21,7 @@ from remtide.engine.kernels.layout import RECEIVER, SENDER
 from remtide.engine.kernels.ledger import CHOOSER
 from remtide.engine.kernels.margins import add_margins
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import Piece
+from remtide.engine.pieces import Piece
 from remtide.engine.replay import Replay
 from remtide.support.arrays import TINY, Array
 from remtide.support.parallel import in_rounds

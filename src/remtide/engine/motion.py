@@ -21,6 +21,7 @@ _SMOOTH = (
 class Motion:
     half_life: float  # the shortest of those with which terms fade smoothly, or infinity
     dyad_half_life: float  # what stands for one in the recency of dyads, which is not counted in the first
+    log_decays: tuple[float, ...]  # [term]: one over its half-life if it is the log of a faded count, and otherwise 0
     drifts: bool  # some term is multiplied by a number that every event changes, as standardising does
     shares: bool  # that number is one over a total
     is_erratic: bool  # some term moves in any other way, so that every step has to sum all dyads afresh
@@ -48,7 +49,11 @@ class Motion:
                         half_life = min(half_life, factor.half_life)
                 is_erratic |= not _fades_smoothly(whole)
         by_type = any(term.varying and any(each.combine == Combine.TYPE for each in term.factors) for term in terms)
-        return Motion(half_life, dyad_half_life, drifts, shares, is_erratic, by_type)
+        log_decays = tuple(
+            sum(1 / each.half_life for each in term.factors if each.half_life and each.scaling == "log")
+            for term in terms
+        )
+        return Motion(half_life, dyad_half_life, log_decays, drifts, shares, is_erratic, by_type)
 
     @property
     def fades(self) -> bool:

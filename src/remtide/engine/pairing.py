@@ -61,7 +61,7 @@ class Pairing:
     @staticmethod
     def of(terms: list[Term], network: Network) -> "Pairing | None":
         """For these dense terms, or None if some of them needs every dyad listed or that costs no more."""
-        if not terms or not all(map(_reads_only_attributes, terms)):
+        if not terms or not all(map(reads_only_attributes, terms)):
             return None
         attributes = tuple(
             dict.fromkeys(each for term in terms for factor in term.varying for each in _read_by(factor))
@@ -91,7 +91,7 @@ class Pairing:
         return sides[SENDER], sides[RECEIVER]
 
 
-def _reads_only_attributes(term: Term) -> bool:
+def reads_only_attributes(term: Term) -> bool:
     """Standardising moves with the actors who are present, so it must apply to the term as a whole."""
     lone = term.varying[0] if len(term.varying) == 1 else None
     return all(

@@ -5,62 +5,31 @@ in the same order.
 """
 
 import itertools
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from remtide.engine.drafts import Strata, every_so_many, glimpses, is_worth_a_draft
 from remtide.engine.hubs import HubPlan
 from remtide.engine.kernels.layout import Graph
 from remtide.engine.kernels.walk import Timeline
+from remtide.engine.pieces import USUAL_PIECES, Piece, cuts
 from remtide.engine.program import Program
 from remtide.engine.stretches import Costs, Holding, Stretch, length_of, stretch_by_layer
 from remtide.support.arrays import Array
 
-USUAL_PIECES = 16
 _STEP_WORK = 150  # of starting on a step
 _CHANGE_WORK = 3  # of one change to raw state
 _MEMBERSHIP_WORK = 5
 _PARTS_AS_COSTLY_AS_A_VISIT = 200  # pairs of parts, whose products are summed for each dyad
 _DYADS_PER_VISIT_FOR_SPREADS = 8
-_LEAST_PIECE = 150_000
-_MOST_PIECE = 40_000_000
-_RESCANS_PER_PIECE = 10  # at least, as each piece begins with one
-_MOST_DRAFT_STEPS = 128
-_DRAFT_SAVING = 40  # how many times less work a long draft is than the exact pass
-_DRAFT_STEPS_PER_LOG_SCALE = 4  # more steps for each e-fold change in a standard deviation
-_FIRST_STEPS = 4  # each of which stands for itself alone
-_LEAST_THINNING = 6
-_MOST_THINNING = 24
-_GLIMPSES_IN_ALL = 40  # how many times longer than one of them the period is
-_LONG_LOG = 100_000  # entries
+_MANY_CHANGES = 20  # in a step, on average, as closure terms make. Thinning would still go through them all.
 
 # The most by which a log weight is let drift. `moments.shift` then leaves a relative error of at most 1.3e-9 in the
 # total.
 TOLERANCE = 2e-3
 LEAST_WORK_TO_DRIFT = 2_000_000  # below this, summing every step afresh takes no time that anyone would notice
 _USUAL_LOG_WEIGHT = 8.0  # of the dyad that standardised terms favour most
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Steps that one thread walks."""
-
-    steps: Array
-    weights: Array  # [step]: its exposure, or with ordinal timing its events
-    stretches: tuple[Stretch, ...] = ()  # by default all steps are one, with their own clocks
-    tolerance: float = 0.0
-    work: float = 0.0
-
-    @staticmethod
-    def joined(pieces: "list[Piece]") -> "Piece":
-        return Piece(
-            np.concatenate([piece.steps for piece in pieces]),
-            np.concatenate([piece.weights for piece in pieces]),
-            tuple(each for piece in pieces for each in piece.stretches or (Stretch(len(piece.steps)),)),
-            pieces[0].tolerance,
-            sum(piece.work for piece in pieces),
-        )
 
 
 class Planner:
@@ -90,34 +59,18 @@ class Planner:
     def thinned(self, batch: int | None, events: int) -> tuple[list[Piece], list[Array]]:
         """Pieces that sum only some steps, which hold at least so many events; and those steps. Or none of either."""
         span = self._span(batch)
-        if self._program.specification.chooses_dyads:
-            return self._glimpses(batch, events)
-        every = min(int(self._steps["count"][span].sum()) // events, _MOST_THINNING)
-        pieces = [
-            Piece(piece.steps[::every].copy(), piece.weights[::every].copy(), work=piece.work / every)
-            for piece in (self.pieces(batch) if every >= _LEAST_THINNING else [])
-        ]
-        return pieces, [piece.steps for piece in pieces]
-
-    def _glimpses(self, batch: int | None, events: int) -> tuple[list[Piece], list[Array]]:
-        """Two short runs of steps, each summed at its last one alone.
-
-        A draft has to go through the whole log instead.
-        """
-        span = self._span(batch)
         steps = self._steps[span]
-        length = len(steps) // _GLIMPSES_IN_ALL
-        if not length or steps["logged"][-1] - steps["logged"][0] < _LONG_LOG or not self.pieces(batch, draft=True):
-            return [], []
-        runs = [np.arange(last - length, last) + span.start for last in (len(steps) // 3, 5 * len(steps) // 6)]
-        if sum(self._steps["count"][run].sum() for run in runs) < events:
-            return [], []
-        weights = self._steps["count" if self._program.ordinal else "exposure"]
-        return [Piece(run[-1:], np.array([weights[run].sum()], float)) for run in runs], runs
+        if self._program.specification.chooses_dyads:
+            return glimpses(self._program, steps, span.start, events) if self.pieces(batch, draft=True) else ([], [])
+        if len(steps) and steps["logged"][-1] - steps["logged"][0] > _MANY_CHANGES * len(steps):
+            pieces, runs = glimpses(self._program, steps, span.start, events)
+            if pieces:
+                return pieces, runs
+        return every_so_many(self.pieces(batch), int(steps["count"].sum()) // events)
 
     def cuts_for_spreads(self) -> list[int]:
         """Where to cut the steps for standardising."""
-        return _cuts(self._steps["slots"] // _DYADS_PER_VISIT_FOR_SPREADS + _STEP_WORK, 0).tolist()
+        return cuts(self._steps["slots"] // _DYADS_PER_VISIT_FOR_SPREADS + _STEP_WORK, 0).tolist()
 
     @cached_property
     def hubs(self) -> HubPlan:
@@ -167,7 +120,7 @@ class Planner:
         work = holding.work if holding else adjusting
 
         pieces = []
-        for first, last in itertools.pairwise(_cuts(work, float(rescanning[-1]))):
+        for first, last in itertools.pairwise(cuts(work, float(rescanning[-1]))):
             own = slice(first, last)
             stretches: tuple[Stretch, ...] = ()
             if holding:
@@ -178,32 +131,18 @@ class Planner:
         return pieces
 
     def _draft(self, batch: int | None) -> list[Piece]:
-        """One step for each of some strata of equal weight; none where that would save little."""
-        span = self._span(batch)
-        exact_work = self.work(batch) if self._program.specification.chooses_dyads else 0.0
-        rescan = float(self._rescanning(self._steps[span][-1:]).sum())
-        if exact_work < max(_LEAST_PIECE / 2, 3 * rescan):
+        if not self._program.specification.chooses_dyads:
             return []
-        rescans = exact_work / rescan
-        count = min(max(int(rescans**0.5 / 1.5), int(rescans / _DRAFT_SAVING)), _MOST_DRAFT_STEPS)
+        span = self._span(batch)
+        rescan = float(self._rescanning(self._steps[span][-1:]).sum())
+        if not is_worth_a_draft(self.work(batch), rescan):
+            return []
         chosen, weights = self._counted(span)
-        measure = weights * (count / weights.sum())
-        if self._program.motion.drifts:
-            # While a history is short its standardised values are extreme, and a few steps can outweigh all others.
-            changes = self._changes_of_scale(span)[chosen]
-            if span.start == 0:
-                measure[:_FIRST_STEPS] += 1.0
-            measure += changes * min(_DRAFT_STEPS_PER_LOG_SCALE, rescans / _RESCANS_PER_PIECE / (changes.sum() + 1))
-        middles = np.cumsum(measure) - measure / 2
-        firsts = np.flatnonzero(np.diff(np.floor(middles), prepend=-1))
-        reached = np.cumsum(weights)
-        of_strata = np.add.reduceat(weights, firsts)
-        steps = chosen[np.searchsorted(reached, reached[firsts] - weights[firsts] + of_strata / 2)] + span.start
-        work = self._rescanning(self._steps[steps])
-        return [
-            Piece(steps[first:last], of_strata[first:last], work=float(work[first:last].sum()))
-            for first, last in itertools.pairwise(_cuts(work, rescan))
-        ]
+        changes = self._changes_of_scale(span)[chosen] if self._program.motion.drifts else None
+        strata = Strata.of(chosen + span.start, weights, self.work(batch) / rescan, changes)
+        work = self._rescanning(self._steps[strata.steps[strata.picks]])
+        runs = [each.length for piece in self.pieces(batch) for each in piece.stretches if each.recent]
+        return strata.by_runs(int(np.median(runs)), work) if runs else strata.by_single_steps(work, rescan)
 
     def _changes_of_scale(self, span: slice) -> Array:
         """[step]: by how much the log of what any term is multiplied by differs from that at the step before."""
@@ -241,12 +180,3 @@ class Planner:
     def _scaled(self, visits: Array) -> Array:
         parts = len(self._program.part_term)
         return (visits + _STEP_WORK) * self._program.specification.layers * (1 + parts**2 / _PARTS_AS_COSTLY_AS_A_VISIT)
-
-
-def _cuts(work: Array, rescan: float) -> Array:
-    """Cut steps into an even number of pieces, each long enough to repay the rescan that it starts with."""
-    done = np.cumsum(work)
-    total = float(done[-1]) if len(done) else 0.0
-    size = max(min(total / USUAL_PIECES, _MOST_PIECE), _LEAST_PIECE, _RESCANS_PER_PIECE * rescan)
-    count = max(2 * round(total / size / 2), 1)
-    return np.unique([0, *np.searchsorted(done, np.arange(1, count) * total / count), len(work)])

@@ -13,7 +13,7 @@ from remtide.engine.factor_tables import END_CLOCK, SCOPE_OF, FactorTables, Regi
 from remtide.engine.kernels import layout, successions
 from remtide.engine.kernels.layout import ACTOR, DYAD, NETWORK, RECEIVER, SENDER
 from remtide.engine.motion import Motion
-from remtide.engine.pairing import Pairing
+from remtide.engine.pairing import Pairing, reads_only_attributes
 from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import option
@@ -156,6 +156,8 @@ def compile_program(
     setup["layers"] = specification.layers
     setup["part_start"] = part_start
     setup["pair_parts"] = term_table["paired"].sum()
+    of_dyads = (factor for term in terms if _has_part(term, DYAD) for factor in term.all_factors)
+    setup["dyads_read_actors"] = any(factor.sender or factor.receiver for factor in of_dyads)
     setup["held_clock"] = np.nan
     setup["recent_since"] = np.inf
     setup["unlisted_at_risk"] = not lists_all
@@ -188,20 +190,22 @@ def compile_program(
         pairing,
     )
     if dense and not specification.models_ends:
-        _require_room_to_list_all(program, dense[0], can_be_sampled and len(specification.choices) == 1)
+        _require_room_to_list_all(program, dense, can_be_sampled and len(specification.choices) == 1, may_pair)
     return program
 
 
-def _require_room_to_list_all(program: Program, term: Term, can_be_sampled: bool) -> None:
+def _require_room_to_list_all(program: Program, dense: list[Term], can_be_sampled: bool, is_for_a_fit: bool) -> None:
+    term = next((each for each in dense if not reads_only_attributes(each)), dense[0])
+    needs_it = "" if is_for_a_fit else " to simulate or forecast"
     dyads = program.risk.size(program.network)
     if not program.network.directed:
         dyads *= 2  # a pair is listed both ways
     way_out = f"Leave the term out, or list fewer dyads with {option('risk_set')}."
-    if can_be_sampled:
+    if can_be_sampled and is_for_a_fit:
         way_out += f" A static fit can also sample them with {option('controls')}."
     limits.require_memory(
         dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
-        f"{term.label} does not split by sender and receiver, so all {dyads:,} dyads must be listed. That",
+        f"{term.label} does not split by sender and receiver, so all {dyads:,} dyads must be listed{needs_it}. That",
         way_out + program.thread_advice,
     )
 

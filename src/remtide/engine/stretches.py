@@ -9,7 +9,7 @@ from remtide.engine.program import Program
 from remtide.support.arrays import Array
 
 SWEEP_WORK = 20_000  # of calling the kernel from Python
-_MOST_NODES = 14
+_MOST_PLANNED_NODES = 14
 
 # Where recent dyads are summed apart.
 LOOKING_BACK = 3.0  # a dyad is recent if its event is at most so many lengths of the stretch before that
@@ -118,7 +118,7 @@ def _smooth_ways(half_life: float, costs: Costs) -> list[_Way]:
     half_lives = max(length_of(costs.clocks) / half_life, 1e-9)
     return [
         (half_life, nodes, max(len(costs.clocks) * min(longest_stretch(nodes) / half_lives, 1), 1.0), 0.0)
-        for nodes in range(FEWEST_NODES, _MOST_NODES + 1)
+        for nodes in range(FEWEST_NODES, _MOST_PLANNED_NODES + 1)
     ]
 
 

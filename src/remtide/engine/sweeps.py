@@ -17,12 +17,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.engine.interpolation import convergence, error_of, nodes_and_shares
+from remtide.engine.interpolation import (
+    MOST_NODES,
+    USUAL_STEEPNESS,
+    convergence,
+    error_of,
+    nodes_and_shares,
+    nodes_needed,
+)
 from remtide.engine.kernels.integral import SWEEP, integrate
 from remtide.engine.kernels.ledger import Ledger
 from remtide.engine.kernels.recent import integrate_recent
 from remtide.engine.kernels.walk import Timeline
-from remtide.engine.planning import Piece
+from remtide.engine.pieces import Piece
 from remtide.engine.program import Program
 from remtide.engine.readers import Reader
 from remtide.engine.stretches import LOOKING_BACK, Stretch
@@ -34,7 +41,6 @@ from remtide.support.parallel import stop_flag
 _ERROR_OF_TOTAL = 5e-9
 _ERROR_OF_MOMENTS = 1e-7
 _OF_OLDER = 4 * LOOKING_BACK  # the convergence that the recency of dyads has, but for the recent ones
-_MOST_NODES = 40
 _MOST_CELLS = 4_000_000  # nodes times steps times columns, in one stretch
 _NOT_WANTED = np.empty((0, 0, 0))
 
@@ -134,7 +140,11 @@ class Sweeper:
         span = clocks[-1] - clocks[0]
         since = clocks[0] - LOOKING_BACK * span if stretch.recent else np.inf
         most_convergence = min(float(convergence(span / stretch.half_life)), _OF_OLDER if stretch.recent else np.inf)
-        while (count := stretch.nodes + self._extra_nodes) <= min(stretch.most_nodes, _MOST_NODES):
+        fewest = stretch.nodes
+        steepness = float(np.abs(self._coef) @ self._program.motion.log_decays) * stretch.half_life
+        if fewest > 1 and USUAL_STEEPNESS < steepness < np.inf:
+            fewest = max(fewest, int(nodes_needed(span / stretch.half_life, steepness)))
+        while (count := fewest + self._extra_nodes) <= min(stretch.most_nodes, MOST_NODES):
             nodes, shares = nodes_and_shares(clocks, count)
             sweeps = [Sweep(each, node, since) for node in nodes for each in by_layers]
             shares = np.repeat(shares, len(by_layers), axis=0)

@@ -20,7 +20,7 @@ from remtide.engine.accounts import Accounts, accounts_of
 from remtide.engine.evidence import Evidence
 from remtide.engine.integration import integral, integral_by_step
 from remtide.engine.parameters import Parameters
-from remtide.engine.planning import Piece
+from remtide.engine.pieces import Piece
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import SAMPLE_EVENTS, Observed, event_statistics
 from remtide.likelihoods.penalty import Penalty

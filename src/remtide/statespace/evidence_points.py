@@ -197,13 +197,16 @@ def filter_online(
     for batch, (likelihood, position) in enumerate(track(stretches, "Filtering", len(batches))):
         before = checkpoint
         phase = float(batches.table["phase"][batch])
-        prior, _ = learned.step(phase, before, None)
+        # A prediction does not depend on the batch's own evidence. If that holds, this step need not be taken again.
+        own = known and evidence_at(known, batch)
+        prior, checkpoint = learned.step(phase, before, own)
         try:
-            evidence.append(_at_mode(likelihood, position, prior, before is None, known and evidence_at(known, batch)))
+            evidence.append(_at_mode(likelihood, position, prior, before is None, own))
         except NoEstimate as error:
             start = batches.schedule.clock.show(batches.starts[batch])
             raise RemtideError(f"In the batch from {start}, {error}") from None
-        _, checkpoint = learned.step(phase, before, evidence[-1])
+        if evidence[-1] is not own:
+            _, checkpoint = learned.step(phase, before, evidence[-1])
     return stacked(evidence), before
 
 

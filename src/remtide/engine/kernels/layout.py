@@ -165,6 +165,8 @@ SETUP = record_type(
     ("by_row", "?"),  # listed dyads are only read a sender at a time, so stale parts can wait until then
     ("held_clock", "f8"),  # the time as of which decay and recency are read at every step, or NaN for each step's own
     ("recent_since", "f8"),  # dyads with a recency later than this count as not at risk, and `recent.py` sums them
+    ("dyads_read_actors", "?"),  # some part of the dyads depends on the values of their actors
+    ("measures_parts", "?"),  # View.largest is kept up
     ("on_side", "2i8"),  # [side]: the lengths of the lists in View.on_side
     ("version", "i8"),  # how often terms have been stale
     ("position", "i8"),  # in the log

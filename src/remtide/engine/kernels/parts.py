@@ -149,13 +149,14 @@ def refresh(view: View, kind: int, indices: Array, since: int) -> None:
         receivers = some if kind == RECEIVER else view.block[NO_ACTOR]
         slots = view.block[NO_SLOT]
         if kind == DYAD:
-            senders = view.block[SENDER]
-            receivers = view.block[RECEIVER]
             slots = some
+            if setup.dyads_read_actors:
+                senders = view.block[SENDER]
+                receivers = view.block[RECEIVER]
+                gather(view.graph.ends[SENDER], slots, n, senders)
+                gather(view.graph.ends[RECEIVER], slots, n, receivers)
             allowed = register_of(view, ALLOWED)
             for i in range(n):
-                senders[i] = view.graph.ends[SENDER, slots[i]]
-                receivers[i] = view.graph.ends[RECEIVER, slots[i]]
                 view.dyad_parts[slots[i], IS_ALLOWED] = allowed[slots[i]]
             if setup.recent_since < np.inf:
                 _leave_out_recent(view, slots, n)
@@ -167,14 +168,13 @@ def refresh(view: View, kind: int, indices: Array, since: int) -> None:
             out = part_values(view, part)
             if kind == DYAD and not (term.sparse or term.dense):
                 read_term(view, term, senders, receivers, view.block[NO_SLOT], n, if_unlisted)
-            else:
-                fill(if_unlisted, term.blank, n)
-            largest = view.largest[part]
+                for i in range(n):
+                    values[i] -= if_unlisted[i]
+            blank = 0.0 if kind == DYAD else term.blank
             for i in range(n):
-                value = values[i] - if_unlisted[i]
-                out[some[i]] = value
-                largest = max(largest, abs(value))
-            view.largest[part] = largest
+                out[some[i]] = values[i] - blank
+            for i in range(n if setup.measures_parts else 0):
+                view.largest[part] = max(view.largest[part], abs(values[i] - blank))
 
 
 @inline
@@ -202,8 +202,9 @@ def hold_clock(view: View, clock: float, recent_since: float) -> None:
 
 @inline
 def measure_parts(view: View) -> None:
-    """Set `view.largest` afresh, so that it does not depend on where the view has been."""
+    """Set `view.largest` afresh, so that it does not depend on where the view has been, and keep it up from now on."""
     setup = view.setup[0]
+    setup.measures_parts = True
     for part in range(1, len(view.coef)):
         values = part_values(view, part)
         largest = 0.0
