@@ -6,7 +6,7 @@ import pytest
 from conftest import assert_same, random_network
 
 import remtide as rt
-from remtide.engine import hubs, pairing, planning, stretches
+from remtide.engine import choosing, hubs, pairing, planning, stretches
 from remtide.engine.choosing import Chooser
 from remtide.engine.parameters import Parameters
 from remtide.likelihoods.building import whole_likelihood
@@ -154,8 +154,10 @@ def test_channels_against_the_twin(monkeypatch, timing, size):
 
 
 @pytest.mark.parametrize("among_dyads", [False, True])
-def test_ranks_need_no_list_of_all_dyads(monkeypatch, among_dyads):
-    model = make_model(skewed_network(), f'{LOG_TERMS} + same("team") + difference("height")')
+@pytest.mark.parametrize("more", ['difference("height")', 'receive("height")'])
+def test_ranks_need_no_list_of_all_dyads(monkeypatch, more, among_dyads):
+    monkeypatch.setattr(choosing, "_SENDERS_FOR_A_SORT", 2)
+    model = make_model(skewed_network(), f'{LOG_TERMS} + same("team") + {more}')
     coef = np.array([-5.0, 1.0, 0.3, 0.2, 0.7, -0.4])
     found = []
     for arrange in (forbid_shortcuts, force_shortcuts):
@@ -238,3 +240,20 @@ def test_standardised_coefficients_may_drift(monkeypatch, more, timing):
     np.testing.assert_allclose(quick[0].gradient / scale, plain[0].gradient / scale, rtol=1e-5, atol=1e-4)
     np.testing.assert_allclose(np.diag(quick[0].information), scale**2, rtol=planning.TOLERANCE / 4)
     np.testing.assert_allclose(quick[1], plain[1], atol=planning.TOLERANCE * np.abs(plain[1]).max())
+
+
+def test_recent_dyads_that_are_left_out_do_not_overflow(monkeypatch):
+    """Read at a clock that is held before their event, their recency is large."""
+    likelihood, plain, quick = both_ways(monkeypatch, "inertia() + offset(8 * recencyContinue())", size=0.01)
+    assert not likelihood.replay.readers.branches_taken()["enumerated"]
+    assert_interpolated(plain, quick)
+
+
+def test_a_large_network_refuses_weights_that_overflow_without_visiting_every_dyad():
+    events = rt.read_events(
+        {"time": [1, 2, 3], "sender": [0, 0, 0], "receiver": [1, 1, 2]}, actors={"actor": range(5000)}
+    )
+    likelihood = whole_likelihood(make_model(events, "inertia()"))
+    assert not likelihood.evaluate(np.array([0.0, 400.0])).finite
+    assert not likelihood.replay.readers.branches_taken()["enumerated"]
+    assert likelihood.evaluate(np.array([0.0, 1.0])).finite

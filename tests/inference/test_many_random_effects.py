@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import remtide as rt
-from remtide.engine import margins
+from remtide.engine import margins, planning, stretches
 from remtide.inference import implicit
 from remtide.inference.implicit import Implicit
 
@@ -36,6 +36,21 @@ def test_the_rough_information_changes_little(monkeypatch, options):
     np.testing.assert_allclose(list(rough.random_sd.values()), list(exact.random_sd.values()), rtol=0.01)
     np.testing.assert_allclose(rough.random_effects()["std_error"], exact.random_effects()["std_error"], rtol=0.15)
     assert rough.loglik == pytest.approx(exact.loglik, abs=0.02 * ACTORS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("past", ['scaling="std"', 'scaling="log", half_life=40'])
+def test_the_errors_bear_the_engines_shortcuts(monkeypatch, past):
+    formula = f'inertia({past}) + outdegreeSender({past}) + receive("x")'
+    with monkeypatch.context() as patched:
+        patched.setattr(planning, "LEAST_WORK_TO_DRIFT", np.inf)
+        patched.setattr(stretches, "SWEEP_WORK", 1e12)
+        exact = rt.fit(unequal_actors(), formula, random=True, errors="model")
+    monkeypatch.setattr(planning, "LEAST_WORK_TO_DRIFT", 0)
+    monkeypatch.setattr(stretches, "SWEEP_WORK", 0)
+    monkeypatch.setattr(margins, "MOST_EXACT_WORK", 0)
+    rough = rt.fit(unequal_actors(), formula, random=True, errors="model")
+    np.testing.assert_allclose(rough.table()["std_error"], exact.table()["std_error"], rtol=0.01)
 
 
 def test_a_matrix_that_is_known_by_its_products(monkeypatch):

@@ -70,7 +70,8 @@ def test_a_notebook_gets_one_bar_that_never_goes_back(monkeypatch):
     shown = []
     handle = types.SimpleNamespace(update=lambda content, raw: shown.append(content["text/html"]))
     handles = [handle]
-    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
+    shell = types.SimpleNamespace(kernel=None)
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=lambda *_, **__: handles.pop()))
     three_passes(monkeypatch)
     shares = [float(re.search(r'<progress value="(.*?)"', each)[1]) for each in shown[:-1]]

@@ -1,11 +1,12 @@
 """How likely each event was among its candidates, and which candidates are likely next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from remtide.data.roster import RECEIVER
-from remtide.engine.kernels.choosing import CHOICE, RANKED, Scratch, rank_events
+from remtide.engine.kernels.choosing import CHOICE, RANKED, READ, Scratch, rank_events
 from remtide.engine.parameters import Parameters
 from remtide.engine.pieces import USUAL_PIECES
 from remtide.engine.replay import Replay
@@ -15,6 +16,8 @@ from remtide.support.progress import track
 
 _WORK_OF_A_PIECE = 2e7  # candidates, so that Ctrl-C is heard
 _LEAST_PIECE = 64  # choices
+_WORK_OF_A_CHECK = 4e9
+_SENDERS_FOR_A_SORT = 20  # sorting the receivers costs as much as counting through them for so many
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,9 @@ class Chooser:
         ranked["receiver"] = events["receiver"]
         ranked["layer"] = replay.specification.layers_of(events)
 
-        candidates = len(replay.network.roster) + self.among_dyads * replay.final.slots
-        size = max(min(len(choices) // USUAL_PIECES, int(_WORK_OF_A_PIECE / candidates)), _LEAST_PIECE)
+        size = max(
+            min(max(len(choices) // USUAL_PIECES, _LEAST_PIECE), int(_WORK_OF_A_PIECE / self._work_of_a_choice)), 1
+        )
         pieces = [choices[first : first + size] for first in range(0, len(choices), size)]
         for _ in track(in_threads(lambda piece: self._read(piece, ranked), pieces), "Ranking the events", len(pieces)):
             pass
@@ -85,9 +89,13 @@ class Chooser:
 
     @staticmethod
     def ranks_in_batch(replay: Replay, batch: int, parameters: Parameters, most: int) -> Ranks:
-        """Of at most so many of its events, each among the candidates that the model itself gave it."""
+        """Of at most so many of its events, each among the candidates that the model itself gave it.
+
+        They are fewer where each takes a visit to nearly every dyad of a large network.
+        """
         chooser = Chooser(replay, parameters.coef, parameters.actor_effects, replay.specification.chooses_dyads)
-        return chooser.ranks(replay.steps_of(batch), most)
+        affordable = max(int(_WORK_OF_A_CHECK / replay.batches / chooser._work_of_a_choice), 1)
+        return chooser.ranks(replay.steps_of(batch), most if chooser._kinds_of_sender == 1 else min(most, affordable))
 
     def log_probabilities(self, step: int, sender: int) -> Array:
         """At a step: [layer, receiver] for this sender; among dyads, or in a model of who sends, [1, sender]."""
@@ -97,6 +105,44 @@ class Chooser:
             return scratch.senders[None]
         return scratch.row[:-1].reshape(-1, actors)
 
+    @cached_property
+    def _compared(self) -> Array:
+        program = self.replay.program
+        return np.array(
+            [program.attributes[each] for each in program.pairing.attributes] if program.pairing else [], np.int64
+        )
+
+    @cached_property
+    def _senders_in_order(self) -> Array:
+        """Senders who are alike have the same receivers. They are put together by their latest attributes."""
+        history = self.replay.final.history
+        actors = np.arange(len(self.replay.network.roster))
+        return np.lexsort(
+            [actors, *(history.cells[first + actors] for first in history.registers["offset"][self._compared])]
+        )
+
+    @property
+    def _kinds_of_sender(self) -> int:
+        """For how many of them the receivers have to be read."""
+        program = self.replay.program
+        if program.spreads and not program.specification.chooses_dyads:
+            return len(program.network.roster)
+        return len(program.pairing.classes) if program.pairing else 1
+
+    @property
+    def _sorts_receivers(self) -> bool:
+        return self._kinds_of_sender == 1 or self._kinds_of_sender * _SENDERS_FOR_A_SORT < len(
+            self.replay.network.roster
+        )
+
+    @property
+    def _work_of_a_choice(self) -> int:
+        """In candidates."""
+        actors = len(self.replay.network.roster)
+        if not self.among_dyads:
+            return actors
+        return self.replay.final.slots + actors * min(1 + (self._kinds_of_sender - 1) * _SENDERS_FOR_A_SORT, actors)
+
     def _read(self, choices: Array, ranked: Array) -> Scratch:
         replay = self.replay
         specification = replay.specification
@@ -104,7 +150,10 @@ class Chooser:
         scratch = Scratch(
             row=np.zeros(specification.layers * actors + 1),
             receivers=np.zeros(actors),
-            in_order=np.zeros(actors),
+            in_order=np.zeros(actors if self._sorts_receivers else 0),
+            read=np.zeros(1, READ),
+            compared=self._compared,
+            order=self._senders_in_order,
             offsets=np.zeros(specification.layers * actors),
             senders=np.zeros(actors),
             spread=np.zeros((replay.program.spreads, 2)),

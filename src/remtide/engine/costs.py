@@ -11,7 +11,7 @@ from remtide.support import limits
 from remtide.support.arrays import Array
 from remtide.support.errors import listing
 from remtide.support.parallel import thread_count
-from remtide.support.progress import plan
+from remtide.support.progress import PATIENCE, plan
 
 SECONDS_PER_DYAD = 5e-9
 _PASSES = 4  # of Newton's method, usually
@@ -82,7 +82,7 @@ def _paths_through(network: Network, paths: Tracker, records: Array, window: flo
 def announce(replay: Replay) -> None:
     seconds = replay.planner.work() * _PASSES * SECONDS_PER_DYAD / thread_count()
     advice = ""
-    if replay.planner.rescans_most_steps:
+    if seconds > PATIENCE and replay.planner.rescans_most_steps:
         moving = [term.label for term in replay.specification.terms if any(each.moves for each in term.all_factors)]
         advice = f"With {listing(moving)}, most steps visit all dyads that have a history." if moving else ""
     plan(seconds, replay.bytes, advice)

@@ -29,7 +29,9 @@ _CONVERGED = (1e-3, 2e-3)
 _SMALL_SD = 0.1  # changes in a smaller one are judged as if it were this
 _NEGLIGIBLE_FREEDOM = 2e-3  # of one effect
 _LOGLIK_ROUNDING = 1e-9  # relative
-_NUDGE = 1e-4  # in log rates, for differences of the gradient
+_NUDGE = (
+    3e-3  # the most in a log rate, for differences of the gradient. A smaller one would show the engine's own error.
+)
 
 
 @dataclass(frozen=True)

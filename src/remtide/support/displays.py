@@ -17,7 +17,8 @@ class Display(Protocol):
 
 def new_display(say: Callable[[str], None]) -> Display:
     """`say` writes a line."""
-    if "ipykernel" in sys.modules:
+    ipython = sys.modules.get("IPython")
+    if ipython and hasattr(ipython.get_ipython(), "kernel"):
         return _InNotebook()
     return _OnTerminal() if sys.stderr.isatty() else _Lines(say)
 

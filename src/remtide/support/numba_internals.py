@@ -46,7 +46,11 @@ def compiled_helper(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-class _SourceOnly(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    _linking_libraries: list[Any]  # those of the functions that it calls
+
+
+class _SourceOnly(_Library):
     """A helper's LLVM code, left as it is until a kernel takes it in.
 
     Numba would optimise it and make machine code of it, and do so again for every function above it,
@@ -76,7 +80,7 @@ class _SourceOnly(codegen.JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, env: None)
 
 
-class _OptimisedOnce(codegen.JITCodeLibrary):
+class _OptimisedOnce(_Library):
     """A kernel's LLVM code. Numba would optimise it twice, the first time to prune reference counts."""
 
     def finalize(self) -> None:

@@ -26,7 +26,7 @@ from remtide.engine.kernels.parts import (
     shared_log_rate,
 )
 from remtide.engine.kernels.spread import measure_spread
-from remtide.engine.kernels.values import set_layer, set_spread
+from remtide.engine.kernels.values import register_of, set_layer, set_spread
 from remtide.engine.kernels.walk import Timeline, go_to
 from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, helper, inline, kernel
@@ -47,10 +47,17 @@ RANKED = record_type(
 )
 
 
+# For whom the receivers were last read, and the log of the sum of their weights.
+READ = record_type(("sender", "i8"), ("log_total", "f8"))
+
+
 class Scratch(NamedTuple):
     row: Array  # [layer * actor]: the log rates of one sender's candidates, or of the senders
     receivers: Array  # [actor]: log B, with log G for the sender at hand
-    in_order: Array  # [actor]: the same, from the lowest to the highest
+    in_order: Array  # [actor]: the same, from the lowest to the highest. It is empty if too few senders share them.
+    read: Array  # [1] of READ
+    compared: Array  # the registers of the attributes that paired terms read
+    order: Array  # [position]: all actors, with those that are alike in these together
     offsets: Array  # [layer * actor]: what a sender adds to log B + log D, to give the log probability of a dyad
     senders: Array  # [actor]: the log probability that it sends the next event
     spread: Array  # [standardised factor, (mean, 1 / standard deviation)]
@@ -122,41 +129,41 @@ def _read_row(view: View, scratch: Scratch, coef: Array, sender: int) -> int:
 
 
 @inline
-def _receivers_depend_on_chooser(view: View, scratch: Scratch) -> bool:
-    return view.setup[0].pair_parts > 0 or _is_standardised_by_chooser(view, scratch)
-
-
-@inline
-def _is_standardised_by_chooser(view: View, scratch: Scratch) -> bool:
-    return view.setup[0].last_stage == Stage.OF_RECEIVER and len(scratch.spread) > 0
+def _is_like_the_last(view: View, scratch: Scratch, sender: int) -> bool:
+    """In the attributes that paired terms compare."""
+    is_alike = True
+    for register in scratch.compared:
+        values = register_of(view, register)
+        is_alike &= values[sender] == values[scratch.read[0].sender]
+    return is_alike
 
 
 @helper
 def _enter_among_dyads(view: View, scratch: Scratch, coef: Array, layer: int, sender: int, is_first: bool) -> float:
-    """As `_enter`, and with the receivers read.
-
-    If they are the same for all senders, that is done once, and in order.
-    """
+    """As `_enter`, and with the receivers read, unless they are as they were for the last sender."""
     actors = view.setup[0].actors
-    if _is_standardised_by_chooser(view, scratch):
+    if view.setup[0].last_stage == Stage.OF_RECEIVER and len(scratch.spread):
+        # A statistic is standardised over each sender's own candidates.
         measure_spread(view, view.setup[0].slots, sender, scratch.spread)
         set_spread(view, scratch.spread)
         _refresh(view)
+        is_first = True
     shared = _enter(view, coef, layer, sender)
-    if _receivers_depend_on_chooser(view, scratch):
+    if is_first or not _is_like_the_last(view, scratch, sender):
         _read_receivers(view, scratch, sender)
-    elif is_first:
-        _read_receivers(view, scratch, sender)
-        for receiver in range(actors):
+        scratch.read[0].sender = sender
+        scratch.read[0].log_total = log_sum(scratch.receivers, actors)
+        for receiver in range(len(scratch.in_order)):
             scratch.in_order[receiver] = scratch.receivers[receiver]
-        heap_sort(scratch.in_order, actors)
+        heap_sort(scratch.in_order, len(scratch.in_order))
     return shared
 
 
 @inline
-def _log_row_total(view: View, scratch: Scratch, sender: int, log_background: float) -> float:
-    """The log of the sum of B D over a sender's dyads, from the log of the sum of all B."""
+def _log_row_total(view: View, scratch: Scratch, sender: int) -> float:
+    """The log of the sum of B D over a sender's dyads."""
     setup = view.setup[0]
+    log_background = scratch.read[0].log_total
     pool = view.graph.pool
     start, stop = row_of(view.graph, SENDER, sender, setup.slots)
     unlisted_share = setup.unlisted_at_risk
@@ -177,16 +184,11 @@ def _read_offsets(view: View, scratch: Scratch, coef: Array) -> None:
     totals = scratch.senders
     fill(totals, -np.inf, actors)
     for layer in range(setup.layers):
-        log_background = 0.0
-        for sender in range(actors):
-            shared = _enter_among_dyads(view, scratch, coef, layer, sender, sender == 0)
-            if sender == 0 or _receivers_depend_on_chooser(view, scratch):
-                log_background = log_sum(scratch.receivers, actors)
+        for sender in scratch.order:
+            shared = _enter_among_dyads(view, scratch, coef, layer, sender, sender == scratch.order[0])
             scratch.offsets[layer * actors + sender] = shared
             if shared > -np.inf:
-                totals[sender] = np.logaddexp(
-                    totals[sender], shared + _log_row_total(view, scratch, sender, log_background)
-                )
+                totals[sender] = np.logaddexp(totals[sender], shared + _log_row_total(view, scratch, sender))
 
     # Where dyads compete, a sender's chance is its row's share of all rates.
     chances = scratch.row
@@ -208,11 +210,9 @@ def _count_above(view: View, scratch: Scratch, sender: int, threshold: float) ->
     """How many of a sender's dyads have log B + log D above a threshold."""
     setup = view.setup[0]
     low = 0
-    high = setup.actors
-    if _receivers_depend_on_chooser(view, scratch):
-        for receiver in range(setup.actors):
-            low += scratch.receivers[receiver] <= threshold
-        high = low
+    high = len(scratch.in_order)
+    for receiver in range(0 if high else setup.actors):
+        low += scratch.receivers[receiver] <= threshold
     while low < high:
         middle = (low + high) >> 1
         if scratch.in_order[middle] > threshold:
@@ -240,8 +240,8 @@ def _rank_among_dyads(view: View, scratch: Scratch, coef: Array, events: Array) 
         offset = scratch.offsets[event.layer * setup.actors + event.sender]
         event.log_probability = offset + scratch.receivers[event.receiver] + of_dyad
     for layer in range(setup.layers):
-        for sender in range(setup.actors):
-            _enter_among_dyads(view, scratch, coef, layer, sender, sender == 0 and setup.layers > 1)
+        for sender in scratch.order:
+            _enter_among_dyads(view, scratch, coef, layer, sender, sender == scratch.order[0] and setup.layers > 1)
             offset = scratch.offsets[layer * setup.actors + sender]
             if offset == -np.inf:
                 continue

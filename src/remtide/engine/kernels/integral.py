@@ -37,6 +37,9 @@ from remtide.engine.kernels.walk import Timeline, go_to
 from remtide.support.arrays import Array, record_type
 from remtide.support.compiling import by_reference, helper, inline, kernel
 
+_MOST_ACTORS_FOR_ANY_WEIGHTS = 1000
+_OVERFLOWED = 1e100
+
 # How one call goes through its steps.
 SWEEP = record_type(
     ("tolerance", "f8"),  # of `sums.bring_up_to_date`
@@ -58,6 +61,12 @@ class Scratch(NamedTuple):
     centre: Array  # [column]: what is taken off the log of the total rate, and off each term
 
 
+@inline
+def _has_overflowed(view: View, sums: Sums) -> bool:
+    """Only a step of Newton's method that is far too long leads there. On a large network it is refused unseen."""
+    return view.setup[0].actors > _MOST_ACTORS_FOR_ANY_WEIGHTS and not sums.absolute_sums[TOTAL] < _OVERFLOWED
+
+
 @helper
 def moments_of_choice(
     view: View, sums: Sums, coef: Array, stage: int, layer: int, chooser: int, tolerance: float, is_first: bool
@@ -66,7 +75,7 @@ def moments_of_choice(
 
     Returns:
         Which matrix of `sums.moments` holds them as they were summed, which holds them under the true coefficients, and
-        the log of what their weights are multiplied by to give rates.
+        the log of what their weights are multiplied by to give rates. That is NaN if they have overflowed.
     """
     set_layer(view, layer)
     has_drifted = bring_up_to_date(view, sums, coef, tolerance, is_first)
@@ -80,6 +89,8 @@ def moments_of_choice(
         size = ROUNDINGS_IN_A_SCAN * row_moments(view, sums, SENDER, chooser, 0) + sums.absolute_sums[RECEIVER]
         which = ROW if trusted(sums.moments[ROW, 0, 0], size) else ENUMERATED
         log_scale = sums.log_scales[RECEIVER]
+    if which == ENUMERATED and stage == Stage.OF_DYAD and _has_overflowed(view, sums):
+        return TOTAL, TOTAL, np.nan
     if which == ENUMERATED:
         log_scale = enumerate_dyads(view, sums, ALL_SENDERS if stage == Stage.OF_DYAD else chooser)
     if has_drifted:
@@ -221,10 +232,18 @@ def integrate(
                     view, sums, coef, stage, layer, chooser, sweep.tolerance, is_first
                 )
                 is_first = False
+                if np.isnan(log_scale):
+                    break
                 if layer == first or log_scale > largest:
                     rescale(of_step, 0.0 if layer == first else exp(largest - log_scale))
                     largest = log_scale
                 add_as_terms(view, sums.moments[true], stage, chooser, exp(log_scale - largest), second, scratch)
+            if np.isnan(log_scale):
+                out[0, 0] = np.nan
+                if len(summaries):
+                    summaries[k, choice, 0] = np.nan
+                hold_clock(view, np.nan, np.inf)
+                return
             conditional = (setup.ordinal or stage == Stage.OF_RECEIVER) and not sweep.is_partial
             scale = add_step(of_step, largest - scratch.centre[0], weight, conditional, second, out)
             if len(summaries):

@@ -45,7 +45,7 @@ def load_dyads(view: View, sums: Sums, slots: Array, sign: float, n: int) -> boo
     gather_column(view.dyad_parts, slots, IS_ALLOWED, n, full)
     out_of_range = 0
     for i in range(n):
-        out_of_range += log_weight[i] > _LARGEST_LOG_WEIGHT
+        out_of_range += full[i] * log_weight[i] > _LARGEST_LOG_WEIGHT
         full[i] *= sign * exp(log_weight[i])
         excess[i] = full[i] - if_unlisted[i]
     return not out_of_range
