@@ -13,8 +13,8 @@ from scale import alone
 
 import remtide as rt
 
-DYADS_FROM = 3_000_000  # the events of the network whose dyads all later ones have too
-ACTORS = 100_000
+DYADS_FROM = 1_000_000  # the events of the network whose dyads all later ones have too
+ACTORS = 10_000
 
 
 def write_events(folder, millions):

@@ -49,6 +49,7 @@ def force_shortcuts(monkeypatch):
     monkeypatch.setattr(hubs, "_LEAST_SAVING", 1)
     monkeypatch.setattr(hubs, "_COST_OF_A_LIST", 0)
     monkeypatch.setattr(pairing, "LEAST_SAVING", 0)
+    monkeypatch.setattr(pairing, "FEWEST_ACTORS", 0)
     monkeypatch.setattr(stretches, "SWEEP_WORK", 0)
     monkeypatch.setattr(planning, "LEAST_WORK_TO_DRIFT", 0)
     # Rescans are made to look dear, as they are on a large network.
@@ -257,3 +258,20 @@ def test_a_large_network_refuses_weights_that_overflow_without_visiting_every_dy
     assert not likelihood.evaluate(np.array([0.0, 400.0])).finite
     assert not likelihood.replay.readers.branches_taken()["enumerated"]
     assert likelihood.evaluate(np.array([0.0, 1.0])).finite
+
+
+def test_robust_errors_of_a_paired_term_are_no_narrower_than_with_every_dyad_listed(monkeypatch):
+    """Most events stay within teams of four, so what a pair expects is far from the product of its actors' margins."""
+    rng = np.random.default_rng(1)
+    actors, teams, count = 120, 30, 4000
+    activity = rng.lognormal(0, 0.7, actors)
+    senders = rng.choice(actors, count, p=activity / activity.sum())
+    steps = np.where(rng.random(count) < 0.7, teams * rng.integers(1, 4, count), rng.integers(1, actors, count))
+    events = rt.read_events(
+        {"time": np.sort(rng.uniform(0, 100, count)), "sender": senders, "receiver": (senders + steps) % actors},
+        actors={"actor": range(actors), "team": (np.arange(actors) % teams).astype(str)},
+    )
+    listed = rt.fit(events, 'same("team")', errors="robust").table()["std_error"]
+    force_shortcuts(monkeypatch)
+    ratios = rt.fit(events, 'same("team")', errors="robust").table()["std_error"] / listed
+    assert ratios.min() >= 1 and ratios.max() <= 1.05 * 2**0.5

@@ -78,3 +78,14 @@ def test_more_actors_than_a_matrix_of_them_would_allow():
     events = rt.read_events(table.filter(pl.col("sender") != pl.col("receiver")), actors={"actor": range(actors)})
     fit = rt.fit(events, 'inertia(scaling="log")', random=True, errors="model")
     assert fit.random_sd == pytest.approx({"sender": 0.9, "receiver": 0.5}, rel=0.05)
+
+
+@pytest.mark.parametrize("actors", [4, 5, 6])
+def test_the_variances_of_a_handful_of_actors_settle(actors):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        rates = np.exp(rng.normal(size=(actors, 1)) + rng.normal(size=actors)) * (1 - np.eye(actors))
+        senders, receivers = np.divmod(rng.choice(actors**2, 200, p=rates.ravel() / rates.sum()), actors)
+        events = rt.read_events({"time": np.sort(rng.uniform(0, 100, 200)), "sender": senders, "receiver": receivers})
+        fit = rt.fit(events, 'inertia(scaling="log")', random=True, errors="model")
+        assert max(fit.random_sd.values()) < 5 and np.isfinite(fit.loglik)

@@ -72,3 +72,13 @@ def test_options_that_need_every_event(scanned):
         rt.fit(scanned, "inertia()", random=True, executor=executor)
     found, expected = (rt.fit(each, "inertia()", controls=5, seed=1) for each in (scanned, rt.example_events()))
     np.testing.assert_array_equal(found.coef, expected.coef)
+
+
+def test_the_last_of_a_few_time_points_counts_in_the_errors():
+    rng = np.random.default_rng(0)
+    senders = rng.integers(15, size=400)
+    receivers = (senders + rng.integers(1, 15, 400)) % 15
+    events = rt.read_events({"time": np.sort(rng.integers(4, size=400)), "sender": senders, "receiver": receivers})
+    with ThreadPoolExecutor(2) as executor:
+        found = rt.fit(events, 'inertia(scaling="log")', errors="robust", executor=executor)
+    assert_same_fit(found, rt.fit(events, 'inertia(scaling="log")', errors="robust"))

@@ -92,3 +92,15 @@ def test_stages_belong_to_the_job_that_is_under_way():
         for _ in progress.track(range(2), "Outer", 2):
             labels = [[stage.label for stage in job.stages] for _ in progress.track(range(1), "Inner", 1)]
     assert labels == [["Outer", "Inner"]] and not job.stages and progress._job is None
+
+
+def test_a_first_guess_that_was_far_too_short_does_not_hold_the_bar_at_its_end(monkeypatch, capsys):
+    job = progress._Job(planned_end=4.0)
+
+    def work(second):
+        if second == 6:
+            job.stages.append(progress._Stage("A pass", 100, 0.0, 0.0, done=1))
+
+    job.has_ended = Ticks(monkeypatch, 25, work)
+    job.show()
+    assert int(re.search(r"(\d+)% of the job", capsys.readouterr().err)[1]) < 10

@@ -27,6 +27,8 @@ from remtide.support.arrays import Array, positions_in
 
 # Listing every dyad is simpler, and no slower, unless an actor has this many times more partners than memberships.
 LEAST_SAVING = 20
+# Up to so many actors, listing costs little, and tells robust errors what each pair expects.
+FEWEST_ACTORS = 500
 _MOST_VALUES = 60_000_000  # memberships times paired terms
 
 
@@ -61,7 +63,7 @@ class Pairing:
     @staticmethod
     def of(terms: list[Term], network: Network) -> "Pairing | None":
         """For these dense terms, or None if some of them needs every dyad listed or that costs no more."""
-        if not terms or not all(map(reads_only_attributes, terms)):
+        if not terms or len(network.roster) <= FEWEST_ACTORS or not all(map(reads_only_attributes, terms)):
             return None
         attributes = tuple(
             dict.fromkeys(each for term in terms for factor in term.varying for each in _read_by(factor))

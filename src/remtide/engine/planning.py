@@ -25,8 +25,7 @@ _PARTS_AS_COSTLY_AS_A_VISIT = 200  # pairs of parts, whose products are summed f
 _DYADS_PER_VISIT_FOR_SPREADS = 8
 _MANY_CHANGES = 20  # in a step, on average, as closure terms make. Thinning would still go through them all.
 
-# The most by which a log weight is let drift. `moments.shift` then leaves a relative error of at most 1.3e-9 in the
-# total.
+# The most by which a log weight is let drift. The total is then left with a relative error of at most 1.3e-9.
 TOLERANCE = 2e-3
 LEAST_WORK_TO_DRIFT = 2_000_000  # below this, summing every step afresh takes no time that anyone would notice
 _USUAL_LOG_WEIGHT = 8.0  # of the dyad that standardised terms favour most
@@ -83,9 +82,8 @@ class Planner:
         if motion.fades:
             # Where recent dyads are summed apart, a stretch has about the root of the listed dyads for its steps.
             duration = length_of(self._steps["clock"])
-            rescans += duration / motion.half_life + min(
-                duration / motion.dyad_half_life, len(self._steps) / self._slots**0.5
-            )
+            rescans += duration / motion.half_life
+            rescans += min(duration / motion.dyad_half_life, len(self._steps) / self._slots**0.5)
         return HubPlan.of(self._program, self._timeline, self._graph, self._slots, rescans)
 
     def _span(self, batch: int | None) -> slice:

@@ -29,6 +29,11 @@ class Implicit:
     times: Callable[[Array], Array]  # of [row, anything]
     scale: Array  # [row]: roughly the root of its diagonal
 
+    @property
+    def is_small(self) -> bool:
+        """Then everything about it is exact."""
+        return len(self.scale) <= _SMALL
+
     @cached_property
     def _scaled(self) -> Array:
         return self._scaled_times(np.eye(len(self.scale)))
@@ -43,13 +48,13 @@ class Implicit:
     def solve(self, right: Array) -> Array:
         """`right` is [row, system]."""
         scaled = right / self.scale[:, None]
-        if len(self.scale) <= _SMALL:
+        if self.is_small:
             return self._scaled_inverse @ scaled / self.scale[:, None]
         return self._conjugate_gradients(scaled, _RESIDUAL)[0] / self.scale[:, None]
 
     def rough_inverse_diagonal(self) -> Array:
         """Good only for sums over many rows."""
-        if len(self.scale) <= _SMALL:
+        if self.is_small:
             return np.diag(self._scaled_inverse) / self.scale**2
         return self._probed(0, _FEW_PROBES)[0] / self.scale**2
 

@@ -21,6 +21,8 @@ _FIRST_VARIANCE = 0.5
 _LEAST_VARIANCE = 1e-8
 _MOST_ROUNDS = 100
 _MOST_VARIANCE_ROUNDS = 3  # on one quadratic
+_LONGEST_MOVE = 2.0  # of the log of a variance
+_RECOVERY = 1.25  # of a move that was damped, while it keeps its direction
 _VARIANCE_STEPS = 200  # on independent effects that stand in for it
 # Decrements of a step, and relative changes in a standard deviation, at which a draft has served and a fit has
 # converged.
@@ -111,6 +113,8 @@ def _converged(
 ) -> _Posterior:
     joint = start if isinstance(start, JointEvidence) else actors.evaluate(start, draft)
     least_decrement, least_change = _ROUGH if draft else _CONVERGED
+    last_move = np.zeros(len(variances))
+    damping = np.ones(len(variances))
     for _ in range(_MOST_ROUNDS):
         here = _Posterior(actors, joint, variances, fixed_prior)
         has_settled = False
@@ -121,7 +125,11 @@ def _converged(
             has_settled = np.allclose(likeliest**0.5, variances**0.5, least_change, least_change * _SMALL_SD)
             if has_settled:
                 break
-            variances = likeliest
+            # A few effects are far from independent, and their variance can then swing about its fixed point.
+            move = np.clip(np.log(likeliest / variances), -_LONGEST_MOVE, _LONGEST_MOVE)
+            damping = np.where(move * last_move < 0, damping / 2, np.minimum(_RECOVERY * damping, 1.0))
+            last_move = move
+            variances = variances * np.exp(damping * move)
             here = _Posterior(actors, joint, variances, fixed_prior)
         if has_settled and here.step @ here.gradient < least_decrement:
             return here
@@ -158,7 +166,7 @@ def _likeliest_variances(actors: WithActors, here: _Posterior) -> Array:
     for group, variance in enumerate(here.variances):
         own = actors.group_of == group
         information = np.abs(here.joint.expected[own])
-        if variance * information.max() < _NEGLIGIBLE_FREEDOM:
+        if not here.among.is_small and variance * information.max() < _NEGLIGIBLE_FREEDOM:
             freedom = variance * information.sum()  # too little of the prior's variance is gone to be measured
         else:
             freedom = max((1 - uncertainty[own] / variance).sum(), TINY)

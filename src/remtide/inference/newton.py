@@ -265,10 +265,8 @@ def _lengthened(problem: Problem, before: Evidence, after: Evidence) -> Evidence
     """
     step = after.coef - before.coef
     first_slope = step @ problem.posterior(before).gradient
-    if (
-        not _STILL_STEEP < step @ problem.posterior(after).gradient / first_slope < 1 / 2
-        or before.loglik > -_WALL * problem.events
-    ):
+    is_still_steep = step @ problem.posterior(after).gradient > _STILL_STEEP * first_slope
+    if not is_still_steep or before.loglik > -_WALL * problem.events:
         return after
     for _ in range(MOST_SHORTENINGS):
         further = problem.evaluate(2 * after.coef - before.coef)

@@ -24,6 +24,14 @@ def program_of(model: Model, sampled: bool = False) -> Program:
     return compile_program(specification, model.events.network, model.risk, sampled or reads_given_dyads)
 
 
+def paired_coefficients(model: Model) -> Array:
+    """[coefficient]: whether its term is summed through channels, so that accounts do not divide it among the dyads."""
+    specification = model.specification
+    if not any(term.is_dense for term in specification.terms):
+        return np.zeros(specification.size, bool)
+    return program_of(model, sampled=True).terms["paired"][: specification.size]
+
+
 def state_at(program: Program, records: Array, time: float) -> State:
     """The raw state that the events before this time leave."""
     earlier = records_between(records, -np.inf, time)

@@ -156,7 +156,9 @@ def chunks_of(model: Model, executor: Executor | None) -> Batches:
     count = math.ceil(len(times) / CHUNK_EVENTS)
     if executor is not None:
         count = max(count, len(task_spans(len(times))))
-    edges = np.unique([period.start, *times[np.arange(1, count) * len(times) // count], period.end])
+    inner = times[np.arange(1, count) * len(times) // count]
+    # The period may close with its last events, which alone would make a chunk of no length.
+    edges = np.unique([period.start, *inner[inner < times[-1]], period.end])
     release(events.records)
     table = np.zeros(len(edges) - 1, BATCH)
     table["start"] = edges[:-1]

@@ -26,6 +26,7 @@ LONG = 15.0  # a job that is expected to take longer says so
 _TICK = 0.25
 _LEAST_MEASURED = 0.5  # of a stage, before its pace is believed
 _NEARLY_DONE = 0.99
+_FAR_TOO_HIGH = 0.5  # shares of the job
 
 _job_in_view = threading.Lock()
 _job: "_Job | None" = None
@@ -50,6 +51,14 @@ def duration_in_words(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} seconds"
+
+
+def _advanced(share: float, elapsed: float, passed: float, left: float) -> float:
+    """The share that is done. Where more turns out to be left it only slows down, unless it was far too high."""
+    by_time = elapsed / (elapsed + left)
+    if not share or share > by_time + _FAR_TOO_HIGH:
+        return by_time
+    return share + (1 - share) * passed / (left + passed)
 
 
 def size_in_words(size: float) -> str:
@@ -98,7 +107,7 @@ class _Job:
         notice(f"{message} {self.advice}".strip())
 
     def show(self) -> None:
-        """Until the job ends. The share that is done never falls, even where more turns out to be left."""
+        """Until the job ends."""
         display: Display | None = None
         label = "Working"
         share = 0.0
@@ -114,9 +123,7 @@ class _Job:
             left = self.seconds_left()
             self.announce_if_long(left)
             if left is not None:
-                share = (
-                    share + (1 - share) * passed / (left + passed) if share else self.elapsed / (self.elapsed + left)
-                )
+                share = _advanced(share, self.elapsed, passed, left)
             label = next((stage.label for stage in list(self.stages)), label)
             timing = f"{duration_in_words(self.elapsed)} so far"
             if left is not None:
@@ -152,7 +159,8 @@ def _own_job() -> _Job | None:
 
 def plan(seconds: float, size: float = 0.0, advice: str = "") -> None:
     """Say that work of about this length and this many more bytes begins now, and what would make it shorter."""
-    if current := _own_job():
+    # Within a stage, the work is only a part of that stage, whose own pace will say more.
+    if (current := _own_job()) and not any(stage.to_come for stage in current.stages):
         current.planned_end = max(current.planned_end, current.elapsed + seconds)
         current.advice = advice or current.advice
         if seconds > PATIENCE:

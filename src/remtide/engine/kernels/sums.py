@@ -326,6 +326,8 @@ def bring_up_to_date(view: View, sums: Sums, coef: Array, tolerance: float, is_f
     clear_dirty(view)
     if tolerance and is_first:
         measure_parts(view)
+    if tolerance < drift < np.inf:
+        drift = _measure_drift(view, sums, coef, tolerance)  # parts may have grown
     set_coef(view, coef)
     # Coefficients that lead the trend are held twice as long, and most of the error that holding them leaves cancels.
     leads = tolerance < drift < np.inf and sums.steps_held[0] > _FEWEST_STEPS_TO_LEAD

@@ -10,7 +10,8 @@ class Background:
     """What each dyad would expect if it were not listed, from what its sender and its receiver expect in all.
 
     The two are taken as independent over time, so that dyad (s, r) expects senders[s] * shares[r] +
-    counts[s] * receivers[r]. That is exact for attributes, and close for effects of the past.
+    counts[s] * receivers[r]. That is exact for one actor's attributes, and close for effects of the past. It does not
+    hold for paired terms.
     """
 
     def __init__(self, margins: Array) -> None:

@@ -23,6 +23,7 @@ from remtide.inference.robust.jackknife import (
 )
 from remtide.inference.robust.pairs import Background, pair_sandwich
 from remtide.inference.robust.sums import ClusterSums, ScoreSums, add_up
+from remtide.likelihoods.building import paired_coefficients
 from remtide.likelihoods.streamed import OfOneHistory
 from remtide.support.arrays import Array, half_width
 
@@ -159,7 +160,20 @@ class Examination:
             return None
         directed = self._model.events.directed
         by_role = self._information[list(self._stages.stage_of)] if directed else 2 * self._information
-        return _by_actor(self._totals, self._by_group, by_role, self._restoring, self._group_of, self._sampled_groups)
+        # What a pair expects is not known for terms that are paired, nor then for the baseline that they stand beside.
+        is_paired = np.zeros(len(self._restoring), bool)
+        is_paired[: self._model.specification.size] = paired_coefficients(self._model)
+        is_paired[0] |= is_paired.any() and self._model.specification.has_baseline
+        return _by_actor(
+            self._totals,
+            self._by_group,
+            by_role,
+            self._restoring,
+            self._group_of,
+            self._sampled_groups,
+            is_paired,
+            self._model.events.self_loops,
+        )
 
     def lone(self) -> dict[int, int]:
         """The coefficients that rest on one actor, each with that actor."""
@@ -225,23 +239,29 @@ def _by_actor(
     restoring: Array,
     group_of: Array,
     sampled_groups: Array,
+    keeps_both_counts: Array,
+    has_loops: bool,
 ) -> Source:
-    """Leaving out all dyads that hold an actor counts each pair of actors twice, so one count is taken off again."""
+    """Leaving out all dyads that hold an actor counts each pair of actors twice, so one count is taken off again.
+
+    It is not for the parameters that `keeps_both_counts` marks, whose variance may thus be up to twice too large.
+    """
     background = Background(totals.background)
-    everyone = np.arange(len(group_of))
-    senders, receivers = totals.dyad_ends
-    loops = summed_by_cluster(np.where(senders == receivers, senders, -1), totals.dyad_scores, len(everyone))
-    loops -= background.of(everyone, everyone)
-    scores = by_group.scores.sum(axis=0) - summed_by_cluster(group_of, loops, len(sampled_groups))
+    scores = by_group.scores.sum(axis=0)
+    if has_loops:
+        # An actor's events with itself are among those that it sends and those that it receives.
+        everyone = np.arange(len(group_of))
+        senders, receivers = totals.dyad_ends
+        loops = summed_by_cluster(np.where(senders == receivers, senders, -1), totals.dyad_scores, len(everyone))
+        scores -= summed_by_cluster(group_of, loops - background.of(everyone, everyone), len(sampled_groups))
     factors = _leave_out_factors(by_group, information)
     moves = _moves(factors, scores)[sampled_groups]
     sides = [_moves(factors, side)[sampled_groups] @ restoring.T for side in by_side(by_group.scores)]
     by_actor = moves.T @ moves
     by_pair = pair_sandwich(totals.dyad_ends, totals.dyad_scores, background, sampled_groups[group_of])[1:, 1:]
     restored = moves @ restoring.T
-    variance = counted_once(
-        (restored**2).sum(axis=0), np.diag(restoring @ by_pair @ restoring.T), [(side**2).sum(axis=0) for side in sides]
-    )
+    of_pairs = np.diag(restoring @ by_pair @ restoring.T) * ~keeps_both_counts
+    variance = counted_once((restored**2).sum(axis=0), of_pairs, [(side**2).sum(axis=0) for side in sides])
     return Source(variance, effective_df(restored), at_least(by_actor - by_pair, by_actor / 2))
 
 
