@@ -114,12 +114,24 @@ def test_shrinkage_ignores_units_and_spares_the_exempt(plain):
 @pytest.mark.slow
 def test_on_large_data_the_exact_likelihood_confirms_the_approximation(monkeypatch):
     monkeypatch.setattr(posterior, "_CHECK_WORK", 1)
+    monkeypatch.setattr(posterior, "_MOST_FOR_CUBIC", 0)
     events = rt.simulate('inertia(scaling="std")', [-5, 0.05], 20, seed=1, n_events=4000)
     found = rt.fit_bayes(events, 'inertia(scaling="std")', "normal", **QUICK)
     fit = rt.fit(events, 'inertia(scaling="std")')
     assert "confirmed by the exact likelihood of 30 draws" in found.method
     np.testing.assert_allclose(found.table()["std_error"], fit.table()["std_error"], rtol=0.1)
     np.testing.assert_array_equal(found.draws, rt.fit_bayes(events, 'inertia(scaling="std")', "normal", **QUICK).draws)
+
+
+@pytest.mark.slow
+def test_weights_from_third_derivatives_give_the_posterior_that_exact_weights_do(plain, monkeypatch):
+    formula = 'inertia(scaling="log") + psABBA()'
+    monkeypatch.setattr(posterior, "_LEAST_WORK_FOR_CUBIC", 0)
+    cubic = rt.fit_bayes(plain, formula, "normal", errors="model", **QUICK)
+    monkeypatch.setattr(posterior, "_MOST_FOR_CUBIC", 0)
+    exact = rt.fit_bayes(plain, formula, "normal", errors="model", **QUICK)
+    assert "third derivatives" in cubic.method and "weights from the exact likelihood" in exact.method
+    assert np.abs((cubic.coef - exact.coef) / exact.draws.std(axis=0)).max() < 0.02
 
 
 @pytest.mark.parametrize("mix", [1.0, 0.5])

@@ -255,8 +255,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(drifting, lea
         )
         drifting[0].table().write_csv(tmp_path / "e.csv")
         client.wait_for_workers(2)
-        static = rt.fit(rt.scan_events(tmp_path / "e.csv"), LOG_PAIR, errors="robust", executor=Saboteur(client))
-        local = rt.fit(drifting[0], LOG_PAIR, errors="robust")
+        scanned = rt.scan_events(tmp_path / "e.csv")
+        static = rt.fit(scanned, LOG_PAIR, errors="robust", executor=Saboteur(client))
+        local = rt.fit(scanned, LOG_PAIR, errors="robust")
         np.testing.assert_allclose(static.coef, local.coef, atol=1e-6)
         np.testing.assert_allclose(static.table()["std_error"], local.table()["std_error"], rtol=1e-3)
         printed = []

@@ -224,7 +224,7 @@ def test_enrons_next_month_is_predicted():
 
 @pytest.mark.slow
 def test_a_scanned_file_gives_the_same_fit(drifting, tmp_path, monkeypatch):
-    from remtide.statespace import batches
+    from remtide.likelihoods import batches
 
     monkeypatch.setattr(batches, "_STREAMED_EVENTS", 300)
     drifting[0].table().write_parquet(tmp_path / "e.parquet")

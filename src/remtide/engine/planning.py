@@ -28,6 +28,7 @@ _MANY_CHANGES = 20  # in a step, on average, as closure terms make. Thinning wou
 # The most by which a log weight is let drift. The total is then left with a relative error of at most 1.3e-9.
 TOLERANCE = 2e-3
 LEAST_WORK_TO_DRIFT = 2_000_000  # below this, summing every step afresh takes no time that anyone would notice
+_FEWEST_STEPS_TO_DRIFT = 100  # its error in the information cancels only over many
 _USUAL_LOG_WEIGHT = 8.0  # of the dyad that standardised terms favour most
 
 
@@ -107,7 +108,8 @@ class Planner:
         rescanning = self._rescanning(steps)[chosen]
         adjusting = rescanning if motion.is_erratic else self._adjusting(steps)[chosen]
         tolerance = 0.0
-        if motion.drifts and self._program.specification.chooses_dyads and rescanning.sum() > LEAST_WORK_TO_DRIFT:
+        is_long = len(chosen) >= _FEWEST_STEPS_TO_DRIFT and rescanning.sum() > LEAST_WORK_TO_DRIFT
+        if motion.drifts and self._program.specification.chooses_dyads and is_long:
             tolerance = TOLERANCE
             adjusting = np.minimum(adjusting + self._chances_of_rescans(span)[chosen] * rescanning, rescanning)
         elif motion.drifts:
