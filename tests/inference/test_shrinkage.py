@@ -124,12 +124,13 @@ def test_on_large_data_the_exact_likelihood_confirms_the_approximation(monkeypat
 
 
 @pytest.mark.slow
-def test_weights_from_third_derivatives_give_the_posterior_that_exact_weights_do(plain, monkeypatch):
+def test_weights_from_third_derivatives_give_the_posterior_that_exact_weights_do(monkeypatch):
+    events = rt.example_events()
     formula = 'inertia(scaling="log") + psABBA()'
     monkeypatch.setattr(posterior, "_LEAST_WORK_FOR_CUBIC", 0)
-    cubic = rt.fit_bayes(plain, formula, "normal", errors="model", **QUICK)
+    cubic = rt.fit_bayes(events, formula, "normal", errors="model", **QUICK)
     monkeypatch.setattr(posterior, "_MOST_FOR_CUBIC", 0)
-    exact = rt.fit_bayes(plain, formula, "normal", errors="model", **QUICK)
+    exact = rt.fit_bayes(events, formula, "normal", errors="model", **QUICK)
     assert "third derivatives" in cubic.method and "weights from the exact likelihood" in exact.method
     assert np.abs((cubic.coef - exact.coef) / exact.draws.std(axis=0)).max() < 0.02
 

@@ -161,8 +161,7 @@ class Examination:
         directed = self._model.events.directed
         by_role = self._information[list(self._stages.stage_of)] if directed else 2 * self._information
         # What a pair expects is not known for terms that are paired, nor then for the baseline that they stand beside.
-        is_paired = np.zeros(len(self._restoring), bool)
-        is_paired[: self._model.specification.size] = paired_coefficients(self._model)
+        is_paired = np.isin(np.arange(len(self._restoring)), np.flatnonzero(paired_coefficients(self._model)))
         is_paired[0] |= is_paired.any() and self._model.specification.has_baseline
         return _by_actor(
             self._totals,
