@@ -109,9 +109,7 @@ def _exact_coupling(replay: Replay, parameters: Parameters, piece: Piece, books:
 
 
 def _rough_information(replay: Replay, counts: Array, backgrounds: Array, excess: Array) -> Callable[[Array], Array]:
-    """From each actor's expected events [side, actor], those of the background [piece, role, actor] and of listed
-    dyads.
-    """
+    """From expected events: each actor's [side, actor], the background's [piece, role, actor] and listed dyads'."""
     from scipy.sparse import csr_array
 
     specification = replay.specification

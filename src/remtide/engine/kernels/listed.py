@@ -14,8 +14,9 @@ _LARGEST_LOG_WEIGHT = 300.0  # of a dyad. A larger one could make up for actors'
 
 @helper
 def load_dyads(view: View, sums: Sums, slots: Array, sign: float, n: int) -> bool:
-    """Load the dyad parts of n slots, with FULL = sign G D and EXCESS = FULL - sign G. Without a background both are
-    FULL.
+    """Load the dyad parts of n slots, with FULL = sign G D and EXCESS = FULL - sign G.
+
+    Without a background, EXCESS is FULL.
 
     Returns:
         Whether every weight is within range.
