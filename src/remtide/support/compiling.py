@@ -123,7 +123,7 @@ class _WhileCompiling(event.Listener):
             return
         self._depth += 1
         if self._depth == 1:
-            notice_once("compiling the engine for this machine, which takes up to half a minute.")
+            notice_once("compiling the engine for this machine, which takes up to a minute.")
             note_compiling(1)
             self._was_collecting = gc.isenabled()
             gc.disable()
