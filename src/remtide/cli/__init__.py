@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -18,6 +19,15 @@ def command() -> None:
         gc.freeze()  # nor need it look on leaving
 
 
+def _compiling_ahead(arguments: list[str]) -> AbstractContextManager[None]:
+    """Only the commands that fit go on to need other kernels, and the rest start sooner without importing Numba."""
+    if arguments[:1] not in (["fit"], ["example"]) or "--help" in arguments:
+        return nullcontext()
+    from remtide.cli.compiling_ahead import compiling_ahead
+
+    return compiling_ahead()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 on success, 1 if the input cannot be used, 2 if the command is mistyped, and 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
@@ -25,7 +35,8 @@ def main(arguments: list[str] | None = None) -> None:
             # Windows would write a file or a pipe in its old code page, which lacks most scripts.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
-        _run(sys.argv[1:] if arguments is None else arguments)
+        with _compiling_ahead(sys.argv[1:]) if arguments is None else nullcontext():
+            _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
         print("remtide: interrupted", file=sys.stderr, flush=True)
         # Files have been cleaned up by now; an ordinary exit would wait for the threads' kernels.

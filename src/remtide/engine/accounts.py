@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.effects.specification import Specification
+from remtide.engine.costs import require_room_for_robust_errors
 from remtide.engine.integration import books_of
 from remtide.engine.kernels.layout import RECEIVER
 from remtide.engine.kernels.ledger import CHOOSER
@@ -99,6 +100,7 @@ class Accounts:
 
 def accounts_of(replay: Replay, parameters: Parameters, batch: int | None = None) -> Iterator[Accounts]:
     """Exact accounts of one batch, or of all, a piece of the replay at a time and in order."""
+    require_room_for_robust_errors(replay)
     stages = Stages.of(replay.specification)
     pieces = _joined(replay.planner.pieces(batch))
     first, last = replay.bounds[[0, -1] if batch is None else [batch, batch + 1]]

@@ -9,7 +9,7 @@ from remtide.engine.program import Program
 from remtide.engine.replay import Replay
 from remtide.support import limits
 from remtide.support.arrays import Array
-from remtide.support.errors import listing
+from remtide.support.errors import listing, option
 from remtide.support.parallel import thread_count
 from remtide.support.progress import PATIENCE, plan
 
@@ -77,6 +77,19 @@ def _paths_through(network: Network, paths: Tracker, records: Array, window: flo
     second_legs = partners("receiver" if paths.flip_second else "sender")
     both = first_legs.join(second_legs, on=["stretch", "actor"])
     return both.with_columns(paths=pl.col("partners") * pl.col("partners_right"))
+
+
+def require_room_for_accounts(replay: Replay, what: str, way_out: str) -> None:
+    slots = replay.final.slots
+    limits.require_memory(
+        slots * replay.program.bytes_per_account,
+        f"{what} keep an account for each of {slots:,} dyads, which",
+        way_out + replay.program.thread_advice,
+    )
+
+
+def require_room_for_robust_errors(replay: Replay) -> None:
+    require_room_for_accounts(replay, "Robust errors", f"The model's own need none: give {option('errors', 'model')}.")
 
 
 def announce(replay: Replay) -> None:

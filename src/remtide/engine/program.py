@@ -30,7 +30,8 @@ _GRAPH_BYTES = 80
 _MARK_BYTES = 24
 _LOG_BYTES = 48
 _SCHEDULE_BYTES = 100
-_LEDGER_BYTES_PER_TERM = 32
+_LEDGER_BYTES_PER_COLUMN = 48
+_SUM_BYTES_PER_COLUMN = 64
 _FEW_THREADS = 4
 
 
@@ -62,9 +63,18 @@ class Program:
 
     @property
     def bytes_per_slot(self) -> int:
-        """For the history with its log, and each thread's view of it and ledger."""
-        of_thread = self._view_bytes + _LEDGER_BYTES_PER_TERM * len(self.terms)
-        return self.bytes_per_copied_slot + _LOG_BYTES + thread_count() * of_thread
+        """For the history with its log, and each thread's view of it."""
+        return self.bytes_per_stored_slot + _LOG_BYTES + thread_count() * self._view_bytes
+
+    @property
+    def bytes_per_stored_slot(self) -> int:
+        """For the history alone."""
+        return _GRAPH_BYTES + 8 * int((self.registers["scope"] == DYAD).sum())
+
+    @property
+    def bytes_per_account(self) -> int:
+        """What robust errors and random effects take for a slot besides: the threads' ledgers, and sums of them."""
+        return (1 + len(self.terms)) * (thread_count() * _LEDGER_BYTES_PER_COLUMN + _SUM_BYTES_PER_COLUMN)
 
     @property
     def thread_advice(self) -> str:
@@ -77,7 +87,8 @@ class Program:
 
     @property
     def _view_bytes(self) -> int:
-        numbers = int((self.registers["scope"] == DYAD).sum()) + len(self.part_term)
+        of_dyads = len(self.part_term) - int(self.setup["part_start"][0, DYAD]) + 1
+        numbers = int((self.registers["scope"] == DYAD).sum()) + of_dyads
         return _MARK_BYTES + 8 * numbers
 
     @cached_property
@@ -204,7 +215,7 @@ def _require_room_to_list_all(program: Program, dense: list[Term], can_be_sample
     if can_be_sampled and is_for_a_fit:
         way_out += f" A static fit can also sample them with {option('controls')}."
     limits.require_memory(
-        dyads * (program.bytes_per_slot + _SCHEDULE_BYTES),
+        dyads * (program.bytes_per_slot + program.bytes_per_account + _SCHEDULE_BYTES),
         f"{term.label} does not split by sender and receiver, so all {dyads:,} dyads must be listed{needs_it}. That",
         way_out + program.thread_advice,
     )

@@ -31,7 +31,7 @@ _MOST_SLOTS_AHEAD = 200_000
 _SPARE_CHANGES = 4096
 _SPARE_STEPS = 16
 # A slot has an entry in its sender's row and one in its receiver's, and rows leave up to four times their length
-# behind.
+# behind. The leg of a path has two more.
 _POOL_ENTRIES_PER_SLOT = 8
 
 
@@ -62,6 +62,7 @@ class State:
             ends=np.zeros((2, 1), np.uint32),
             table=np.zeros(1, np.uint32),
             rows=np.zeros((2, 1, 2), np.int64),
+            legs=np.zeros((2, 1, 2), np.int64),
             pool=np.zeros((2, 1), np.uint32),
             used=np.array([1, 0]),
         )
@@ -240,8 +241,12 @@ class State:
         if status["wanted_slots"] > history.graph.ends.shape[1]:
             used = int(history.graph.used[SLOTS])
             slots = int(status["wanted_slots"]) + used
-            bytes_each = self.program.bytes_per_copied_slot if simulating else self.program.bytes_per_slot
-            self._require_memory(copies * slots * bytes_each, f"{used:,} dyads")
+            program = self.program
+            size = copies * slots * program.bytes_per_copied_slot
+            if not simulating:
+                # Only the history has spare room. Views are made for the slots that are used in the end.
+                size = (slots - used) * program.bytes_per_stored_slot + status["wanted_slots"] * program.bytes_per_slot
+            self._require_memory(size, f"{used:,} dyads")
             history = resized(history, len(history.partners), slots)
         return history
 
@@ -286,24 +291,26 @@ def resized(history: History, actors: int, slots: int) -> History:
     cells = np.repeat(old["fill"], lengths)
     for source, target, length in zip(old["offset"], registers["offset"], lengths_in_use, strict=True):
         cells[target : target + length] = history.cells[source : source + length]
-    graph = _resized_graph(history.graph, known_actors, actors, slots)
+    has_legs = np.isin(history.trackers["rule"], (Rule.PATHS, Rule.CYCLES)).any()
+    graph = _resized_graph(history.graph, known_actors, actors, slots, (1 + has_legs) * _POOL_ENTRIES_PER_SLOT * slots)
     return history._replace(cells=cells, registers=registers, graph=graph, partners=np.full((actors, 2), -1))
 
 
-def _resized_graph(graph: Graph, known_actors: int, actors: int, slots: int) -> Graph:
+def _resized_graph(graph: Graph, known_actors: int, actors: int, slots: int, entries: int) -> Graph:
     used_slots, used_entries = graph.used
     ends = np.empty((2, slots), np.uint32)
     ends[:, :used_slots] = graph.ends[:, :used_slots]
     ends[:, 0] = actors  # the blank slot joins the blank actor to itself
-    pool = np.empty((2, _POOL_ENTRIES_PER_SLOT * slots), np.uint32)
+    pool = np.empty((2, entries), np.uint32)
     pool[:, :used_entries] = graph.pool[:, :used_entries]
-    rows = np.zeros((2, actors + 1, 2), np.int64)
+    rows, legs = np.zeros((2, 2, actors + 1, 2), np.int64)
     rows[:, :known_actors] = graph.rows[:, :known_actors]
+    legs[:, :known_actors] = graph.legs[:, :known_actors]
 
     # The hash table's length is a power of two, and it is at most two thirds full.
     table_length = 1 << (3 * slots // 2).bit_length()
     if table_length == len(graph.table):
-        return Graph(ends, graph.table.copy(), rows, pool, graph.used.copy())
-    grown = Graph(ends, np.zeros(table_length, np.uint32), rows, pool, graph.used.copy())
+        return Graph(ends, graph.table.copy(), rows, legs, pool, graph.used.copy())
+    grown = Graph(ends, np.zeros(table_length, np.uint32), rows, legs, pool, graph.used.copy())
     rehash(grown)
     return grown

@@ -8,13 +8,14 @@ import numpy as np
 from remtide.data.network import Network
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.effects.specification import Specification
+from remtide.engine.costs import require_room_for_accounts
 from remtide.engine.evidence import Evidence
 from remtide.engine.integration import value_and_derivatives
 from remtide.engine.margins import margins_of
 from remtide.engine.parameters import Parameters
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
-from remtide.support.errors import RemtideError, check_choice
+from remtide.support.errors import RemtideError, check_choice, option
 
 Random = bool | str | Sequence[str] | None
 
@@ -55,6 +56,7 @@ class WithActors:
         roster = likelihood.network.roster
         self.likelihood = likelihood
         self.groups = _kinds_of_effect(likelihood.specification, likelihood.network, random)
+        require_room_for_accounts(likelihood.replay, "Random effects", f"Leave out {option('random')}.")
         members = [np.flatnonzero(roster.roles[_SIDES[group][0]]) for group in self.groups]
         self.members = np.concatenate(members)  # [effect]: whose it is
         self.group_of = np.repeat(np.arange(len(members)), [len(each) for each in members])  # [effect]

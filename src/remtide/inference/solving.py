@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from remtide.effects.model import Model
+from remtide.engine.costs import require_room_for_robust_errors
 from remtide.engine.evidence import Evidence
 from remtide.inference.clustering import clustered_cov
 from remtide.inference.mixed import fit_mixed
@@ -115,6 +116,8 @@ class Method:
         return likelihood_of(model, self.controls is not None)
 
     def solve(self, model: Model, likelihood: OfOneHistory | Pooled, roughly: bool = False) -> Solution:
+        if isinstance(likelihood, Likelihood) and self.errors != "model" and self.controls is None:
+            require_room_for_robust_errors(likelihood.replay)  # now, rather than after the fit
         if self.controls is None or not isinstance(likelihood, Likelihood):
             return self._from(model, likelihood, None, _start_of(likelihood), False, roughly)
         sampled = sample_controls(model, likelihood, self.controls, self.seed)

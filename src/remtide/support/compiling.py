@@ -5,6 +5,7 @@ import gc
 import hashlib
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import EnumType
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -67,6 +68,7 @@ def kernel(function: Function) -> Function:
 
 # A kernel calls this on each named tuple of arrays that it hands to helpers. The fields read as before.
 by_reference: Any = _helper(lambda arrays: arrays) if CHECKED else numba_internals.by_reference
+prefetch: Any = _helper(lambda array, index: None) if CHECKED else numba_internals.prefetch
 
 
 def fingerprint(compiled: Any) -> str:
@@ -117,14 +119,17 @@ class _WhileCompiling(event.Listener):
     def __init__(self) -> None:
         self._depth = 0
         self._was_collecting = False
+        self.waiting: list[Callable[[], None]] = []  # to be called once, when something is next compiled
 
     def on_start(self, started: Any) -> None:
         if not self._is_ours(started):
             return
         self._depth += 1
         if self._depth == 1:
-            notice_once("compiling the engine for this machine, which takes up to a minute.")
+            notice_once("compiling the engine for this machine, which takes about half a minute.")
             note_compiling(1)
+            while self.waiting:
+                self.waiting.pop()()
             self._was_collecting = gc.isenabled()
             gc.disable()
 
@@ -142,4 +147,15 @@ class _WhileCompiling(event.Listener):
         return bool((compiling.data["dispatcher"].py_func.__module__ or "").startswith("remtide."))
 
 
-event.register("numba:compile", _WhileCompiling())
+_listener = _WhileCompiling()
+event.register("numba:compile", _listener)
+
+
+@contextmanager
+def when_first_compiling(call: Callable[[], None]) -> Iterator[None]:
+    """Call this once, if any kernel has to be compiled within the block."""
+    _listener.waiting.append(call)
+    try:
+        yield
+    finally:
+        _listener.waiting.clear()

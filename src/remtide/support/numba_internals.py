@@ -6,6 +6,7 @@
 | `compiled_helper` | Helpers are optimised only inside their kernel, which cuts compiling to a third. |
 | `KernelCompiler` | A kernel links each helper once, and is optimised once. |
 | `by_reference` | A tuple of arrays is passed by address, and not as some 170 words a call. |
+| `prefetch` | Closure terms wait for many dyads at once, and not for one after the other. |
 | `keep_on_disk` | The cache notices edits in other files, survives damage, and is not needed in order to run. |
 
 Kernels give the same results with none of these. `.ci/kernels` checks that they do, by running their tests with
@@ -126,6 +127,22 @@ def by_reference(typing_context: Any, target: Any) -> Any:
         return builder.asm(barrier, "", "=r,0,~{memory}", [address], side_effect=True)
 
     return _Reference(target)(target), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Have the processor fetch one element of a contiguous array, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        # For writing, into the nearest cache, and of data.
+        settings = [cgutils.int32_t(value) for value in (1, 3, 1)]
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *settings])
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
 
 
 class _Reference(types.Type):

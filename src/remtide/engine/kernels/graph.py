@@ -19,13 +19,18 @@ _GOLDEN_RATIO = -0x61C8864680B583EB  # 2^64 over it, as a signed number. Multipl
 
 
 @inline
+def first_place(table: Array, sender: int, receiver: int) -> int:
+    """Where the search for a dyad begins."""
+    mixed = ((int(sender) << 32) + receiver) * _GOLDEN_RATIO
+    return ((mixed >> 32) ^ (mixed >> 13)) & (len(table) - 1)
+
+
+@inline
 def _place(table: Array, ends: Array, sender: int, receiver: int) -> int:
     """Where the hash table holds this dyad's slot, or else the empty place in which it would."""
-    mask = len(table) - 1
-    mixed = ((int(sender) << 32) + receiver) * _GOLDEN_RATIO
-    place = ((mixed >> 32) ^ (mixed >> 13)) & mask
+    place = first_place(table, sender, receiver)
     while table[place] and (ends[SENDER, table[place]] != sender or ends[RECEIVER, table[place]] != receiver):
-        place = (place + 1) & mask
+        place = (place + 1) & (len(table) - 1)
     return int(place)
 
 
@@ -46,10 +51,16 @@ def slot_for(graph: Graph, sender: int, receiver: int) -> int:
     graph.table[place] = slot
     graph.ends[SENDER, slot] = sender
     graph.ends[RECEIVER, slot] = receiver
+    _enter_in_rows(graph, graph.rows, slot)
+    return slot
+
+
+@helper
+def _enter_in_rows(graph: Graph, rows: Array, slot: int) -> None:
     for side in range(2):
         actor = graph.ends[side, slot]
-        start = graph.rows[side, actor, START]
-        length = graph.rows[side, actor, LENGTH]
+        start = rows[side, actor, START]
+        length = rows[side, actor, LENGTH]
         # A row's room is a power of two. When it is full the row moves to the end of the pool, with twice the room.
         if length & (length - 1) == 0:
             moved = graph.used[POOL_ENTRIES]
@@ -58,11 +69,27 @@ def slot_for(graph: Graph, sender: int, receiver: int) -> int:
                 graph.pool[SLOT, moved + k] = graph.pool[SLOT, start + k]
                 graph.pool[PARTNER, moved + k] = graph.pool[PARTNER, start + k]
             start = moved
-            graph.rows[side, actor, START] = moved
+            rows[side, actor, START] = moved
         graph.pool[SLOT, start + length] = slot
         graph.pool[PARTNER, start + length] = graph.ends[1 - side, slot]
-        graph.rows[side, actor, LENGTH] += 1
-    return slot
+        rows[side, actor, LENGTH] += 1
+
+
+@inline
+def legs_of(graph: Graph, side: int, actor: int) -> tuple[int, int]:
+    """The start and the end in the pool of those of an actor's dyads that have been legs of paths."""
+    start = graph.legs[side, actor, START]
+    return start, start + graph.legs[side, actor, LENGTH]
+
+
+@inline
+def note_leg(graph: Graph, slot: int) -> None:
+    start, stop = legs_of(graph, SENDER, graph.ends[SENDER, slot])
+    is_known = False
+    for entry in range(start, stop):
+        is_known |= graph.pool[SLOT, entry] == slot
+    if not is_known:
+        _enter_in_rows(graph, graph.legs, slot)
 
 
 @inline

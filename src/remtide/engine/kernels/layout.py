@@ -243,6 +243,7 @@ class Graph(NamedTuple):
     ends: Array  # [side, slot]: its sender and its receiver
     table: Array  # a hash table with open addressing, from a dyad to its slot
     rows: Array  # [side, actor, START or LENGTH]: where in `pool` the actor's listed dyads lie
+    legs: Array  # as `rows`, for the far fewer dyads that have been legs of paths
     pool: Array  # [SLOT or PARTNER, entry]
     used: Array  # [SLOTS or POOL_ENTRIES]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from remtide.effects.columns import Phase, Rule
-from remtide.engine.kernels.graph import row_of, slot_for
+from remtide.engine.kernels.graph import first_place, legs_of, note_leg, row_of, slot_for
 from remtide.engine.kernels.layout import (
     ACTOR,
     ANY_TYPE,
@@ -18,7 +18,7 @@ from remtide.engine.kernels.layout import (
     Record,
 )
 from remtide.support.arrays import Array
-from remtide.support.compiling import helper, inline, slicing
+from remtide.support.compiling import helper, inline, prefetch, slicing
 
 _NEGLIGIBLE = 1e-290  # a faded count below this is 0, which keeps it from the slow subnormal numbers
 
@@ -27,6 +27,12 @@ _NEGLIGIBLE = 1e-290  # a faded count below this is 0, which keeps it from the s
 _ITS_PARTNER, _ANCHOR = range(2)
 _NOBODY = -1
 _SEVERAL = -2
+
+# The dyads that a path joins lie all over memory. Among many, each few are visited three times, to wait for them
+# together.
+_FETCHING_PLACES, _FETCHING_SLOTS, _CHANGING = range(3)
+_SLOTS_IN_CACHE = 100_000
+_PATHS_AT_ONCE = 64
 
 _FIRST_LEG, _MIDDLE_LEG, _LAST_LEG = range(3)
 
@@ -183,6 +189,8 @@ def strengthen(history: History, tracker: Record, support: int, sender: int, rec
     new = _strength(history, tracker, support, slot)
     if new == old or sender == receiver:
         return
+    if old == 0:
+        note_leg(history.graph, slot)
     if tracker.rule == Rule.CYCLES:
         _three_paths(history, tracker, sender, receiver, old, new)
     else:
@@ -212,17 +220,38 @@ def _two_paths(
         middle = sender if begins_in_middle else receiver
         outer = receiver if begins_in_middle else sender
         side_of_middle = RECEIVER if other_flipped != is_second else SENDER
-        start, stop = whole_row(history, side_of_middle, middle)
-        for entry in range(start, stop):
-            far = int(pool[PARTNER, entry])
-            other_leg = _strength(history, tracker, other_support, pool[SLOT, entry])
-            gain = min(new, other_leg) - min(old, other_leg)
-            if gain != 0 and far != outer and far != middle:
-                i = far if is_second else outer
-                j = outer if is_second else far
-                _add_to_pair(history, tracker.dyad, i, j, gain)
-                if from_both_ends:
-                    _add_to_pair(history, tracker.dyad, j, i, gain)
+        start, stop = legs_of(history.graph, side_of_middle, middle)
+        is_large = history.graph.used[SLOTS] > _SLOTS_IN_CACHE
+        for begin in range(start, stop, _PATHS_AT_ONCE):
+            for visit in range(_FETCHING_PLACES if is_large else _CHANGING, _CHANGING + 1):
+                for entry in range(begin, min(begin + _PATHS_AT_ONCE, stop)):
+                    far = int(pool[PARTNER, entry])
+                    other_leg = _strength(history, tracker, other_support, pool[SLOT, entry])
+                    gain = min(new, other_leg) - min(old, other_leg)
+                    if gain == 0 or far in (outer, middle):
+                        continue
+                    i = far if is_second else outer
+                    j = outer if is_second else far
+                    if visit != _CHANGING:
+                        _fetch_ahead(history, tracker.dyad, i, j, visit)
+                        continue
+                    _add_to_pair(history, tracker.dyad, i, j, gain)
+                    if from_both_ends:
+                        _add_to_pair(history, tracker.dyad, j, i, gain)
+
+
+@inline
+def _fetch_ahead(history: History, register: int, sender: int, receiver: int, visit: int) -> None:
+    """The dyad's place in the hash table, or once that has come, what is stored for the slot that it names."""
+    graph = history.graph
+    place = first_place(graph.table, sender, receiver)
+    if visit == _FETCHING_PLACES:
+        prefetch(graph.table, place)
+        return
+    slot = int(graph.table[place])
+    prefetch(graph.ends[SENDER], slot)
+    prefetch(graph.ends[RECEIVER], slot)
+    prefetch(history.cells, history.registers[register].offset + slot)
 
 
 @inline
@@ -240,13 +269,13 @@ def _three_paths(history: History, tracker: Record, sender: int, receiver: int, 
         side = SENDER if leg == _LAST_LEG else RECEIVER
         pivot = sender if leg == _LAST_LEG else receiver
         other_end = receiver if leg == _LAST_LEG else sender
-        start, stop = whole_row(history, side, pivot)
+        start, stop = legs_of(history.graph, side, pivot)
         for entry in range(start, stop):
             near = int(pool[PARTNER, entry])
             near_leg = _strength(history, tracker, tracker.support, pool[SLOT, entry])
             if min(new, near_leg) == min(old, near_leg) or near == other_end:
                 continue
-            far_start, far_stop = whole_row(history, 1 - side, sender if leg == _MIDDLE_LEG else near)
+            far_start, far_stop = legs_of(history.graph, 1 - side, sender if leg == _MIDDLE_LEG else near)
             for far_entry in range(far_start, far_stop):
                 far = int(pool[PARTNER, far_entry])
                 other_legs = min(near_leg, _strength(history, tracker, tracker.support, pool[SLOT, far_entry]))
