@@ -102,6 +102,7 @@ def make_sums(view: View, hubs: Hubs, channels: Channels) -> Sums:
     return Sums(
         moments=moments,
         weights=np.zeros_like(view.actor_effects),
+        are_alike=np.zeros(2, bool),
         log_scales=np.zeros(2),
         absolute_sums=np.zeros(3),
         members=members,

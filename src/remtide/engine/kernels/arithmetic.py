@@ -13,8 +13,9 @@ _LOG2_E = 1.4426950408889634
 # log 2 in two pieces. The first has so few bits that its product with a whole number is exact.
 _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
-# Coefficients for Horner's rule, highest first: of exp(r) in r, and of log((1 + r) / (1 - r)) / r in r^2.
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+# Coefficients for Horner's rule, highest first: of cosh r, sinh(r) / r and log((1 + r) / (1 - r)) / r, all in r^2.
+_EVEN_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -2))
+_ODD_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, 0, -2))
 _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 # The layout of a 64-bit float.
@@ -31,9 +32,14 @@ def exp(x: float) -> float:
     bounded = min(max(x, _LEAST_EXPONENT), _GREATEST_EXPONENT)
     doublings = np.floor(bounded * _LOG2_E + 0.5)
     rest = bounded - doublings * _LN2_HIGH - doublings * _LN2_LOW
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
+    # The even and the odd powers are summed apart, so that neither has to wait for the other.
+    square = rest * rest
+    even = odd = 0.0
+    for coefficient in _EVEN_EXP_SERIES:
+        even = even * square + coefficient
+    for coefficient in _ODD_EXP_SERIES:
+        odd = odd * square + coefficient
+    series = even + rest * odd
     # Converting through 32 bits vectorises on processors that cannot convert floats to 64-bit integers in bulk.
     power = np.int64((np.int64(np.int32(doublings)) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(np.float64)
     return series * power if x > _LEAST_EXPONENT else 0.0

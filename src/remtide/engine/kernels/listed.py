@@ -32,12 +32,10 @@ def load_dyads(view: View, sums: Sums, slots: Array, sign: float, n: int) -> boo
     fill(if_unlisted, in_background, n)
     for part in range(setup.part_start[DYAD], len(view.coef)):
         loaded = view.loaded[part]
-        column = dyad_column(view, part)
+        gather_column(view.dyad_parts, slots, dyad_column(view, part), n, loaded)
         coef = view.coef[part]
         for i in range(n):
-            value = view.dyad_parts[slots[i], column]
-            loaded[i] = value
-            log_weight[i] += coef * value
+            log_weight[i] += coef * loaded[i]
         if part < first_own:
             sums.is_blank[part] = dot(loaded, loaded, n) == 0
         if part == first_own - 1:
@@ -62,6 +60,8 @@ def load_parts(view: View, side: int, actors: Array, n: int) -> None:
 @helper
 def weigh(view: View, sums: Sums, side: int, actors: Array, n: int) -> None:
     """Multiply the loaded dyads' weights by those of their actors on one side, and load those actors' parts."""
+    if sums.are_alike[side]:
+        return
     weights = sums.weights[side]
     excess = view.work[EXCESS]
     full = view.work[FULL]

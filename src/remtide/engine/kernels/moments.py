@@ -54,6 +54,7 @@ class Channels(NamedTuple):
 class Sums(NamedTuple):
     moments: Array  # [SENDER to ONES, part, part]
     weights: Array  # [side, actor]: A and B, each divided by exp(log_scale)
+    are_alike: Array  # [side]: its actors have no parts, and every weight is 1
     log_scales: Array  # [side]: the largest log weight at the last rescan
     absolute_sums: Array  # [SENDER, RECEIVER or TOTAL]: the sizes added and subtracted since the last rescan
     members: Array  # [SENDER to ONLY_RECEIVERS, position]: the parts that vary in such a sum, in order

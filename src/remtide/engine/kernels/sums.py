@@ -36,6 +36,7 @@ from remtide.engine.kernels.moments import (
     BOTH,
     DIFFERENCE,
     ENUMERATED,
+    MEMBERS,
     ONLY_SENDERS,
     ROW,
     TOTAL,
@@ -90,8 +91,11 @@ def _scan_actors(view: View, sums: Sums, side: int) -> None:
     log_scale = LOWEST
     for actor in range(actors):
         log_scale = max(log_scale, weights[actor])
+    unlike = 0
     for actor in range(actors):
+        unlike += weights[actor] != log_scale
         weights[actor] = exp(weights[actor] - log_scale)
+    sums.are_alike[side] = not unlike and sums.member_counts[ONLY_SENDERS + side, MEMBERS] == 1
     sums.log_scales[side] = log_scale
 
     rescale(sums.moments[side], 0.0)
@@ -211,6 +215,7 @@ def _adjust_actor(view: View, sums: Sums, side: int, one_actor: Array, tasks: in
     refresh(view, side, one_actor, ALL_TERMS)
     new_weight = exp(actor_log_weight(view, view.coef, side, actor) - sums.log_scales[side])
     sums.weights[side, actor] = new_weight
+    sums.are_alike[side] = False
     add_actor(view, sums, side, actor, new_weight, change)
 
     sums.absolute_sums[side] += sums.moments[side, 0, 0] + new_weight
