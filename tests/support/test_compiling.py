@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(compiling.CHECKED, reason="checked kernels are n
     [
         (history.replay, history, "TICK_SLACK", 1e-6),
         (integral.integrate, sums, "BLOCK", 128),
-        (integral.integrate, arithmetic, "_EXP_SERIES", (1.0, 1.0)),
+        (integral.integrate, arithmetic, "_ODD_EXP_SERIES", (1.0, 1.0)),
         (integral.integrate, sums, "Stage", columns.Rule),
         (integral.integrate, listed, "dot", arithmetic.power_sums),
     ],

@@ -27,9 +27,12 @@ _GRID_POINTS = 12
 _SHORTEST = 1 / 4  # of a tick, or of the usual wait between events
 _LONGEST = 30  # times the span of the data
 _FIT_TOLERANCE = 1e-6
+_COSTLY_WORK = 2e7  # dyads visited in one evaluation
+_HOPELESS = 100.0  # so far below the best log-likelihood
 # In the log half-life.
 _ESTIMATE_TOLERANCE = 2e-3
 _LIMIT_TOLERANCE = 5e-3
+_NEAR = 0.25  # a fit at a half-life that is so near is the best start
 _FAILED = -1e300  # the log-likelihood at a half-life where there is no estimate
 _DIFFERENCE = 0.05  # in the log half-life, on either side, for the statistics' derivative
 
@@ -62,10 +65,8 @@ class _Profile:
         self._fits: dict[float, Evidence] = {}
         self._failures: dict[float, NoEstimate] = {}
         self._grid = _grid(model)
-        tried = [math.log(model.specification.settled.half_lives[key])] if is_near else self._grid
-        centre = max(track(tried, "Profiling the half-life", len(tried)), key=self._loglik)
-        if not self._fits:
-            raise RemtideError(f"Cannot fit the model at any half-life: {self._failures[tried[0]]}")
+        self._work = 0.0  # of one evaluation of the latest fit
+        centre = self._best_of([math.log(model.specification.settled.half_lives[key])] if is_near else self._grid)
         spacing = self._grid[1] - self._grid[0]
         bracket = (max(centre - spacing, self._grid[0]), min(centre + spacing, self._grid[-1]))
         minimize_scalar(
@@ -75,12 +76,26 @@ class _Profile:
         self.model = model.with_half_life(key, math.exp(self._best))
         self.evidence = self._fits[self._best]
 
+    def _best_of(self, points: list[float]) -> float:
+        """From the longest down. Fits cost more the shorter it is, so they end once they are costly and hopeless."""
+        for point in track(points[::-1], "Profiling the half-life", len(points)):
+            loglik = self._loglik(point)
+            if self._fits and self._work > _COSTLY_WORK and loglik < max(map(self._loglik, self._fits)) - _HOPELESS:
+                break
+        if not self._fits:
+            raise RemtideError(f"Cannot fit the model at any half-life: {self._failures[points[0]]}")
+        return max(self._fits, key=self._loglik)
+
     def _loglik(self, log_length: float) -> float:
         if log_length not in self._fits and log_length not in self._failures:
             model = self._unsettled.with_half_life(self._key, math.exp(log_length))
             likelihood = replace(likelihood_of(model), penalty=self._penalty)
+            self._work = likelihood.work()
+            nearest = min(self._fits, key=lambda point: abs(point - log_length), default=math.inf)
+            is_near = abs(nearest - log_length) < _NEAR
+            start = self._fits[nearest].coef if is_near else likelihood.first_guess()
             try:
-                self._fits[log_length] = maximise(Problem.of(likelihood), likelihood.first_guess(), _FIT_TOLERANCE)
+                self._fits[log_length] = maximise(Problem.of(likelihood), start, _FIT_TOLERANCE, is_near)
             except NoEstimate as error:
                 self._failures[log_length] = error
         return self._fits[log_length].loglik if log_length in self._fits else _FAILED

@@ -97,30 +97,39 @@ def _set_row(history: History, tracker: Record, sender: int) -> None:
     traces = 0.0
     for slot in pool[SLOT, start:stop]:
         traces += value_of(history, own + _TRACE, slot)
-    for is_moving in (False, True):
-        for entry in range(start, stop):
-            trace = value_of(history, own + _TRACE, pool[SLOT, entry])
-            if trace > 0:
-                earlier = int(pool[PARTNER, entry])
-                weight = trace / traces / (1 + value_of(history, own + _ALL_SUCCESSIONS, earlier))
-                _over_successors(history, tracker, sender, earlier, weight, is_moving)
-        if not is_moving:
-            for entry in range(start, stop):
-                if value_of(history, own + _SHARE, pool[PARTNER, entry]) < _LEAST_SHARE:
-                    write(history, tracker.dyad, pool[SLOT, entry], 0.0)
+    for entry in range(start, stop):
+        trace = value_of(history, own + _TRACE, pool[SLOT, entry])
+        if trace > 0:
+            earlier = int(pool[PARTNER, entry])
+            _add_shares(
+                history, own, earlier, trace / traces / (1 + value_of(history, own + _ALL_SUCCESSIONS, earlier))
+            )
+    for entry in range(start, stop):
+        if value_of(history, own + _SHARE, pool[PARTNER, entry]) < _LEAST_SHARE:
+            write(history, tracker.dyad, pool[SLOT, entry], 0.0)
+    for entry in range(start, stop):
+        if value_of(history, own + _TRACE, pool[SLOT, entry]) > 0:
+            _move_shares(history, tracker, sender, int(pool[PARTNER, entry]))
 
 
 @helper
-def _over_successors(history: History, tracker: Record, sender: int, earlier: int, weight: float, moving: bool) -> None:
-    own = tracker.support
-    pool = history.graph.pool
+def _add_shares(history: History, own: int, earlier: int, weight: float) -> None:
+    """No term reads the shares, so they are written past the log."""
+    shares = history.cells[history.registers[own + _SHARE].offset :]
+    successions = history.cells[history.registers[own + _SUCCESSIONS].offset :]
     start, stop = whole_row(history, SENDER, earlier)
-    for entry in range(start, stop):
-        later = int(pool[PARTNER, entry])
-        if not moving:
-            _increase(history, own + _SHARE, later, weight * value_of(history, own + _SUCCESSIONS, pool[SLOT, entry]))
-            continue
-        share = value_of(history, own + _SHARE, later)
-        write(history, own + _SHARE, later, 0.0)
+    laters = history.graph.pool[PARTNER][start:stop]
+    slots = history.graph.pool[SLOT][start:stop]
+    for entry in range(stop - start):
+        shares[laters[entry]] += weight * successions[slots[entry]]
+
+
+@helper
+def _move_shares(history: History, tracker: Record, sender: int, earlier: int) -> None:
+    shares = history.cells[history.registers[tracker.support + _SHARE].offset :]
+    start, stop = whole_row(history, SENDER, earlier)
+    for later in history.graph.pool[PARTNER][start:stop]:
+        share = shares[later]
+        shares[later] = 0.0
         if share >= _LEAST_SHARE:
             write(history, tracker.dyad, slot_for(history.graph, sender, later), share)
