@@ -34,13 +34,16 @@ if TYPE_CHECKING:
     from remtide.results.bayes import BayesFit, fit_bayes
     from remtide.results.comparing import compare
     from remtide.results.describing import describe
+    from remtide.results.diagnosis import Diagnosis
     from remtide.results.dynamic import DynamicFit
     from remtide.results.fitting_dynamic import fit_dynamic
     from remtide.results.forecast import Forecast
+    from remtide.results.form_tests import FormTests
     from remtide.results.goodness_of_fit import GoodnessOfFit
     from remtide.results.lasso import LassoFit, fit_lasso
     from remtide.results.loading import load
     from remtide.results.predictor import fit_predictor
+    from remtide.results.regression_table import RegressionTable, regression_table
     from remtide.results.reporting import write_report
     from remtide.results.score import Score
     from remtide.results.simulating import example_events, simulate
@@ -54,10 +57,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Backtest", "BayesFit", "Discount", "Drift", "DynamicFit", "Effects", "Events", "Fit", "Forecast", "GoodnessOfFit",
-    "History", "LassoFit", "Prior", "RemtideError", "Score", "Sizes", "Statistic", "compare", "describe", "effect",
-    "effect_of_history", "example_events", "export", "fit", "fit_bayes", "fit_dynamic", "fit_lasso", "fit_predictor",
-    "list_effects", "load", "poisson_table", "read_events", "scan_events", "simulate", "statistics", "write_report",
+    "Backtest", "BayesFit", "Diagnosis", "Discount", "Drift", "DynamicFit", "Effects", "Events", "Fit", "Forecast",
+    "FormTests", "GoodnessOfFit", "History", "LassoFit", "Prior", "RegressionTable", "RemtideError", "Score", "Sizes",
+    "Statistic", "compare", "describe", "effect", "effect_of_history", "example_events", "export", "fit", "fit_bayes",
+    "fit_dynamic", "fit_lasso", "fit_predictor", "list_effects", "load", "poisson_table", "read_events",
+    "regression_table", "scan_events", "simulate", "statistics", "write_report",
 ]  # fmt: skip
 
 # Searched in order, so that reading a file or asking for help does not wait for Numba.
@@ -66,7 +70,7 @@ _HOMES = (
     "effects.own.history", "effects.own.statistic", "results.static", "results.fitting_dynamic", "results.dynamic",
     "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
     "results.lasso", "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
-    "results.sizes",
+    "results.sizes", "results.regression_table", "results.diagnosis", "results.form_tests",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

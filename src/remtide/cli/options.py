@@ -231,6 +231,12 @@ def is_saved_model(files: list[Path], *options_of_events: object) -> bool:
     return is_saved
 
 
+def updatable(fit: "rt.Fit | rt.DynamicFit | rt.BayesFit | rt.LassoFit") -> "rt.Fit | rt.DynamicFit":
+    if not isinstance(fit, rt.Fit | rt.DynamicFit):
+        raise rt.RemtideError(f"A {fit._kind} fit cannot take in later events. Fit it again to all of them.")
+    return fit
+
+
 def define_effects(script: Path | None) -> None:
     """Run a user's script, so that the effects which it defines can be used."""
     if script is None:

@@ -109,3 +109,14 @@ def dynamic_json(fit: "rt.DynamicFit", forecast: "rt.Forecast | None") -> dict[s
     if forecast is not None:
         found |= {"forecast": forecast.counts(), "bounded_share": forecast.bounded_share, "exploded": forecast.exploded}
     return found
+
+
+def diagnosis_json(found: "rt.Diagnosis") -> dict[str, Any]:
+    return {
+        "verdict": found.verdict,
+        "sentences": found.sentences(),
+        "notes": found.notes,
+        "misfits": found.goodness_of_fit and found.goodness_of_fit.misfits(),
+        "form_tests": found.form_tests and found.form_tests.table(),
+        "suggestions": found.suggestions,
+    }

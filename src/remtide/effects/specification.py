@@ -135,21 +135,21 @@ class Specification:
 
     def has(self, name: str) -> bool:
         """Whether `position` finds it."""
-        return name in self.names or _without_layout(str(name)) in self._labels
+        return name in self.names or without_layout(str(name)) in self._labels
 
     @cached_property
     def _labels(self) -> list[str]:
-        return [_without_layout(term.label) for term in self.terms if not term.offset]
+        return [without_layout(term.label) for term in self.terms if not term.offset]
 
     def position(self, name: str, where: str) -> int:
         """A coefficient's position, from its name or from the term as the formula writes it."""
         if name in self.names:
             return self.names.index(name)
         if self.has(name):
-            return self._labels.index(_without_layout(str(name)))
+            return self._labels.index(without_layout(str(name)))
         raise RemtideError(f"{where} names {name!r}, which is not a term of the model. {suggestion(name, self.names)}")
 
 
-def _without_layout(label: str) -> str:
+def without_layout(label: str) -> str:
     """Neither spaces nor the kind of quotation marks tell terms apart."""
     return "".join(label.split()).replace("'", '"')

@@ -27,7 +27,7 @@ def placed(model: Model) -> Model:
     smooths = model.specification.smooths
     if not smooths:
         return model
-    values = _values_at_events(model)
+    values = _plain_values(model)
     bases = {}
     for smooth in smooths:
         with about(smooth.label):
@@ -41,7 +41,7 @@ def placed(model: Model) -> Model:
 def placeable(model: Model) -> set[str]:
     """The labels of the splines for which the events show enough values, and which `placed` would thus not refuse."""
     labels = set()
-    for smooth, values in _values_at_events(model, with_given=True).items():
+    for smooth, values in _plain_values(model, with_given=True).items():
         with suppress(RemtideError):
             _spline(replace(smooth, given=None), values)
             labels.add(smooth.label)
@@ -53,7 +53,7 @@ def _reads_events(smooth: Smooth) -> bool:
     return smooth.timer in CYCLES or not (smooth.given or smooth.is_memory)
 
 
-def _values_at_events(model: Model, with_given: bool = False) -> dict[Smooth, Array]:
+def _plain_values(model: Model, with_given: bool = False) -> dict[Smooth, Array]:
     """The plain effects of the smooth terms that read the events, without whatever a product multiplies them by."""
     specification = model.specification
     smooths = [smooth for smooth in specification.smooths if with_given or _reads_events(smooth)]
@@ -63,14 +63,19 @@ def _values_at_events(model: Model, with_given: bool = False) -> dict[Smooth, Ar
     terms = tuple(
         Term(each.name, each.label, (each.plain,), stage) for each, stage in zip(smooths, stages, strict=True)
     )
-    plain = replace(model, specification=replace(specification, terms=terms, smooths=()))
+    return dict(zip(smooths, values_at_events(model, terms), strict=True))
+
+
+def values_at_events(model: Model, terms: tuple[Term, ...]) -> Array:
+    """[term, event]: these terms in place of the model's own, at many evenly spaced events."""
+    plain = replace(model, specification=replace(model.specification, terms=terms, smooths=()))
     parts = [part for part in plain.parts if part.n_events] or [plain]
     values = []
     for part in parts:
         replay = whole_replay(part, sampled=True)
         steps = replay.steps_with_events()
         values.append(event_statistics(replay, steps[spread_out(len(steps), max(_MOST_EVENTS // len(parts), 1))])[1])
-    return dict(zip(smooths, np.hstack(values), strict=True))
+    return np.hstack(values)
 
 
 def _spline(smooth: Smooth, values: Array) -> Basis:

@@ -1,19 +1,17 @@
-"""Figures, panels and time axes. Importing this module loads matplotlib, so it is imported late."""
+"""Figures and their panels. Importing this module loads matplotlib, so it is imported late."""
 
-import datetime as dt
 import io
 import math
 import os
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, figure, ticker
+import polars as pl
+from matplotlib import figure, ticker
 from matplotlib.axes import Axes
 
-from remtide.data.clock import DAY, Clock
 from remtide.report.fonts import add_fallbacks, legible
 from remtide.support.arrays import Array
 from remtide.support.errors import printable
@@ -24,6 +22,8 @@ BLUE = "#0072B2"
 ORANGE = "#E69F00"
 INK = "#1a1a1a"
 GREY = "#8c8c8c"
+RED = "#D55E00"
+PALE_BLUES = ("#cfe3f0", "#9cc6e0", "#5fa3cc")  # from the widest band to the narrowest
 
 
 class Figure(figure.Figure):
@@ -50,84 +50,58 @@ class Figure(figure.Figure):
         return self.png(100)
 
 
-def panels(count: int, height: float = 1.9, most_columns: int = 2, left: float = 0.8) -> tuple[Figure, list[Axes]]:
-    """Margins are fixed in inches, because a layout engine would draw everything twice."""
-    columns = 1 if count <= 2 else most_columns
+def panels(
+    count: int, height: float = 1.9, most_columns: int = 2, left: float = 0.8, widths: tuple[float, ...] = ()
+) -> tuple[Figure, list[Axes]]:
+    """Row by row. `widths` are those of the columns, relative to each other.
+
+    Margins are fixed in inches, because a layout engine would draw everything twice.
+    """
+    columns = len(widths) or (1 if count <= 2 else most_columns)
     rows = math.ceil(count / columns)
     width = 9.0
     total = rows * height + 0.6
     made = Figure(figsize=(width, total))
     grid = made.add_gridspec(
         rows, columns, left=left / width, right=1 - 0.25 / width, top=1 - 0.65 / total, bottom=0.55 / total,
-        wspace=0.11 * columns, hspace=0.7 / (height - 0.6),
+        wspace=0.11 * columns, hspace=0.7 / (height - 0.6), width_ratios=widths or None,
     )  # fmt: skip
     axes = [made.add_subplot(grid[divmod(at, columns)]) for at in range(count)]
     for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-        each.tick_params(labelsize=8)
-        each.yaxis.set_major_locator(ticker.MaxNLocator(4))
+        plain_style(each)
     return made, axes
 
 
-def label(text: str, width: int = 60) -> str:
-    return "\n".join(textwrap.wrap(legible(printable(text)), width, max_lines=2, placeholder="...") or [""])
+def plain_style(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(4))
 
 
-def title(axes: Axes, text: str) -> None:
-    axes.set_title(label(text), loc="left", fontsize=9.5, y=1.0, pad=4, parse_math=False)
+def column(table: pl.DataFrame, name: str) -> Array:
+    return table[name].cast(pl.Float64).to_numpy()
 
 
-def legend(made: Figure, axes: Axes) -> None:
-    made.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=5, frameon=False, fontsize=8.5)
+def zero_if_near(axes: Axes) -> None:
+    low, high = axes.get_ylim()
+    if low < 0 < high:
+        axes.axhline(0, color=GREY, linewidth=0.7, linestyle=":")
 
 
-@dataclass(frozen=True)
-class TimeAxis:
-    """Real dates or numbers. Where observation pauses, the batches are set side by side."""
+def label(text: str, width: int = 60, lines: int = 2) -> str:
+    return "\n".join(textwrap.wrap(legible(printable(text)), width, max_lines=lines, placeholder="...") or [""])
 
-    clock: Clock
-    batches: Array
 
-    @property
-    def closed_up(self) -> bool:
-        return bool((self.batches["start"][1:] != self.batches["end"][:-1]).any())
+def title(axes: Axes, text: str, width: int = 60) -> None:
+    axes.set_title(label(text, width), loc="left", fontsize=9.5, y=1.0, pad=4, parse_math=False)
 
-    def place(self, times: Array) -> Array:
-        if self.closed_up:
-            lengths = self.batches["end"] - self.batches["start"]
-            at = np.maximum(np.searchsorted(self.batches["start"], times, "right") - 1, 0)
-            return at + np.minimum((times - self.batches["start"][at]) / lengths[at], 1)
-        return self.clock.wall(times) / DAY + dates.date2num(dt.datetime(1970, 1, 1)) if self.clock.calendar else times
 
-    @property
-    def edges(self) -> Array:
-        return self.place(np.append(self.batches["start"], self.batches["end"][-1]))
-
-    @property
-    def middles(self) -> Array:
-        return (self.edges[:-1] + self.edges[1:]) / 2
-
-    def dress(self, axes: Axes, ticks: int = 6) -> None:
-        axes.set_xlim(self.edges[0], self.edges[-1])
-        if self.closed_up:
-            starts = self.batches["start"]
-            openings = np.flatnonzero(np.append(True, starts[1:] != self.batches["end"][:-1]))
-            marks = openings if len(openings) > 2 else np.arange(len(starts))
-            marks = marks[:: math.ceil(len(marks) / ticks)]
-            stamps = self.clock.stamps(starts[marks])
-            names = [f"{stamp.day} {stamp:%b}" + f" {stamp:%H:%M}" * (len(openings) <= 2) for stamp in stamps]
-            axes.set_xticks(marks, [f"{names[0]}\n{stamps[0].year}", *names[1:]])
-        elif self.clock.calendar:
-            locator: Any = dates.AutoDateLocator(minticks=3, maxticks=ticks + 2)
-            axes.xaxis.set_major_locator(locator)
-            axes.xaxis.set_major_formatter(
-                dates.ConciseDateFormatter(
-                    locator, offset_formats=["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
-                )
-            )
-            axes.xaxis.get_offset_text().set_fontsize(8)
-        else:
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks))
+def legend(made: Figure) -> None:
+    """Of all that any panel has labelled."""
+    handles = {
+        name: handle for axes in made.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    made.legend(handles.values(), handles, loc="upper center", ncols=6, frameon=False, fontsize=8.5)
 
 
 def corners(edges: Array) -> Array:

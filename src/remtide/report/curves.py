@@ -10,7 +10,8 @@ from remtide.data.timers import CYCLES, TIME
 from remtide.effects.model import Model
 from remtide.effects.smooths import Smooth
 from remtide.effects.splines import Spline
-from remtide.report.sentences import joined, length_in_words, rate_ratio
+from remtide.report.numbers import length_in_words, rate_ratio
+from remtide.report.sentences import joined
 from remtide.support.arrays import Array
 
 _WIDEST_BAND = 14.0  # in the log rate, which is a factor of a million
@@ -33,7 +34,7 @@ class DrawnCurve:
         is_in_a_product = len(model.specification.terms[smooth.columns[0]].factors) > 1
         if isinstance(smooth.basis, Spline):
             return DrawnCurve(smooth.name, points, band, _axis(model, smooth), smooth.basis.anchor, [], is_in_a_product)
-        ages = [length_in_words(model, age) for age in points]
+        ages = [length_in_words(model.events.clock, age) for age in points]
         if clock.calendar:
             return DrawnCurve(smooth.name, points / DAY, band, "age, in days", None, ages, is_in_a_product)
         return DrawnCurve(smooth.name, points, band, "age", None, ages, is_in_a_product)

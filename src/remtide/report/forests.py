@@ -41,5 +41,5 @@ def by_group(table: pl.DataFrame, means: pl.DataFrame, level: float) -> Figure:
         axes.set_ylim(len(groups) - 0.5, -0.5)
         axes.set_xlabel("coefficient (log rate ratio)", fontsize=8)
         title(axes, mean["term"])
-    legend(made, panes[0])
+    legend(made)
     return made

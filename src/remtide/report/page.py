@@ -26,9 +26,30 @@ class Code:
     text: str
 
 
-Item = Block | Picture | Code | list[str]
+@dataclass(frozen=True)
+class Verdict:
+    kind = "verdict"
+
+    grade: str
+    lead: str
+    reasons: list[str]
 
 
-def page(title: str, sections: dict[str, list[Item]]) -> str:
-    """The page, with a section under each heading."""
-    return render("page.html", title=title, sections={heading: laid_out(items) for heading, items in sections.items()})
+@dataclass(frozen=True)
+class Heading:
+    kind = "heading"
+
+    text: str
+
+
+Item = Block | Picture | Code | Verdict | Heading | list[str]
+Sections = dict[str, list[Item]]
+
+
+def page(title: str, lead: str, opening: Sections, details: Sections) -> str:
+    """The sections of the opening are in view, and those of the details are folded away under their headings."""
+
+    def shown(sections: Sections) -> dict[str, list[object]]:
+        return {heading: laid_out(items, for_a_page=True) for heading, items in sections.items()}
+
+    return render("page.html", title=title, lead=lead, opening=shown(opening), details=shown(details))

@@ -5,30 +5,34 @@ import math
 import numpy as np
 import polars as pl
 
-from remtide.data.clock import DAY, HOUR
 from remtide.data.events import Events
 from remtide.data.messages import Messages
 from remtide.data.roster import absent_from
 from remtide.effects.formula import estimated_half_lives
 from remtide.effects.model import Model
 from remtide.report.choices import defaults_in_words, period_in_words
+from remtide.report.numbers import length_in_words, rate_ratio, rate_unit
 from remtide.statespace.discount import Discounted
 from remtide.statespace.learned import Learned
 from remtide.statespace.movement import Support, changes_clearly, jumps_of, lowest_and_highest, movement_of
 from remtide.statespace.run import Run
-from remtide.support.arrays import TINY
 from remtide.support.errors import listing, option, plural
 
-_SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _UNITS = {"events": "event", "ends": "end", "messages": "message"}
-_LARGEST_LOG = 700
-_FEWEST_DIGITS = 3
-_MOST_DIGITS = 7
+_MANY = {"one": 1, "a thousand": 1000}
+_MOST = ("a million", 1_000_000)
+_LEAST_LOG_RATE = math.log(0.01)
 _WITHOUT_PARTS = {
     Support.NONE: "is constant",
     Support.WEAK: "shows no clear movement",
     Support.STRONG: "may move, but the data do not say how",
 }
+
+
+def counted_in_words(model: Model) -> str:
+    specification = model.specification
+    are_meetings = specification.chooses_sets and specification.chooses_dyads
+    return plural(model.n_events, "meeting" if are_meetings else _UNITS[specification.family.counts])
 
 
 def model_in_words(model: Model) -> str:
@@ -38,8 +42,7 @@ def model_in_words(model: Model) -> str:
     candidates = plural(sum(part.risk.size(part.events) for part in model.parts or [model]), "dyad")
     if specification.layers > 1:
         candidates += f" times {specification.layers} types"
-    are_meetings = specification.chooses_sets and specification.chooses_dyads
-    counted = plural(model.n_events, "meeting" if are_meetings else _UNITS[specification.family.counts])
+    counted = counted_in_words(model)
     modelled = f"{counted} modelled, from {clock.show(period.anchor)} to {clock.show(period.end)}"
     if model.members:
         sizes = " to ".join(
@@ -49,7 +52,7 @@ def model_in_words(model: Model) -> str:
     earlier = model.n_earlier
     modelled += f"; {earlier:,} earlier as history only." if earlier else "."
     if specification.has_baseline:
-        modelled += f" Rates are per {clock.unit}."
+        modelled += f" The baseline is the log of a rate per {clock.unit}."
     risk = f"on the {model.risk.kind} risk set of {candidates}"
     if specification.models_ends:
         risk = "among the events that are going on"
@@ -76,7 +79,7 @@ def model_in_words(model: Model) -> str:
         lines += _grouping_in_words(events)
     for key, half_life in specification.settled.half_lives.items():
         whose = whose_half_life(specification.formula, key, "of")
-        lines.append(f"Estimated half-life{whose}: {length_in_words(model, half_life)}.")
+        lines.append(f"Estimated half-life{whose}: {length_in_words(clock, half_life)}.")
     if (
         model.members
         and (silent := absent_from(pl.Series([each.name for each in model.members]), model.events.sequence_names)).len()
@@ -104,14 +107,6 @@ def whose_half_life(formula: str, key: str, preposition: str) -> str:
     if len(set(keys.values())) == 1:
         return ""
     return f" {preposition} {joined([name for name in keys if keys[name] == key])}"
-
-
-def length_in_words(model: Model, length: float) -> str:
-    if not model.events.clock.calendar or not 0 < length < math.inf:
-        return f"{length:.4g}"
-    unit = next((unit for unit, seconds in _SECONDS.items() if length >= 2 * seconds), "seconds")
-    count = length / _SECONDS[unit]
-    return f"{count:.3g} {unit}" if count < 1000 else f"{count:,.0f} {unit}"
 
 
 def joined(words: list[str]) -> str:
@@ -152,13 +147,7 @@ def _start_of(run: Run, batch: int) -> str:
     return run.schedule.clock.show(run.table["start"][batch])
 
 
-def _whose(model: Model) -> str:
-    if model.specification.models_ends:
-        return "an event's"
-    return "a dyad's" if model.specification.chooses_dyads else "a sender's"
-
-
-def _what(model: Model) -> str:
+def rate_in_words(model: Model) -> str:
     if model.specification.models_ends:
         return "the rate of ending"
     return "a set's chance, against another's," if model.specification.chooses_sets else "the rate"
@@ -187,24 +176,48 @@ def _contrast(model: Model, at: int) -> tuple[str, float]:
     return f"One more unit of {term.name}", 1.0
 
 
-def rate_ratio(estimate: float, lower: float, upper: float, size: float = 1.0) -> str:
-    """A rate ratio with its interval, to as many digits as it takes to tell the three apart."""
-    value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -_LARGEST_LOG, _LARGEST_LOG))
-    relative_width = np.clip((min(high, 2 * value) - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS), 1)
-    digits = int(np.clip(1 - math.floor(math.log10(relative_width)), _FEWEST_DIGITS, _MOST_DIGITS))
-    return "{} ({} to {})".format(*(f"{each:#.{digits}g}".removesuffix(".") for each in (value, low, high)))
+def _baseline_in_words(model: Model, usual: float) -> tuple[str, float]:
+    """The subject of a sentence on a baseline of about this size, and what is to be added to it to match that.
+
+    One dyad's rate is often too small to picture, so it is then that of a thousand or of a million.
+    """
+    clock = model.events.clock
+    unit, size = rate_unit(clock, model.period.end - model.period.start)
+    candidate = "dyad" if model.specification.chooses_dyads else "sender"
+    if model.specification.models_ends:
+        return f"With every effect at zero, an event's rate of ending per {unit}", math.log(size)
+    words, count = next((pair for pair in _MANY.items() if usual + math.log(size * pair[1]) > _LEAST_LOG_RATE), _MOST)
+    whose = f"a {candidate}'s rate" if count == 1 else f"the rate of {words} {candidate}s together"
+    return f"With every effect at zero, {whose} per {unit}", math.log(size * count)
 
 
 def effect_in_words(model: Model, at: int, estimate: float, lower: float | None, upper: float | None) -> str:
     if lower is None or upper is None or math.isnan(lower):
         return f"{model.specification.names[at]} rests on one actor, so nothing can be said of actors in general."
     if model.specification.is_baseline(at):
-        return (
-            "With every effect at zero, "
-            f"{_whose(model)} rate per {model.events.clock.unit} is {rate_ratio(estimate, lower, upper)}."
-        )
+        subject, shift = _baseline_in_words(model, estimate)
+        return f"{subject} is {rate_ratio(estimate + shift, lower + shift, upper + shift)}."
     change, size = _contrast(model, at)
-    return f"{change} multiplies {_what(model)} by {rate_ratio(estimate, lower, upper, size)}."
+    return f"{change} multiplies {rate_in_words(model)} by {rate_ratio(estimate, lower, upper, size)}."
+
+
+def range_in_words(run: Run, at: int, extremes: tuple[int, int], z: float) -> str:
+    """The lasting path at its lowest and at its highest batch, the earlier of them first."""
+    model = run.model
+    mean = run.paths["lasting"].mean[:, at]
+    reach = z * run.paths["lasting"].std_error[:, at]
+    is_baseline = model.specification.is_baseline(at)
+    change, size = _contrast(model, at)
+    subject, shift = _baseline_in_words(model, mean[extremes[0]]) if is_baseline else ("", 0.0)
+    mean = mean + shift
+    first, second = (
+        f"{rate_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
+        f"in the batch from {_start_of(run, batch)}"
+        for batch, word in sorted(zip(extremes, ("lowest", "highest"), strict=True))
+    )
+    if is_baseline:
+        return f"{subject} is {first}, and {second}"
+    return f"{change} multiplies {rate_in_words(model)} by {first}, and by {second}"
 
 
 def path_in_words(run: Run, at: int, z: float) -> str:
@@ -227,18 +240,7 @@ def path_in_words(run: Run, at: int, z: float) -> str:
     if extremes is None:
         sentence = f"{name} changes over time ({test}), but its lasting level has no clear highs and lows. {usual}"
     else:
-        change, size = _contrast(model, at)
-        spans = [
-            f"{rate_ratio(mean[batch], mean[batch] - reach[batch], mean[batch] + reach[batch], size)} at its {word}, "
-            f"in the batch from {_start_of(run, batch)}"
-            for batch, word in sorted(zip(extremes, ("lowest", "highest"), strict=True))
-        ]
-        if model.specification.is_baseline(at):
-            rate = f"With every effect at zero, {_whose(model)} rate per {model.events.clock.unit}"
-            ranges = f"{rate} is {spans[0]}, and {spans[1]}"
-        else:
-            ranges = f"{change} multiplies {_what(model)} by {spans[0]}, and by {spans[1]}"
-        sentence = f"{name} changes over time ({test}). {ranges}."
+        sentence = f"{name} changes over time ({test}). {range_in_words(run, at, extremes, z)}."
     for batch in jumps_of(run, at):
         direction = "up" if mean[batch] > mean[batch - 1] else "down"
         sentence += f" It jumps {direction} at {_start_of(run, batch)}."

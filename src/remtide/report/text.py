@@ -10,10 +10,16 @@ from typing import Any, Literal
 import polars as pl
 from rich.cells import cell_len
 
+from remtide.report.numbers import readable
 from remtide.report.rendering import render
 from remtide.support.errors import printable
 
 Block = str | pl.DataFrame
+
+_OF_TIME = ("time", "start", "origin")
+_P_VALUES = ("p_value", "p_constant", "p_shape", "p_memory", "p_time")
+_SHARES = ("share", "inside", "below", "above")
+_NEXT_TO_NOTHING = 1e-12
 
 
 def cell(value: object) -> str:
@@ -29,11 +35,20 @@ def cell(value: object) -> str:
 
 
 def _cell_in(column: str, value: Any) -> str:
-    if isinstance(value, float) and column in ("time", "start", "origin"):
+    if isinstance(value, float) and column in _OF_TIME:
         return f"{value:.10g}"  # a numeric clock's times need all their digits
-    if column == "p_value" and value is not None and value < 1e-16:
+    if column in _P_VALUES and value is not None and value < 1e-16:
         return "<1e-16"
     return cell(value)
+
+
+def _cell_on_a_page(column: str, value: Any) -> str:
+    """A reader is given fewer digits than an analyst, and no powers of ten."""
+    if not isinstance(value, float) or column in _OF_TIME or not math.isfinite(value):
+        return _cell_in(column, value)
+    if column in _P_VALUES:
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
+    return f"{value:.0%}" if column in _SHARES else readable(value if abs(value) >= _NEXT_TO_NOTHING else 0.0)
 
 
 @dataclass(frozen=True)
@@ -47,17 +62,18 @@ class Cells:
     sides: list[Literal["left", "right"]]  # to which each column is aligned
 
     @staticmethod
-    def of(table: pl.DataFrame) -> "Cells":
+    def of(table: pl.DataFrame, for_a_page: bool = False) -> "Cells":
+        shown = _cell_on_a_page if for_a_page else _cell_in
         return Cells(
             header=[printable(column) for column in table.columns],
-            rows=[[_cell_in(column, value) for column, value in row.items()] for row in table.to_dicts()],
+            rows=[[shown(column, value) for column, value in row.items()] for row in table.to_dicts()],
             sides=["right" if dtype.is_numeric() else "left" for dtype in table.dtypes],
         )
 
 
-def laid_out(items: Iterable[object]) -> list[object]:
+def laid_out(items: Iterable[object], for_a_page: bool = False) -> list[object]:
     """The items as the templates take them."""
-    return [Cells.of(item) if isinstance(item, pl.DataFrame) else item for item in items]
+    return [Cells.of(item, for_a_page) if isinstance(item, pl.DataFrame) else item for item in items]
 
 
 def text_table(table: pl.DataFrame) -> str:

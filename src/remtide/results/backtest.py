@@ -188,11 +188,11 @@ class Backtest(Shown):
         Example:
             >>> backtest.plot().savefig("backtest.png")
         """
-        from remtide.report import canvas, plots
+        from remtide.report import plots, time_axis
 
         plan = self._plan
         shown = slice(self._targets.min(), self._targets.max() + 1)
-        time = canvas.TimeAxis(plan.schedule.clock, plan.table[shown])
+        time = time_axis.TimeAxis(plan.schedule.clock, plan.table[shown], plan.schedule.observation)
         fans = [self.counts(model, level) for level in plots.FAN_LEVELS]
         return plots.backtest_counts(time, self._observed[shown], self._targets - shown.start, fans)
 

@@ -26,10 +26,13 @@ from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.likelihoods.pooled import likelihood_of
 from remtide.report.choices import errors_in_words
+from remtide.report.methods import Methods
 from remtide.report.text import Block
 from remtide.results.companions import fitted_with_companions, terms_in
 from remtide.results.constant import WithIntervals
 from remtide.results.shared import computing
+from remtide.saving.archive import Saved
+from remtide.saving.shrinkage import saved_posterior
 from remtide.support import limits
 from remtide.support.aliases import Names
 from remtide.support.arrays import Array, generator, tail
@@ -55,6 +58,8 @@ _MOST_DIVERGENT = 0.02  # of the draws
 @dataclass(frozen=True, eq=False, repr=False)
 class BayesFit(WithIntervals):
     """A posterior. `coef` is its mean."""
+
+    _kind = "Bayesian"
 
     prior: Prior
     _posterior: Posterior
@@ -154,6 +159,14 @@ class BayesFit(WithIntervals):
         return pl.DataFrame(
             {"term": self.terms, **columns, "p_positive": (self.draws > 0).mean(axis=0), **self._diagnostics}
         )
+
+    def _estimation_in_words(self, methods: Methods) -> list[str]:
+        chains, draws, _ = self.chains.shape
+        errors = methods.of_errors(self._posterior.uncertainty.verdict, "The likelihood's errors")
+        return [methods.of_posterior(self.prior.family, chains, draws), errors]
+
+    def _saved_step(self) -> Saved:
+        return saved_posterior(self.model, self.coef, self.actors, self.prior, self._posterior)
 
     def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
         curves = self.draws[:, smooth.columns] @ design.T

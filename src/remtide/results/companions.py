@@ -11,7 +11,8 @@ from remtide.inference.solving import Method
 from remtide.likelihoods.ending import Ending
 from remtide.likelihoods.models import beside
 from remtide.likelihoods.multicast import Sending
-from remtide.results.fitted import ENDING, SENDING, TITLES, Fitted
+from remtide.results.fit_core import ENDING, SENDING, TITLES
+from remtide.results.fitted import Fitted
 from remtide.support.aliases import Names
 from remtide.support.errors import RemtideError, about, option
 

@@ -1,4 +1,4 @@
-"""`compare`: static fits side by side, with a test where one is nested in the next."""
+"""`compare`: fits side by side. Static ones get a test where one is nested in the next."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 
 from remtide.inference.individual import without_individual
+from remtide.prediction.next_event import Among
 from remtide.report.choices import criteria_in_words
-from remtide.results.fitted import TITLES
+from remtide.results.fit_core import TITLES
+from remtide.results.held_out import fingerprint, held_out_table
+from remtide.results.reportable import Reportable
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.support.errors import RemtideError
@@ -36,27 +39,46 @@ class _Test:
 
 
 @computing
-def compare(*fits: Fit) -> pl.DataFrame:
-    """Fits of the same events side by side, each tested against the one before it where one is nested in the other.
+def compare(*fits: Reportable, held_out: float | None = None, among: Among | None = None) -> pl.DataFrame:
+    """Fits of the same events side by side: by their likelihoods, or by how well they foresee held-out events.
 
-    The test is the likelihood ratio's if the larger fit has the model's own errors, and otherwise a Wald test with
-    its robust ones. AIC and BIC take every event as independent, so their differences are too large by about the
-    `dispersion`, which is the median ratio of the fit's variances to the model's own.
+    Results of `fit` are compared by their likelihoods, and each is tested against the one before it where one is
+    nested in the other. The test is the likelihood ratio's if the larger fit has the model's own errors, and otherwise
+    a Wald test with its robust ones. AIC and BIC take every event as independent, so their differences are too large by
+    about the `dispersion`, which is the median ratio of the fit's variances to the model's own.
+
+    If any fit is of another kind, or an option is given, all are compared on later events than they were fitted to.
+    Those are the events after their common `end`. If they have none, static and dynamic fits are fitted again without
+    the last quarter. A dynamic fit goes on learning from each held-out batch once it has predicted it.
 
     Args:
-        fits: Two or more results of `fit`.
+        fits: Two or more fits, of any kinds.
+        held_out: Fit again without this share of the modelled events, at the end, and score on those.
+        among: As in `score`. By default events are ranked among all dyads, unless some model does not allow that or
+            the network is too large.
 
     Returns:
         A table of formula, parameters, loglik, aic, bic, statistic, df, p_value, test and dispersion. Fits with
-        steps of ending or sending have rows for each, and a first column that names the step.
+        steps of ending or sending have rows for each, and a first column that names the step. On held-out
+        events the table has model, formula, events, among, the loglik per event, its difference from the best one with
+        the std_error of that, and mrr.
 
     Example:
         >>> smaller = rt.fit(events, 'inertia(scaling="log", window="14d")')
         >>> rt.compare(smaller, fit)["df"].to_list()
         [None, 1]
+        >>> rt.compare(fit, dynamic)["difference"][1]
+        0.0
     """
-    if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
-        raise RemtideError("compare takes two or more results of fit.")
+    if len(fits) < 2 or not all(isinstance(each, Reportable) for each in fits):
+        raise RemtideError("compare takes two or more fits.")
+    static = tuple(each for each in fits if isinstance(each, Fit))
+    if len(static) < len(fits) or held_out is not None or among is not None:
+        return held_out_table(fits, held_out, among)
+    return _by_likelihood(static)
+
+
+def _by_likelihood(fits: tuple[Fit, ...]) -> pl.DataFrame:
     if any(_ground(each) != _ground(fits[0]) for each in fits):
         raise RemtideError(
             "These fits differ in their events, period, risk set, model, timing or types, "
@@ -126,10 +148,8 @@ def _wald(fit: Fit, added: list[int]) -> _Test:
 def _ground(each: Fit) -> tuple[object, ...]:
     """What must be the same for two likelihoods to be of the same thing."""
     model = each.model
-    records = each.events.records
-    modelled = [hash(records[name].tobytes()) for name in ("time", "sender", "receiver")]
     return (
-        modelled,
+        fingerprint(each.events),
         model.period.start,
         model.period.end,
         model.specification.timing,

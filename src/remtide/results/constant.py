@@ -1,23 +1,27 @@
 """What the fits with constant effects share."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model, carried_over
+from remtide.engine.parameters import Parameters
 from remtide.inference.random_effects import ActorEffects
+from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.prediction.later_events import continued_by, overlaps, scored_period, through_held_events
 from remtide.prediction.next_event import Rates
 from remtide.report.choices import piling_up_in_words
 from remtide.report.curves import curve_in_words, shapes_in_words
 from remtide.report.sentences import model_in_words
 from remtide.report.text import Block
-from remtide.results.individual import WithIndividualEffects
+from remtide.results.reportable import Reportable
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Constant(WithIndividualEffects):
+class Constant(Reportable):
     """One set of coefficients for the whole period."""
 
     model: Model
@@ -40,6 +44,12 @@ class Constant(WithIndividualEffects):
 
     def _coefs(self) -> Array:
         return self.coef[None]
+
+    def _likelihoods(self) -> Iterable[tuple[AnyLikelihood, int | None, Parameters]]:
+        return [(Method().likelihood_of(self.model, None), None, Parameters(self.coef, self._actor_effects()))]
+
+    def _usual_effects(self, level: float) -> Array:
+        return np.vstack([self.coef, np.full((2, len(self.coef)), np.nan)])
 
     def _actor_effects(self) -> Array | None:
         """An actor who came after the fit has the effects of an average one."""
@@ -86,6 +96,12 @@ class Constant(WithIndividualEffects):
     def _varying_about(self) -> tuple[Varying, Array, Array] | None:
         return None
 
+    @abstractmethod
+    def table(self) -> pl.DataFrame: ...
+
+    @abstractmethod
+    def plot(self) -> "Figure": ...
+
     def _described(self, title: str, *notes: str) -> str:
         lines = [title, model_in_words(self.model), *notes, shapes_in_words(self.model)]
         lines.append(piling_up_in_words(self.model, dynamic=False))
@@ -106,6 +122,17 @@ class WithIntervals(Constant):
 
     @abstractmethod
     def table(self, level: float = 0.95) -> pl.DataFrame: ...
+
+    @property
+    @abstractmethod
+    def errors(self) -> Literal["model", "robust"]: ...
+
+    @property
+    def _has_robust_errors(self) -> bool:
+        return self.errors == "robust"
+
+    def _usual_effects(self, level: float) -> Array:
+        return self.table(level).select("estimate", "lower", "upper").to_numpy().T
 
     def _without_curves(self, level: float = 0.95) -> pl.DataFrame:
         """The table, but for the rows of smooth terms, which mean little one by one."""

@@ -1,6 +1,7 @@
 """`describe`: a first look at events, before any model."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,9 @@ from remtide.results.shared import computing
 from remtide.statespace.scheduling import suggest_batch
 from remtide.support.arrays import pair_keys
 from remtide.support.errors import listing, option, plural
+
+if TYPE_CHECKING:
+    from remtide.report.canvas import Figure
 
 _BUSIEST = 5
 
@@ -62,6 +66,32 @@ class Description(Shown):
             f"Give no formula to get it with its burn-in and, in a static fit, with {option('timing', 'ordinal')}."
         )
         return Summary.of(events.summary(), "\n".join(lines), self.busiest, advice)
+
+    def plot(self) -> "Figure":
+        """The activity over time, and who deals with whom among the busiest actors.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> rt.describe(events).plot().savefig("data.png")
+        """
+        return data_picture(self._model)
+
+
+def data_picture(model: Model) -> "Figure":
+    """Sequences share no time and no actor.
+
+    Their times count from each one's start, and the actors are the largest's.
+    """
+    from remtide.report import data_plots
+
+    if not model.members:
+        return data_plots.picture(model.events, model.events, "", "")
+    largest = max(model.members, key=lambda member: len(member.events))
+    seconds = ", in seconds" if model.events.clock.calendar else ""
+    of_time = f", over all sequences, by the time since each began{seconds}"
+    return data_plots.picture(aligned(model.events, model.members), largest.events, of_time, f" in {largest.name}")
 
 
 @computing

@@ -1,6 +1,6 @@
 """The result of `fit_dynamic`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
@@ -10,27 +10,30 @@ import polars as pl
 
 from remtide.data.events import Events
 from remtide.effects.model import Model
+from remtide.engine.parameters import Parameters
 from remtide.inference.random_effects import ActorEffects
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
 from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.models import whole_messages
+from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
 from remtide.report.curves import shapes_in_words
+from remtide.report.methods import Methods
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Block
 from remtide.results.backtest import Backtest, make_backtest
 from remtide.results.companions import with_each_step
-from remtide.results.fitted import SENDING
+from remtide.results.fit_core import SENDING
 from remtide.results.forecast import Forecast, make_forecast
-from remtide.results.individual import WithIndividualEffects
 from remtide.results.one_sequence import position_of
+from remtide.results.reportable import Reportable
 from remtide.results.shared import computing, crossed, interval_columns, of_sequence
-from remtide.saving.archive import Saved, write_archive
+from remtide.saving.archive import Saved
 from remtide.saving.run import saved_run
 from remtide.statespace.borrowed import run_of_sequence, run_of_steps
 from remtide.statespace.discount import Discounted
@@ -45,7 +48,6 @@ from remtide.support.aliases import (
     ActorNames,
     DyadSource,
     Executor,
-    FilePath,
     Intervals,
     Moment,
     Names,
@@ -55,17 +57,19 @@ from remtide.support.aliases import (
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
-from remtide.support.writing import atomic
 
 if TYPE_CHECKING:
     from remtide.report.canvas import Figure
+    from remtide.report.time_axis import TimeAxis
 
-PathKind: TypeAlias = Literal["predicted", "filtered", "smoothed", "lasting", "batch"]
+PathKind: TypeAlias = Literal["predicted", "filtered", "smoothed", "lasting", "season", "passing", "batch"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit(WithIndividualEffects):
+class DynamicFit(Reportable):
     """Coefficients for every batch, and the dynamics that connect them."""
+
+    _kind = "dynamic"
 
     _run: Run
     notes: tuple[str, ...] = ()
@@ -92,6 +96,28 @@ class DynamicFit(WithIndividualEffects):
         if individual is None or individual.varying is None:
             return None
         return individual.varying, individual.coef, individual.cov
+
+    @property
+    def _is_constant(self) -> bool:
+        return False
+
+    @property
+    def _has_robust_errors(self) -> bool:
+        return self._run.assessment.verdict.used == "robust"
+
+    def _likelihoods(self) -> Iterable[tuple[AnyLikelihood, int | None, Parameters]]:
+        batches: Iterable[tuple[AnyLikelihood, int]] = self._run.batches()
+        for (likelihood, position), coef in zip(batches, self._coefs(), strict=True):
+            yield likelihood, position, Parameters(coef)
+
+    def _usual_effects(self, level: float) -> Array:
+        path = self._path("lasting")
+        reach = half_width(level) * path.std_error
+        return np.median([path.mean, path.mean - reach, path.mean + reach], axis=1)
+
+    def _estimation_in_words(self, methods: Methods) -> list[str]:
+        errors = methods.of_errors(self._run.assessment.verdict, "Bands and tests of change")
+        return [*methods.of_dynamics(self._run), *([] if isinstance(self.dynamics, Discounted) else [errors])]
 
     def _filtered_through(self, model: Model) -> Run:
         return self._run if model.period == self._model.period else self._run.extended(model)
@@ -166,15 +192,23 @@ class DynamicFit(WithIndividualEffects):
     @computing
     def _path(self, kind: PathKind) -> Path:
         check_choice("kind", kind, get_args(PathKind))
-        return self._own_path if kind == "batch" else self._run.paths[kind]
+        match kind:
+            case "batch":
+                return self._own_path
+            case "season":
+                return self._run.season
+            case "passing":
+                return self._run.passing
+        return self._run.paths[kind]
 
     def states(self, kind: PathKind = "smoothed", level: float = 0.95) -> pl.DataFrame:
         """Each batch's coefficients.
 
         Args:
             kind: "smoothed" uses all batches, "filtered" those up to each one, "predicted" those before it,
-                and "batch" each alone, with null where that gives no estimate. "lasting" is the smoothed path without
-                its seasons and what passes within a few batches.
+                and "batch" each alone, with null where that gives no estimate. The smoothed path is the sum of three
+                parts: the "lasting" level, the "season", and what is "passing" within a few batches. That last part has
+                no standard errors.
             level: Of the pointwise bands.
 
         Returns:
@@ -319,11 +353,13 @@ class DynamicFit(WithIndividualEffects):
         dynamics = "\n  ".join(dynamics_in_words(self._run))
         return [head, dynamics, self.table(), overall, *self._individual_blocks()]
 
-    def plot(self, kind: PathKind = "smoothed", level: float = 0.95, terms: Names | None = None) -> "Figure":
+    def plot(self, kind: PathKind = "lasting", level: float = 0.95, terms: Names | None = None) -> "Figure":
         """The effects' paths with their bands, and the shape of each smooth term.
 
+        Beside each lasting level stands one cycle of its season, if the fit has a season.
+
         Args:
-            kind: As in `states`.
+            kind: As in `states`. "smoothed" draws the whole path, with its season and what passes.
             level: Of the pointwise bands.
             terms: Those to draw; by default all.
 
@@ -333,17 +369,26 @@ class DynamicFit(WithIndividualEffects):
         Example:
             >>> dynamic.plot(terms="inertia").savefig("inertia.png")
         """
-        from remtide.report import canvas, plots
+        from remtide.report import path_plots
 
         wanted = [terms] if isinstance(terms, str) else terms or self.terms
         chosen = [self.terms[self._specification.position(name, "terms")] for name in wanted]
         jumps: dict[str, list[int]] = {}
         for jump in self._jumps():
             jumps.setdefault(self.terms[jump.coefficient], []).append(jump.batch)
-        states = self.states(kind, level).filter(pl.col("term").is_in(chosen))
-        time = canvas.TimeAxis(self._run.schedule.clock, self._run.table)
+        is_chosen = pl.col("term").is_in(chosen)
+        season = None
+        if kind == "lasting" and self.periods and isinstance(self.dynamics, Learned):
+            season = (self.states("season", level).filter(is_chosen), max(self.periods))
+        states = self.states(kind, level).filter(is_chosen)
         curves = [curve for curve in self._drawn_curves(level) if curve.name in chosen]
-        return plots.effect_paths(time, states, kind, level, jumps, curves)
+        return path_plots.effect_paths(self._time_axis(), states, kind, level, jumps, curves, season)
+
+    def _time_axis(self) -> "TimeAxis":
+        from remtide.report.time_axis import TimeAxis
+
+        schedule = self._run.schedule
+        return TimeAxis(schedule.clock, self._run.table, schedule.observation)
 
     def plot_counts(self) -> "Figure":
         """The events in each batch.
@@ -354,12 +399,9 @@ class DynamicFit(WithIndividualEffects):
         Example:
             >>> dynamic.plot_counts().savefig("counts.png")
         """
-        from remtide.report import canvas, plots
+        from remtide.report import plots
 
-        run = self._run
-        return plots.counts_and_forecast(
-            canvas.TimeAxis(self._run.schedule.clock, run.table), run.counts, [], run.is_half_filled
-        )
+        return plots.counts_and_forecast(self._time_axis(), self._run.counts, [], self._run.is_half_filled)
 
     @computing
     def update(
@@ -407,21 +449,11 @@ class DynamicFit(WithIndividualEffects):
         method = run.individual.method if run.individual else Method(run.errors)
         return DynamicFit(run_by_method(model, schedule, run.asked_afresh, run.periods, None, method), self.notes)
 
-    def save(self, path: FilePath) -> None:
-        """Write the fit, with its events, to one file that `load` reads.
+    def _saved_step(self) -> Saved:
+        return saved_run(self._run, self.notes)
 
-        Args:
-            path: A file that is there is replaced, but only once the new one is whole.
-
-        Example:
-            >>> dynamic.save("model.remtide")
-        """
-        with atomic(path) as draft:
-            write_archive(draft, self._saved())
-
-    def _saved(self) -> Saved:
-        companions = {name: each._saved() for name, each in self._companions.items()}
-        return replace(saved_run(self._run, self.notes), companions=companions)
+    def _fitted_until(self, end: float) -> "DynamicFit":
+        return self._taken_on(self._model.until(end), relearn=True)
 
     @computing
     def forecast(

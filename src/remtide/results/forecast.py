@@ -281,10 +281,11 @@ class Forecast(Shown):
         Example:
             >>> forecast.plot(past=12).savefig("forecast.png")
         """
-        from remtide.report import canvas, plots
+        from remtide.report import plots, time_axis
 
         shown = check_count("past", past)
-        time = canvas.TimeAxis(self._events.clock, np.concatenate([self._run.table[-shown:], self._origin.batches[1:]]))
+        batches = np.concatenate([self._run.table[-shown:], self._origin.batches[1:]])
+        time = time_axis.TimeAxis(self._events.clock, batches, self._events.observation)
         fans = [self.counts(level) for level in plots.FAN_LEVELS]
         return plots.counts_and_forecast(time, self._run.counts[-shown:], fans, self._origin.is_half_filled)
 

@@ -12,9 +12,12 @@ from remtide.inference.priors import shrunk_terms
 from remtide.inference.settling import with_shapes
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
-from remtide.report.text import Summary
+from remtide.report.methods import Methods
+from remtide.report.text import Block
 from remtide.results.constant import Constant
 from remtide.results.shared import computing, crossed
+from remtide.saving.archive import Saved
+from remtide.saving.shrinkage import saved_path
 from remtide.support.aliases import Names
 from remtide.support.errors import RemtideError, check_count
 
@@ -27,6 +30,8 @@ _MOST_PENALTIES = 1000
 @dataclass(frozen=True, eq=False, repr=False)
 class LassoFit(Constant):
     """`coef` is from all events, at the penalty that predicted the later events best from the earlier."""
+
+    _kind = "penalised"
 
     mix: float
     _path: PenalisedPath
@@ -75,11 +80,17 @@ class LassoFit(Constant):
         nonzero = (path.coefs != 0).sum(axis=1)
         return pl.DataFrame({"penalty": path.penalties, "terms": nonzero, "held_out": path.held_out})
 
-    def summary(self) -> Summary:
+    def _estimation_in_words(self, methods: Methods) -> list[str]:
+        return [methods.of_penalty(self.mix, self.events.clock.show(self._path.split))]
+
+    def _saved_step(self) -> Saved:
+        return saved_path(self.model, self.mix, self._path)
+
+    def _own_blocks(self) -> list[Block]:
         kind = "lasso" if self.mix == 1 else f"elastic net (mix {self.mix:g})"
         chosen = f"Penalty {self.penalty:.3g}, chosen on the events from {self.events.clock.show(self._path.split)} on."
         head = self._described(f"Relational event model, {kind}", chosen)
-        return Summary.of(self.events.summary(), head, self.table())
+        return [head, self.table()]
 
     def plot(self) -> "Figure":
         """The path of the estimates, and the held-out log-likelihood along it.

@@ -28,23 +28,26 @@ from remtide.likelihoods.streamed import chunks_of, is_streamed
 from remtide.prediction.later_events import through_held_events, with_more_events
 from remtide.prediction.predictor.choosing import fitted_predictor
 from remtide.report.choices import criteria_in_words, degrees_of_freedom_in_words, errors_in_words
-from remtide.report.sentences import length_in_words, whose_half_life
+from remtide.report.methods import Methods
+from remtide.report.numbers import length_in_words
+from remtide.report.sentences import whose_half_life
 from remtide.report.text import Block
 from remtide.results.companions import fitted_with_companions, with_each_step
 from remtide.results.constant import WithIntervals
 from remtide.results.curves import normal_band
 from remtide.results.shared import computing
-from remtide.saving.archive import Saved, write_archive
+from remtide.saving.archive import Saved
 from remtide.saving.static import saved_estimation
-from remtide.support.aliases import DyadSource, Executor, FilePath, Intervals, Moment, RiskSetChoice, TableSource
+from remtide.support.aliases import DyadSource, Executor, Intervals, Moment, RiskSetChoice, TableSource
 from remtide.support.arrays import Array, half_width, two_sided_p
 from remtide.support.errors import RemtideError, option
-from remtide.support.writing import atomic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(WithIntervals):
     """A maximum likelihood fit, with a penalty on any curves. `coef` and `cov` are in the order of `terms`."""
+
+    _kind = "static"
 
     _uncertainty: Uncertainty
     _loglik: float | None
@@ -234,23 +237,21 @@ class Fit(WithIntervals):
         afresh = replace(model.specification, described=(model.specification.described[0], model.period.end))
         return Fit.of(estimate(replace(model, specification=afresh).settling(bases={}), self._method), self._method)
 
-    def save(self, path: FilePath) -> None:
-        """Write the fit, with its events, to one file that `load` reads.
-
-        Args:
-            path: A file that is there is replaced, but only once the new one is whole.
-
-        Example:
-            >>> fit.save("static.remtide")
-        """
-        with atomic(path) as draft:
-            write_archive(draft, self._saved())
-
-    def _saved(self) -> Saved:
+    def _saved_step(self) -> Saved:
         measures = (self._uncertainty, self._loglik, self._curve_df)
         found = Estimation(self.model, self.coef, *measures, self.actors, None, self._half_lives, self._varying)
-        companions = {name: each._saved() for name, each in self._companions.items()}
-        return replace(saved_estimation(found, self._method, self.notes), companions=companions)
+        return saved_estimation(found, self._method, self.notes)
+
+    def _estimation_in_words(self, methods: Methods) -> list[str]:
+        controls = None if self._specification.chooses_sets else self._method.controls
+        return [methods.of_maximum_likelihood(controls), methods.of_errors(self._uncertainty.verdict)]
+
+    def _fitted_until(self, end: float) -> "Fit":
+        if self._method.is_predictor:
+            found, note = fitted_predictor(self.events, self.events.clock.stamps(np.array([end]))[0], self._method)
+            return Fit.of(found, self._method, (note,))
+        model = without_individual(self.model).until(end).settling(bases={})
+        return Fit.of(estimate(model, replace(self._method, errors="model", cluster=None)), self._method)
 
     def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
         columns = list(smooth.columns)
@@ -264,7 +265,7 @@ class Fit(WithIntervals):
     def _own_blocks(self) -> list[Block]:
         notes = []
         for key, half_life in self._half_lives.items():
-            lower, upper = (length_in_words(self.model, end) for end in (half_life.lower, half_life.upper))
+            lower, upper = (length_in_words(self.events.clock, end) for end in (half_life.lower, half_life.upper))
             whose = whose_half_life(self._specification.formula, key, "for")
             notes.append(f"The half-life's 95% interval{whose}: {lower} to {upper}.")
         if self._method.controls and not self._specification.chooses_sets:

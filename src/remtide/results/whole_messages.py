@@ -13,7 +13,8 @@ from remtide.likelihoods.models import whole_messages
 from remtide.prediction.next_event import Rates
 from remtide.prediction.simulation.receiver_sets import ReceiverSets
 from remtide.prediction.simulation.replicas import Steps
-from remtide.results.fitted import SENDING, Fitted
+from remtide.results.fit_core import SENDING
+from remtide.results.fitted import Fitted
 from remtide.support.aliases import Moment, TableSource
 from remtide.support.arrays import Array
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from remtide.statespace.components.base import Component, Shock
+from remtide.statespace.components.season import Season
 from remtide.statespace.coupling import Coupling
 from remtide.statespace.kernels.kalman import EVERY_BATCH, ON_COEFFICIENTS, System
 from remtide.statespace.setting import Setting
@@ -61,6 +62,14 @@ class Layout:
             loadings[:, span] = component.loadings(phase)
         return loadings
 
+    @cached_property
+    def is_seasonal(self) -> Array:
+        """[state]"""
+        is_seasonal = np.zeros(len(self.loads_on), bool)
+        for component, span in self.spans.items():
+            is_seasonal[span] = isinstance(component, Season)
+        return is_seasonal
+
     def motion(self, shapes: Mapping[str, Array]) -> Motion:
         """The components' equations under these shapes, end to end."""
         decay, lasting, first_variances, variances = np.zeros((4, len(self.loads_on)))
@@ -110,7 +119,7 @@ class Layout:
         system = System(
             loads_on=self.loads_on,
             loadings=loadings,
-            lasting=motion.lasting,
+            lasting=motion.lasting[None],
             carry=carry,
             feeds=self._feeds,
             decay=motion.decay,

@@ -88,8 +88,10 @@ class Learned:
         return Learned(structure, self.mode.moving_only(others), draws, draws[:1])
 
     def estimates(self, observations: Observations, phase: Array) -> Estimates:
+        return self.estimates_of(Standardised.of(self.structure, observations, phase))
+
+    def estimates_of(self, series: Standardised) -> Estimates:
         """The mean over the draws, with the mean squared error about it over the cautious ones."""
-        series = Standardised.of(self.structure, observations, phase)
         if self.cautious == self.draws:
             usual = cautious = _mixture(series, self.draws)
         else:

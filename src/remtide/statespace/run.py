@@ -104,9 +104,29 @@ class Run:
         dynamics = self.reported
         if isinstance(dynamics, Discounted) or not self.assessment.partitions:
             return paths
-        series = Standardised.of(dynamics.structure, self.observations, self.phase)
+        return self._widened(paths, dynamics, Standardised.of(dynamics.structure, self.observations, self.phase))
+
+    def _widened(self, paths: dict[str, Path], dynamics: Learned, series: Standardised) -> dict[str, Path]:
         paths = widened(paths, series, dynamics.typical, self.assessment.partitions)
         return {kind: path.unknown_in(self.assessment.lone) for kind, path in paths.items()}
+
+    @cached_property
+    def season(self) -> Path:
+        """The seasonal part of the smoothed path. Under a discount no part is told apart, and this one is 0."""
+        dynamics = self.reported
+        if isinstance(dynamics, Discounted) or not dynamics.periods:
+            smoothed = self.paths["smoothed"]
+            return Path(np.zeros_like(smoothed.mean), np.zeros_like(smoothed.cov))
+        series = replace(Standardised.of(dynamics.structure, self.observations, self.phase), shows_season=True)
+        found = self._widened(dynamics.estimates_of(series).paths, dynamics, series)["lasting"]
+        return Path(found.mean - dynamics.structure.centre, found.cov)
+
+    @property
+    def passing(self) -> Path:
+        """What the smoothed path has beyond its lasting and its seasonal part. Its covariance is not worked out."""
+        smoothed = self.paths["smoothed"]
+        rest = smoothed.mean - self.paths["lasting"].mean - self.season.mean
+        return Path(rest, np.full_like(smoothed.cov, np.nan))
 
     @cached_property
     def p_values(self) -> Array:

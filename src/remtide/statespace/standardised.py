@@ -41,6 +41,7 @@ class Standardised:
     basis: Array  # [batch, coefficient, coefficient]
     carry: Array  # as `System` has it
     earlier: Belief | None  # after the batches before these, if there are any
+    shows_season: bool = False  # the seasonal part of the path takes the place of the lasting part
 
     @staticmethod
     def of(
@@ -89,6 +90,8 @@ class Standardised:
         structure = self.structure
         coupling, motion = structure.under(setting.shape)
         system, first_cov = structure.layout.system(motion, coupling, setting, self.loadings, self.carry)
+        if self.shows_season:
+            system = system._replace(lasting=self.loadings * structure.layout.is_seasonal)
         if self.earlier:
             return system, self.earlier
         first_cov[: structure.size, : structure.size] += structure.prior_cov

@@ -8,6 +8,7 @@ from remtide.cli.commands.fitting import example, fit, update
 from remtide.cli.commands.generating import export, simulate
 from remtide.cli.commands.looking import describe, effects
 from remtide.cli.commands.predicting import predict, score
+from remtide.cli.commands.publishing import check, report, table
 
 app = App(
     name="remtide",
@@ -25,5 +26,19 @@ For example:
 """,
 )
 
-for command in (fit, example, describe, effects, update, backtest, predict, score, simulate, export):
+for command in (
+    fit,
+    example,
+    describe,
+    effects,
+    update,
+    backtest,
+    predict,
+    score,
+    simulate,
+    export,
+    check,
+    table,
+    report,
+):
     app.command(command)

@@ -18,6 +18,7 @@ from remtide.cli.options import (
     Output,
     Source,
     define_effects,
+    updatable,
 )
 from remtide.cli.output import command_line, dynamic_json, events_json, note_default, show, show_json, static_json
 from remtide.support.errors import check_count
@@ -201,7 +202,7 @@ def update(
         require_free(output.out, output.overwrite)
     if save and not output.overwrite:
         refuse_existing(save)
-    saved = rt.load(model)
+    saved = updatable(rt.load(model))
     if isinstance(saved, rt.Fit) and forecast is not None:
         raise rt.RemtideError("A static fit has no batches to forecast. Leave out --forecast, or use remtide predict.")
     updated = saved.update(
@@ -257,7 +258,7 @@ def _finish(
     dynamic: "rt.DynamicFit", future: "rt.Forecast | None", output: Output, seed: int, static: "rt.Fit | None" = None
 ) -> None:
     from remtide.report.text import Summary
-    from remtide.results.fitted import TITLES
+    from remtide.results.fit_core import TITLES
 
     _write(dynamic, future, output, seed)
     if output.json:

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import remtide as rt
-from remtide.cli.options import MODEL, EffectsScript, Files, OfSequence, Output, Source, define_effects, is_saved_model
+from remtide.cli.options import (
+    MODEL,
+    EffectsScript,
+    Files,
+    OfSequence,
+    Output,
+    Source,
+    define_effects,
+    is_saved_model,
+    updatable,
+)
 from remtide.cli.output import events_json, show, show_json
 from remtide.report.text import text_table
 from remtide.support.progress import notice
@@ -52,10 +62,10 @@ def predict(
     for path in (output.out, save):
         if path and not output.overwrite:
             refuse_existing(path)
-    fit: rt.Fit | rt.DynamicFit
+    fit: rt.Fit | rt.DynamicFit | rt.BayesFit | rt.LassoFit
     if is_saved_model(files, formula, model, source):
         fit = rt.load(files[0])
-        fit = fit.update(files[1:]) if files[1:] else fit
+        fit = updatable(fit).update(files[1:]) if files[1:] else fit
     else:
         fit = _fitted((source or Source()).read(files), None, formula, model, seed)
     if save:
@@ -102,7 +112,7 @@ def score(
     output = output or Output()
     if output.out and not output.overwrite:
         refuse_existing(output.out)
-    fit: rt.Fit | rt.DynamicFit
+    fit: rt.Fit | rt.DynamicFit | rt.BayesFit | rt.LassoFit
     later = None
     if is_saved_model(files, formula, model, source):
         fit = rt.load(files[0])

@@ -49,7 +49,9 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class _Within:
+class Within:
+    """What one sequence's actors and stretches of time say of the estimates."""
+
     clusterings: list[ClusterSums]
     by_time: Source
     by_actor: Source
@@ -75,7 +77,7 @@ def assess_sequences(model: Model, likelihood: Pooled, evidence: Evidence, error
     if errors == "auto" and not dispersed:
         return Uncertainty.of_model(model_cov, Verdict(errors))
 
-    sources = [_added([getattr(each, kind) for each in within]) for kind in ("by_time", "by_actor") if within]
+    sources = sources_within(within) if within else []
     if scores.are_enough:
         sources.append(scores.source(units.restoring))
         verdict = Verdict(errors, "sequences", dispersed, len(found))
@@ -88,28 +90,36 @@ def assess_sequences(model: Model, likelihood: Pooled, evidence: Evidence, error
     return replace(widest(sources, units.restoring, model_cov, bias), verdict=verdict)
 
 
-def _examined(model: Model, likelihood: Pooled, coef: Array, units: Whitening) -> list[_Within]:
+def _examined(model: Model, likelihood: Pooled, coef: Array, units: Whitening) -> list[Within]:
     with_events = np.flatnonzero(likelihood.outline.counts.sum(axis=1))
     parts = [model.parts[at] for at in with_events]
     return likelihood.groups.take(with_events).map(partial(_within, coef, units), parts, "Dividing the scores")
 
 
-def _within(coef: Array, units: Whitening, likelihood: Likelihood, model: Model) -> _Within:
-    """A sequence that is too small for one kind of cluster stands in with the other, or with the model's own errors."""
+def _within(coef: Array, units: Whitening, likelihood: Likelihood, model: Model) -> Within:
     information = units.stages.divided(likelihood.evaluate(coef).information)
     estimate = Estimate(likelihood.accounts(Parameters(coef)), information, np.empty((0, 0)))
+    return examined(model, likelihood, estimate, units)
+
+
+def examined(model: Model, likelihood: Likelihood, estimate: Estimate, units: Whitening) -> Within:
+    """A sequence that is too small for one kind of cluster stands in with the other, or with the model's own errors."""
     examination = Examination(model, likelihood, estimate, units)
-    white = units.applied(information, likelihood.dyads_counted(None)).sum(axis=0)
-    own = Source(np.diag(units.restoring @ white @ units.restoring.T), np.full(len(coef), np.inf), white)
+    white = units.applied(estimate.information, likelihood.dyads_counted(None)).sum(axis=0)
+    own = Source(np.diag(units.restoring @ white @ units.restoring.T), np.full(len(units.restoring), np.inf), white)
     by_time = examination.by_time()
     by_actor = examination.by_actor()
-    return _Within(
+    return Within(
         examination.clusterings(),
         by_time or own,
         by_actor or by_time or own,
         examination.stretches if by_time else 0,
         examination.population.active if by_actor else 0,
     )
+
+
+def sources_within(sequences: list[Within]) -> list[Source]:
+    return [_added([each.by_time for each in sequences]), _added([each.by_actor for each in sequences])]
 
 
 def _added(sources: list[Source]) -> Source:

@@ -47,6 +47,7 @@ class Estimate:
     model_cov: Array
     # The part of the model's variances that is due to a prior, as that of random effects. Scores show nothing of it.
     prior_variance: Array | float = 0.0
+    mixes_terms: bool = False  # the parameters are not the coefficients, and any of them may hold some of any term
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class Examination:
     def __init__(self, model: Model, likelihood: OfOneHistory, estimate: Estimate, units: Whitening) -> None:
         events = model.events
         self._model = model
+        self._mixes_terms = estimate.mixes_terms
         self._stages = units.stages
         self._restoring = units.restoring
         self._information = units.applied(estimate.information, likelihood.dyads_counted(None))
@@ -161,7 +163,9 @@ class Examination:
         directed = self._model.events.directed
         by_role = self._information[list(self._stages.stage_of)] if directed else 2 * self._information
         # What a pair expects is not known for terms that are paired, nor then for the baseline that they stand beside.
-        is_paired = np.isin(np.arange(len(self._restoring)), np.flatnonzero(paired_coefficients(self._model)))
+        paired = paired_coefficients(self._model)
+        is_paired = np.isin(np.arange(len(self._restoring)), np.flatnonzero(paired))
+        is_paired |= self._mixes_terms and paired.any()
         is_paired[0] |= is_paired.any() and self._model.specification.has_baseline
         return _by_actor(
             self._totals,

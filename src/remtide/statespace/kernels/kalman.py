@@ -32,7 +32,8 @@ _BATCHES_BETWEEN_SYMMETRISING = 16  # rounding must not be left to build up betw
 class System(NamedTuple):
     loads_on: Array  # [state]: which coefficient
     loadings: Array  # [batch, state]: its entry of Z
-    lasting: Array  # [state]: its entry of L, the Z of the path without seasons and what passes quickly
+    # [batch or 1, state]: its entry of L, the Z of a part of the path. That is usually the lasting part.
+    lasting: Array
     carry: Array  # [batch, coefficient, coefficient]: the matrix that carries the levels into the batch, less I
     feeds: Array  # [state]: the earlier element to which it is added, or -1
     decay: Array  # [state]
@@ -407,10 +408,9 @@ def run_filter(
         if batch > 0:
             predict(system, t, batch, mean, cov, scratch)
         if len(trace.lasting_cross):
+            loadings = system.lasting[min(t, len(system.lasting) - 1)]
             lasting_mean = trace.lasting_mean[t]
-            _project(
-                system.loads_on, system.lasting, mean, cov, lasting_mean, trace.lasting_cov[t], trace.lasting_cross[t]
-            )
+            _project(system.loads_on, loadings, mean, cov, lasting_mean, trace.lasting_cov[t], trace.lasting_cross[t])
         condition(system, observations, t, mean, cov, trace, scratch)
         if batch % _BATCHES_BETWEEN_SYMMETRISING == 0:
             _symmetrise(cov)

@@ -102,7 +102,7 @@ def path_moves(series: Standardised, system: System, trace: Trace, moves: Array)
     for t in range(count):
         state = transition_into(t) @ state
         predicted[t] = loads * system.loadings[t] @ state
-        lasting[t] = loads * system.lasting @ state
+        lasting[t] = loads * system.lasting[min(t, len(system.lasting) - 1)] @ state
         scores[t] = trace.inverse[t] @ gradients[t] - trace.innovation_information[t] @ predicted[t]
         filtered[t] = predicted[t] + trace.predicted_cov[t] @ scores[t]
         state += trace.cross[t].T @ scores[t]

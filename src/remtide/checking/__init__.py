@@ -1,0 +1,1 @@
+"""What a fitted model gets wrong, and how much each of its terms matters."""

@@ -1,0 +1,125 @@
+"""Score tests of the usual effects that a formula leaves out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from remtide.checking.scores import Held, probe_scores
+from remtide.data.attributes import attribute_names
+from remtide.data.clock import Length
+from remtide.data.events import Events
+from remtide.data.sequences import aligned
+from remtide.effects.age_bands import rounded_length
+from remtide.effects.columns import Term
+from remtide.effects.defaults import latest_waits
+from remtide.effects.formula import OWN, Call, parse_formula
+from remtide.effects.model import Model
+from remtide.effects.resolving import specify
+from remtide.likelihoods.models import require_attributes
+from remtide.support.arrays import pair_ends, pair_keys
+from remtide.support.errors import RemtideError
+
+_COUNTS = (
+    "inertia", "reciprocity", "outdegreeSender", "indegreeReceiver", "indegreeSender", "outdegreeReceiver",
+    "degreeMin", "degreeMax",
+)  # fmt: skip
+_RECENT_COUNTS = ("inertia", "reciprocity", "outdegreeSender", "indegreeReceiver", "degreeMin")
+_CLOSURE = ("otp", "itp", "osp", "isp", "sp")
+_OF_ORDER = ("psABBA", "psABAB", "psABAY", "psABBY", "psABXA", "psABXB", "rrankSend", "rrankReceive")
+_SHORT_WAITS = 0.25  # the share of the waits for a dyad's next event that a short window spans
+_MOST_PATHS = 2e6  # of two steps, beyond which triads take longer than all the rest
+_MOST_ACTORS_FOR_ALL_DYADS = 500
+_MOST_ATTRIBUTES = 6
+_MOST_CATEGORIES = 50  # with more, a column is likelier to hold names than groups
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    written: str  # as it would be added to the formula
+    z: float
+    p_value: float
+
+
+def tested_effects(model: Model, histories: Sequence[Held]) -> list[LeftOut]:
+    """The strongest first. Their errors are always robust, since the model's own fail for statistics that are rare."""
+    candidates = [(text, term) for text in _usual_effects(model) if (term := _term_of(model, text, histories))]
+    size = model.specification.size
+    scores = probe_scores(
+        histories,
+        [term for _, term in candidates],
+        lambda held, batch, information: np.eye(len(information))[:, size:],
+        is_robust=True,
+    )
+    found = [
+        LeftOut(candidates[at][0], z, math.erfc(abs(z) / math.sqrt(2)))
+        for at, z in zip(scores.kept, scores.z.tolist(), strict=True)
+    ]
+    return sorted(found, key=lambda each: -abs(each.z))
+
+
+def _term_of(model: Model, text: str, histories: Sequence[Held]) -> Term | None:
+    """None unless the effect suits these events and this model, makes one term, and is cheap."""
+    own = model.specification
+    with suppress(RemtideError):
+        alone = specify(model.events.network, text, own.timing, own.family, own.described, own.settled)
+        require_attributes(replace(model, specification=alone))
+        new = [term for term in alone.terms if not (term.is_baseline or term.offset)]
+        is_large = max(len(held.model.events.roster) for held in histories) > _MOST_ACTORS_FOR_ALL_DYADS
+        compares_histories = new[0].is_dense and any(factor.trackers for factor in new[0].all_factors)
+        if len(new) == 1 and not (is_large and compares_histories):
+            return new[0]
+    return None
+
+
+def _usual_effects(model: Model) -> Iterator[str]:
+    """Counts get the formula's own memory. One that the formula has with another scaling is for the test of form."""
+    specification = model.specification
+    calls = [call for product in parse_formula(specification.formula) for call in product.calls]
+    memory = next(filter(None, map(_memory_of, calls)), ())
+    present = {(call.name, _memory_of(call)) for call in calls}
+    short = (("window", _short_window(model)),)
+    closure = _CLOSURE if _two_paths(model.events) < _MOST_PATHS else ()
+    for names, options in ((_COUNTS, memory), (_RECENT_COUNTS, short), (closure, memory)):
+        for name in names:
+            if (name, options) not in present:
+                yield str(Call(name, options=(("scaling", "log"), *options)))
+    yield from (f"{name}()" for name in _OF_ORDER)
+    if specification.models_ends:
+        yield 'elapsed(scaling="log")'
+    yield from _of_attributes(model.events)
+
+
+def _memory_of(call: Call) -> tuple[tuple[str, object], ...]:
+    return tuple((name, value) for name, value in call.options if name in ("window", "half_life") and value != OWN)
+
+
+def _short_window(model: Model) -> str | float:
+    clock = model.events.clock
+    waits = latest_waits((aligned(model.events, model.members) if model.members else model.events).records)
+    tick = clock.resolution or Length(0.0)
+    wait = float(np.quantile(waits[waits > 0], _SHORT_WAITS)) if (waits > 0).any() else 1.0
+    size = rounded_length(clock, max(wait, tick.size))
+    months = round(size / tick.size) * tick.months if tick.months else 0
+    return clock.show_length(Length(size, months)) if clock.calendar else float(f"{size:.12g}")
+
+
+def _two_paths(events: Events) -> float:
+    ends = pair_ends(np.unique(pair_keys(events.records["sender"], events.records["receiver"])))
+    return float((np.bincount(np.concatenate(ends)) ** 2.0).sum()) / 4
+
+
+def _of_attributes(events: Events) -> Iterator[str]:
+    """Of the first few columns that describe actors."""
+    table = events.actor_table
+    if table is None:
+        return
+    for column in table.select(attribute_names(table, "actors")[:_MOST_ATTRIBUTES]):
+        distinct = column.n_unique()
+        if column.dtype.is_numeric() and distinct > 2:
+            names = ["send", "receive", "difference"] if events.directed else ["average", "difference"]
+        else:
+            names = ["send", "receive", "same"] if distinct <= _MOST_CATEGORIES else []
+        yield from (str(Call(name, (column.name,))) for name in names)
