@@ -189,7 +189,7 @@ def _on_clock(events: Events, rows: Rows) -> Rows:
     if observation:
         reason = "outside the chosen hours" if observation == Observation(observation.hours) else "not in observed time"
         rows = rows.keep(pl.lit(pl.Series(observation.includes(clock, times))), reason)
-    return rows if events.self_loops or events.roster.two_mode else rows.without_self_loops()
+    return rows.without_self_loops() if events.bars_self_loops else rows
 
 
 def with_later_tables(

@@ -1,7 +1,6 @@
 """The tables that come with the events: attributes of actors, of dyads and of the moment, and the risk set."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -72,8 +71,8 @@ def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> 
 
 def _name_of_matrix(table: Table, is_one_of_several: bool) -> str:
     """The attribute that it holds is called after its sheet or its file."""
-    if sheet := re.search(r" \((?:sheet )?(.*)\)$", table.source):
-        return sheet[1]
+    if table.sheet is not None:
+        return table.sheet
     return Path(table.source).name.partition(".")[0] if is_one_of_several else MATRIX
 
 

@@ -55,6 +55,11 @@ class Clock:
     def unit(self) -> str:
         return "second" if self.calendar else "unit of time"
 
+    @property
+    def tick_size(self) -> float:
+        """The length of a tick, or 0 where times are exact."""
+        return self.resolution.size if self.resolution else 0.0
+
     def length(self, value: object, name: str, zero: bool = False) -> Length:
         """Read a number, a duration such as "30d", or a timedelta."""
         if isinstance(value, Length):

@@ -79,10 +79,7 @@ def _of_one_sequence(part: Part, kind: str, name: str, categorical: bool, start:
 def _divided(whole: Network, kind: str, found: Changes) -> list[Changes]:
     """[sequence]: its own changes, with its actors numbered as its own roster has them."""
     owners = found.sender if kind == "sequences" else whole.sequence_of_actor[found.sender]
-    codes = np.zeros(len(whole.roster), np.int32)
-    if kind != "sequences":
-        for actors in groups_of(whole.sequence_of_actor, len(whole.sequence_names)):
-            codes[actors] = np.arange(len(actors))
+    codes = np.zeros(len(whole.roster), np.int32) if kind == "sequences" else whole.code_in_sequence
     return [
         Changes(found.time[own], codes[found.sender[own]], codes[found.receiver[own]], found.value[own], found.levels)
         for own in groups_of(owners, len(whole.sequence_names))
@@ -197,7 +194,7 @@ def calendar_levels(network: Network, name: str, start: float, end: float) -> Ar
 def _calendar(network: Network, name: str, start: float, end: float) -> Changes:
     clock = network.clock
     step = HOUR if name == "hour" else DAY
-    if not clock.calendar or (clock.resolution and clock.resolution.size > step and name != "month"):
+    if not clock.calendar or (clock.tick_size > step and name != "month"):
         raise RemtideError(f"context({name!r}) needs dates or time stamps that are fine enough to show the {name}.")
     low, high = np.floor(clock.wall(np.array([start, end])) / step)
     time = clock.instants(np.arange(low - 1, high + 2) * step)

@@ -34,7 +34,7 @@ def with_ends(rows: Rows, table: Table, options: ReadOptions) -> Rows:
     column = columns.get("duration")
     if column is None and options.duration is None and options.participant is None:
         column = table.find(["duration"])
-    is_asked = "duration" in columns or options.duration_unit is not None or options.one_at_a_time or options.join
+    is_asked = options.asks_for_durations
     if column is None and options.duration_unit is not None:
         raise RemtideError(f"{option('duration_unit')} needs a column of durations. Name it with {option('duration')}.")
     if column is None or (not is_asked and column in columns.values()):

@@ -17,7 +17,7 @@ from remtide.data.network import Network
 from remtide.data.observation import Observation, read_intervals, read_weekdays
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.data.strays import count_strays
-from remtide.data.times import moment
+from remtide.data.times import narrowest, read_bounds
 from remtide.support.aliases import Intervals, Moment
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, check_count, plural, printable
@@ -52,6 +52,14 @@ def count_before(records: Array, time: float) -> int:
 def records_between(records: Array, start: float, end: float) -> Array:
     """Those in [start, end), without a copy."""
     return records[count_before(records, start) : count_before(records, end)]
+
+
+def recoded(records: Array, codes: Array) -> Array:
+    """A copy in which each actor has the code that `codes` holds at its present one."""
+    records = records.copy()
+    for side in ("sender", "receiver"):
+        records[side] = codes[records[side]]
+    return records
 
 
 def in_order(records: Array) -> Array:
@@ -154,12 +162,7 @@ class Events(Network):
             [2]
         """
         refuse_forked()
-        bounds = [
-            None if value is None else moment(self.clock, value, name)
-            for name, value in (("start", start), ("end", end))
-        ]
-        low = max((time for time in (bounds[0], self.start) if time is not None), default=None)
-        high = min((time for time in (bounds[1], self.end) if time is not None), default=None)
+        low, high = narrowest(read_bounds(self.clock, start, end), (self.start, self.end))
         times = self.records["time"]
         after = times >= (-np.inf if low is None else self.clock.next_tick(low))
         before = times < (np.inf if high is None else self.clock.next_tick(high))
@@ -181,7 +184,7 @@ class Events(Network):
             >>> events.during_hours(9, 17).table()["time"].dt.hour().max()
             16
         """
-        if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size >= DAY):
+        if not self.clock.calendar or self.clock.tick_size >= DAY:
             raise RemtideError("during_hours needs times of day, and these events have none.")
         if not all(isinstance(hour, numbers.Real) and 0 <= hour <= 24 for hour in (start, end)) or start == end:
             raise RemtideError(f"during_hours needs two different hours from 0 to 24, not {start!r} and {end!r}.")
@@ -204,7 +207,7 @@ class Events(Network):
             >>> events.during_weekdays("Mon-Fri").table()["time"].dt.weekday().max()
             5
         """
-        if not self.clock.calendar or (self.clock.resolution and self.clock.resolution.size > DAY):
+        if not self.clock.calendar or self.clock.tick_size > DAY:
             raise RemtideError("during_weekdays needs dates that are fine enough to show the day.")
         if self.observation.weekdays:
             raise RemtideError("during_weekdays was already applied to these events. Apply it once.")
@@ -279,10 +282,7 @@ class Events(Network):
         return kept if actors is None else kept._among(actors)
 
     def _among(self, chosen: Array) -> "Events":
-        codes = np.cumsum(chosen) - 1
-        records = self.records.copy()
-        for side in ("sender", "receiver"):
-            records[side] = codes[records[side]]
+        records = recoded(self.records, np.cumsum(chosen) - 1)
         return replace(self, records=records, roster=self.roster.take(np.flatnonzero(chosen)))
 
     def time_range(self) -> tuple[float, float]:

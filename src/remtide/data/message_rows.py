@@ -11,9 +11,14 @@ from remtide.support.errors import RemtideError, option
 _BYTES_PER_PAIR = 300
 
 
+def _message_key(frame: pl.DataFrame) -> list[str]:
+    """The columns that tell messages apart, since two sequences may use the same id."""
+    return [name for name in ("sequence", "message") if name in frame.columns]
+
+
 def with_messages_checked(rows: Rows, is_meeting: bool) -> Rows:
     """The rows of a named column of messages, in which nobody is listed twice."""
-    key = [name for name in ("sequence", "message") if rows.has(name)]
+    key = _message_key(rows.frame)
     what = "meeting" if is_meeting else "message"
     for column in ("time",) if is_meeting else ("time", "sender"):
         differing = rows.frame.filter(pl.col(column) != pl.col(column).first().over(key))
@@ -29,7 +34,7 @@ def with_messages_checked(rows: Rows, is_meeting: bool) -> Rows:
 
 def pairs_of_participants(rows: Rows) -> Rows:
     """From a row for each participant, whose name is both its sender and its receiver, to one for each pair."""
-    key = [name for name in ("sequence", "message") if rows.has(name)]
+    key = _message_key(rows.frame)
     rows = rows.keep(pl.len().over(key) > 1, "alone in a meeting")
     frame = rows.frame.sort(*key, "sender")
     sizes = frame.group_by(key).len()["len"].cast(pl.Float64)
@@ -46,5 +51,5 @@ def pairs_of_participants(rows: Rows) -> Rows:
 def message_numbers(frame: pl.DataFrame, is_meeting: bool) -> pl.Series:
     """Each row's number among the messages of its time and sender, or among the meetings of its time."""
     within = ["time"] if is_meeting else ["time", "sender"]
-    key = pl.struct(name for name in ("sequence", "message") if name in frame.columns)
+    key = pl.struct(_message_key(frame))
     return frame.select((key.rank("dense") - 1).over(within)).to_series()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.network import Network
-from remtide.support.arrays import Array, within_runs
+from remtide.support.arrays import Array, pair_ends, pair_keys, within_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,9 @@ class Messages:
         if not self.are_meetings:
             return Sets(receivers, self.starts)
         message = np.tile(self.of_row[self.rows], 2)
-        keys = np.unique(message << 32 | np.concatenate([self.records["sender"][self.rows], receivers]))
-        return Sets((keys & 0xFFFFFFFF).astype(np.int32), np.searchsorted(keys >> 32, np.arange(len(self) + 1)))
+        ends = np.concatenate([self.records["sender"][self.rows], receivers])
+        owners, members = pair_ends(np.unique(pair_keys(message, ends)))
+        return Sets(members.astype(np.int32), np.searchsorted(owners, np.arange(len(self) + 1)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from remtide.data.clock import Clock
 from remtide.data.observation import Observation
 from remtide.data.roster import Roster
 from remtide.data.sequence_names import in_natural_order, own_names, sequence_of
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, groups_of
 
 _TABLE_FIELDS = {
     "actors": "actor_table",
@@ -50,6 +50,11 @@ class Network:
         """The attribute tables that there are, by the option that takes them."""
         return {kind: table for kind, name in _TABLE_FIELDS.items() if (table := getattr(self, name)) is not None}
 
+    @property
+    def bars_self_loops(self) -> bool:
+        """Whether an actor's dyad with itself has to be taken out of the risk set. A two-mode network has none."""
+        return not (self.self_loops or self.roster.two_mode)
+
     def with_table(self, kind: str, table: pl.DataFrame) -> Self:
         changed: dict[str, Any] = {_TABLE_FIELDS[kind]: table}
         return replace(self, **changed)
@@ -62,6 +67,14 @@ class Network:
     def sequence_of_actor(self) -> Array:
         """[actor]: the position of its sequence among the names."""
         return sequence_of(self.roster.names).cast(pl.Enum(self.sequence_names)).to_physical().to_numpy().astype(int)
+
+    @cached_property
+    def code_in_sequence(self) -> Array:
+        """[actor]: its position among the actors of its own sequence."""
+        codes = np.empty(len(self.roster), np.int32)
+        for actors in groups_of(self.sequence_of_actor, len(self.sequence_names)):
+            codes[actors] = np.arange(len(actors))
+        return codes
 
     def pair_names(self, senders: Array, receivers: Array) -> list[pl.Series]:
         """Sender and receiver columns. An undirected pair has the lesser name first."""

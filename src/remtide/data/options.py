@@ -10,6 +10,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 import numpy as np
 
 from remtide.data.clock import Clock
+from remtide.io.dates import ORDERS
 from remtide.io.headers import Sought
 from remtide.io.table import USUAL_COLUMNS
 from remtide.io.text import TextOptions
@@ -110,7 +111,7 @@ class ReadOptions:
             raise RemtideError("A two-mode network is directed and has no self-loops. Leave those options out.")
         if self.self_loops and not self.directed:
             raise RemtideError(f"{option('self_loops', True)} needs directed events.")
-        if self.time_unit is not None and self.time_format not in (None, "number", "dmy", "mdy", "ymd"):
+        if self.time_unit is not None and self.time_format not in (None, "number", *ORDERS):
             raise RemtideError(f"{option('time_unit')} is for plain numbers. Leave out {option('time_format')}.")
         check_choice("roster", self.roster, ("table", "events"))
         check_choice("missing", self.missing, ("error", "fill"))
@@ -143,6 +144,11 @@ class ReadOptions:
     @property
     def is_directed(self) -> bool:
         return bool(self.directed) and self.participant is None
+
+    @property
+    def asks_for_durations(self) -> bool:
+        """Whether an option needs them. Otherwise a column called duration is used only if all is well with it."""
+        return bool("duration" in self.columns or self.duration_unit is not None or self.one_at_a_time or self.join)
 
     @property
     def needed_roles(self) -> tuple[str, ...]:

@@ -81,11 +81,16 @@ def observed_segments(clock: Clock, observation: Observation, starts: Array, end
     return segments
 
 
+def observed_between(clock: Clock, observation: Observation, start: float, end: float) -> Array:
+    """The observed stretches of [start, end), taken as one batch."""
+    return observed_segments(clock, observation, np.array([start]), np.array([end]))
+
+
 def count_batches(clock: Clock, observation: Observation, start: float, end: float, length: Length) -> float:
     """Roughly how many batches of this length hold observed time."""
     if not observation or end <= start:
         return (end - start) / length.size
-    segments = observed_segments(clock, observation, np.array([start]), np.array([end]))
+    segments = observed_between(clock, observation, start, end)
     pauses = np.append(segments["begin"], end) - np.append(start, segments["end"])
     return float(end - start - pauses[pauses >= length.size].sum()) / length.size
 

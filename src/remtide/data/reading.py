@@ -57,10 +57,7 @@ def read_events(options: ReadOptions) -> Events:
 
 def unasked_durations(events: Events, options: ReadOptions) -> str | None:
     """The column of durations, if nothing in the options asks for those."""
-    is_asked = (
-        options.duration is not None or options.duration_unit is not None or options.join or options.one_at_a_time
-    )
-    return None if is_asked else events.reading.columns.get("duration")
+    return None if options.asks_for_durations else events.reading.columns.get("duration")
 
 
 def with_listed_messages(rows: Rows, clock: Clock, options: ReadOptions) -> Rows:
@@ -270,8 +267,8 @@ def blank_events(rows: Rows, options: ReadOptions) -> Events:
         clock=rows.clock,
         directed=options.is_directed,
         self_loops=bool(options.self_loops),
-        weighted="weight" in rows.frame.columns,
-        types=tuple(rows.frame["type"].unique().sort()) if "type" in rows.frame.columns else (),
+        weighted=rows.has("weight"),
+        types=tuple(rows.frame["type"].unique().sort()) if rows.has("type") else (),
         lasting=rows.has("end"),
         one_at_a_time=bool(options.one_at_a_time),
         messages="meetings" if options.participant is not None else "numbered" if rows.has("message") else "by time",

@@ -84,7 +84,7 @@ class RiskSet:
         times = np.unique(np.concatenate([[-np.inf], *changes]))
         times = times[times < np.inf]
         senders, receivers = (roster.spells_as(role).count_at(times) for role in (SENDER, RECEIVER))
-        others = receivers - (not (network.self_loops or roster.two_mode))
+        others = receivers - network.bars_self_loops
         return times, full_size(network, senders, receivers) if listed is None else listed.count_at(times), others
 
     def check(self, network: Network, records: Array) -> None:
@@ -137,7 +137,7 @@ def on_ticks(network: Network, spells: Spells) -> Spells:
 
 
 def full_size(network: Network, senders: Any, receivers: Any) -> Any:
-    ordered = senders * (receivers - (not (network.self_loops or network.roster.two_mode)))
+    ordered = senders * (receivers - network.bars_self_loops)
     return ordered if network.directed else ordered // 2
 
 

@@ -41,8 +41,7 @@ def names_of_files(tables: list[Table]) -> list[str]:
     """Each one's sheet, or its file without the suffix. Where those repeat, their folders or their places are used."""
 
     def plain(table: Table) -> str:
-        sheet = re.search(r" \((?:sheet )?(.*)\)$", table.source)
-        return sheet[1] if sheet else re.sub(FILE_SUFFIXES, "", PurePosixPath(table.source).name)
+        return re.sub(FILE_SUFFIXES, "", PurePosixPath(table.source).name) if table.sheet is None else table.sheet
 
     for naming in (
         plain,

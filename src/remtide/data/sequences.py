@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import Clock, Length
-from remtide.data.events import Events, Reading, in_order, joined
+from remtide.data.events import Events, Reading, in_order, joined, recoded
 from remtide.data.network import Part
 from remtide.data.observation import Observation
 from remtide.data.period import Period, modelled_period
 from remtide.data.risk import RiskSet, listed_risk_set, make_risk_set, read_pairs
 from remtide.data.sequence_names import own_names, sequence_of
-from remtide.data.times import moment
+from remtide.data.times import Bounds, narrowest, read_bounds
 from remtide.io.table import stacked
 from remtide.support.aliases import Moment, RiskSetChoice
 from remtide.support.arrays import Array, groups_of
@@ -44,19 +44,13 @@ def separated(events: Events) -> list[Events]:
     count = len(whole.sequence_names)
     owners = whole.sequence_of_actor
     actors = groups_of(owners, count)
-    codes = np.empty(len(owners), np.int32)
-    for own in actors:
-        codes[own] = np.arange(len(own))
     roster = replace(events.roster, names=own_names(events.roster.names))
 
     parts = []
     for position, rows in enumerate(groups_of(owners[events.records["sender"]], count)):
-        records = events.records[rows]
-        for side in ("sender", "receiver"):
-            records[side] = codes[records[side]]
         part = replace(
             events,
-            records=records,
+            records=recoded(events.records[rows], whole.code_in_sequence),
             roster=roster.take(actors[position]),
             extras=None if events.extras is None else events.extras[rows],
             reading=Reading(events.reading.sources, options=events.reading.options),
@@ -71,16 +65,14 @@ def members_of(
     events: Events, start: Moment | None, end: Moment | None, risk_set: RiskSetChoice, from_first: bool = False
 ) -> tuple[Member, ...]:
     """Those sequences that were observed for some time between these moments, each read on its own clock."""
-    clock = events.clock
-    asked = [None if time is None else moment(clock, time, name) for name, time in (("start", start), ("end", end))]
+    asked = read_bounds(events.clock, start, end)
     stated = _stated_periods(events)
     listed = None if isinstance(risk_set, str) and "." not in risk_set else _listed_by_sequence(events, risk_set)
     members = []
     for position, own in enumerate(separated(events)):
         assert own.part_of is not None
         name = own.part_of.name
-        low = max((time for time in (asked[0], stated[name][0], own.start) if time is not None), default=None)
-        high = min((time for time in (asked[1], stated[name][1], own.end) if time is not None), default=None)
+        low, high = narrowest(asked, stated[name], (own.start, own.end))
         period = _period(own, low, high, from_first)
         if period is None or not RiskSet().size(own) > 0:
             continue
@@ -108,9 +100,9 @@ def _period(events: Events, low: float | None, high: float | None, from_first: b
         return None
 
 
-def _stated_periods(events: Events) -> dict[str, tuple[float | None, float | None]]:
+def _stated_periods(events: Events) -> dict[str, Bounds]:
     """The start and the end that the table of sequences gives each one, if any."""
-    periods: dict[str, tuple[float | None, float | None]] = dict.fromkeys(events.sequence_names, (None, None))
+    periods: dict[str, Bounds] = dict.fromkeys(events.sequence_names, (None, None))
     table = events.sequence_table
     if table is not None and "start" in table.columns:
         ends = table.group_by("sequence").agg(
@@ -163,10 +155,7 @@ def elapsed_period(members: tuple[Member, ...]) -> Period:
 
 def in_whole(member: Member, records: Array) -> Array:
     """A copy of one sequence's records, with its actors coded as they are among all."""
-    records = records.copy()
-    for side in ("sender", "receiver"):
-        records[side] = member.part.actors[records[side]]
-    return records
+    return recoded(records, member.part.actors)
 
 
 def put_together(like: Events, members: tuple[Member, ...], histories: list[Events]) -> Events:

@@ -8,7 +8,7 @@ import numpy as np
 from remtide.data.clock import DAY, HOUR, WEEK, Clock
 from remtide.data.events import Events
 from remtide.data.observation import WEEKDAYS, Observation, weekday_numbers
-from remtide.data.period import Period, observed_segments
+from remtide.data.period import Period, observed_between
 from remtide.support.arrays import Array
 from remtide.support.errors import plural
 
@@ -71,7 +71,7 @@ def find_silences(events: Events, period: Period) -> Silences:
     times = np.array(times[::stride])
     points = np.unique(times)
     span = period.end - period.start
-    tick = clock.resolution.size if clock.resolution else 0.0
+    tick = clock.tick_size
     hours = None
     weekdays: list[int] = []
     kept = np.ones(len(times), bool)
@@ -100,7 +100,7 @@ def find_silences(events: Events, period: Period) -> Silences:
 
 
 def _observed_time(events: Events, observation: Observation, period: Period) -> float:
-    segments = observed_segments(events.clock, observation, np.array([period.start]), np.array([period.end]))
+    segments = observed_between(events.clock, observation, period.start, period.end)
     return float((segments["end"] - segments["begin"]).sum())
 
 
@@ -119,7 +119,7 @@ def _between_long_silences(
     events: Events, period: Period, points: Array, shortest: float
 ) -> tuple[tuple[Bound, Bound], ...]:
     clock = events.clock
-    segments = observed_segments(clock, events.observation, np.array([period.start]), np.array([period.end]))
+    segments = observed_between(clock, events.observation, period.start, period.end)
     lengths = segments["end"] - segments["begin"]
     edges = np.column_stack([segments["begin"], segments["end"]]).ravel()
     elapsed = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)]).ravel()

@@ -29,7 +29,7 @@ CYCLES = {
 
 
 def require_cycle(clock: Clock, name: str) -> None:
-    if not clock.calendar or (clock.resolution and clock.resolution.size > CYCLES[name].longest_tick):
+    if not clock.calendar or clock.tick_size > CYCLES[name].longest_tick:
         raise RemtideError(f"this needs dates or time stamps that are fine enough to show the {name}.")
 
 
@@ -45,7 +45,7 @@ def timer_series(clock: Clock, name: str, span: tuple[float, ...], start: float,
         return np.append(-np.inf, edges[1:-1]), ((edges[:-1] + edges[1:]) / 2 - span[0]) / time_unit(clock)
 
     step = CYCLES[name].step
-    tick = clock.resolution.size if clock.resolution else 0.0
+    tick = clock.tick_size
     first, last = np.floor(clock.wall(np.array([start - tick, end])) / step)
     times = np.unique(clock.next_tick(clock.instants(np.arange(first - 1, last + 2) * step)))
     middles = clock.wall(times) + max(step, tick) / 2

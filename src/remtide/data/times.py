@@ -15,6 +15,9 @@ from remtide.io.times import SPREADSHEET_RANGE, TimeOptions, Times, mostly_numbe
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
 
+# A start and an end, where None leaves that side open.
+Bounds = tuple[float | None, float | None]
+
 
 def clock_of(times: Times, options: TimeOptions) -> tuple[Clock, Array]:
     """The clock that these times are on, and their readings."""
@@ -69,3 +72,17 @@ def moment(clock: Clock, value: object, name: str) -> float:
     except RemtideError as error:
         wanted = 'a date such as "2024-01-31" or "2024-01-31 09:30"' if clock.calendar else "a number, as the times are"
         raise RemtideError(f"{name} must be {wanted}, not {value!r}.") from error
+
+
+def read_bounds(clock: Clock, start: object, end: object) -> Bounds:
+    """The arguments `start` and `end`, either of which may be None."""
+    low = None if start is None else moment(clock, start, "start")
+    high = None if end is None else moment(clock, end, "end")
+    return low, high
+
+
+def narrowest(*periods: Bounds) -> Bounds:
+    """The latest of their starts, and the earliest of their ends."""
+    low = max((start for start, _ in periods if start is not None), default=None)
+    high = min((end for _, end in periods if end is not None), default=None)
+    return low, high

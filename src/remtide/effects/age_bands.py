@@ -90,7 +90,7 @@ def _times(weight: float, factor: Factor) -> Factor:
 
 def placed_bands(clock: Clock, waits: Array, history: float, count: int) -> AgeBands:
     """At most so many edges, even in the log, from the shortest of these waits to a good part of the history."""
-    tick = clock.resolution.size if clock.resolution else 0.0
+    tick = clock.tick_size
     longest = _OLDEST_SHARE * history
     shortest = float(np.quantile(waits, np.clip(_FEWEST_WAITS / len(waits), _SHORTEST_WAITS, 1))) if len(waits) else 0.0
     shortest = max(min(shortest, longest / _LEAST_RATIO**count), longest / _WIDEST_RANGE, tick)
@@ -104,6 +104,6 @@ def placed_bands(clock: Clock, waits: Array, history: float, count: int) -> AgeB
 def rounded_length(clock: Clock, length: float) -> float:
     """To whole ticks, or else to two digits of a unit that a reader would use."""
     if clock.resolution:
-        return round(length / clock.resolution.size) * clock.resolution.size
+        return round(length / clock.tick_size) * clock.tick_size
     unit = next((unit for unit in _CALENDAR_UNITS if clock.calendar and length >= 3 * unit), 0.0)
     return round(float(f"{length / unit:.2g}")) * unit if unit else float(f"{length:.2g}")

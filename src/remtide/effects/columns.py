@@ -11,6 +11,8 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
+from remtide.support.arrays import Array
+
 BENDING = ("log", "sqrt")  # the scalings that bend a value, rather than stretch it
 CATEGORIES = 1 << 15  # more than any attribute may have whose pairs are terms
 
@@ -108,6 +110,10 @@ class Attribute:
     name: str
     categorical: bool = False
     level: int = -1  # if set, the attribute is 1 for this category and 0 for the others
+
+    def read_from(self, values: Array) -> Array:
+        """What it takes where its column has these coded values."""
+        return values if self.level < 0 else values == self.level
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from remtide.support.errors import RemtideError, check_choice
 
 # An effect gives one factor, or one for each level of a category.
 Factors = Factor | dict[str, Factor]
-_OF_LASTING = ("finished", "by_duration", "ongoing")
+LASTING_OPTIONS = ("finished", "by_duration", "ongoing")
 SHARED_OPTIONS = {
-    "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network", *_OF_LASTING),
+    "counts": ("window", "half_life", "memory", "ages", "type", "consider_type", "network", *LASTING_OPTIONS),
     "events": ("window", "half_life", "memory", "ages", "type", "consider_type"),
     "order": ("type", "consider_type", "finished"),
     "sets": ("window", "half_life", "type", "consider_type"),
@@ -47,14 +47,18 @@ class Use:
     counted: Counted = "events"  # by the likelihood
 
     def track(self, rule: Rule, **how: Any) -> Tracker:
-        if self.second and rule != Rule.PATHS:
-            raise RemtideError("only a two-path has two legs. Name one type or network.")
+        if rule != Rule.PATHS:
+            self.require_one_leg()
         tracker = replace(Tracker(rule, self.memory, second=self.second, unique=self.unique), **how)
         if not tracker.unique:
             return tracker
         # Whether a dyad ever had an event does not fade.
         second = self.second and replace(self.second, half_life=0.0)
         return replace(tracker, memory=replace(self.memory, half_life=0.0), second=second)
+
+    def require_one_leg(self) -> None:
+        if self.second:
+            raise RemtideError("only a two-path has two legs. Name one type or network.")
 
     def with_legs_swapped(self) -> "Use":
         return replace(self, memory=self.second, second=self.memory) if self.second else self

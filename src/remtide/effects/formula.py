@@ -155,10 +155,10 @@ def _expand_product(node: ast.expr) -> list[Product]:
         case ast.Call(ast.Name(name), arguments, keywords):
             if len(arguments) > 1 and isinstance(arguments[1], ast.Name) and arguments[1].id not in _R_CONSTANTS:
                 arguments = [arguments[0], *arguments[2:]]  # R's table, given by position
-            options = tuple((str(word.arg), _literal(word.value)) for word in keywords if word.arg not in _R_TABLES)
+            options = _options([word for word in keywords if word.arg not in _R_TABLES])
             return [Product((Call(name, tuple(_literal(value) for value in arguments), options),))]
     raise RemtideError(
-        f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r} in a formula. Effects are joined by +, : and *, "
+        f"Cannot use {_as_typed(node)!r} in a formula. Effects are joined by +, : and *, "
         f"and the baseline is implied, as in {_EXAMPLE}."
     )
 
@@ -168,7 +168,7 @@ def _smoothed(node: ast.expr) -> list[Product]:
         case ast.Call(_, [ast.Name() | ast.Call() | ast.Constant(1) as inner], keywords):
             product, *others = _expand(inner)
             call = product.calls[0] if product.calls else Call(BASELINE)
-            options = tuple((str(word.arg), _literal(word.value)) for word in keywords)
+            options = _options(keywords)
             if (
                 not (others or product.offset)
                 and call.smoothing is None
@@ -176,7 +176,7 @@ def _smoothed(node: ast.expr) -> list[Product]:
             ):
                 return [Product((replace(call, smoothing=options),))]
     raise RemtideError(
-        f"Cannot use {ast.unparse(node).replace(' ** ', ':')[:100]!r}. smooth takes one effect, and optionally its "
+        f"Cannot use {_as_typed(node)!r}. smooth takes one effect, and optionally its "
         'knots, as in smooth(inertia(), knots=6) or smooth(inertia()):same("team").'
     )
 
@@ -200,6 +200,15 @@ def _offsets(node: ast.expr, times: float) -> list[Product]:
     if times != 1 and not all(product.calls for product in products):
         raise RemtideError("An offset needs an effect, as in offset(0.3 * inertia()). The baseline cannot be fixed.")
     return [Product(product.calls, True, times * product.times) for product in products]
+
+
+def _as_typed(node: ast.expr) -> str:
+    """The beginning of a part of the formula, with its colons put back, for a message."""
+    return ast.unparse(node).replace(" ** ", ":")[:100]
+
+
+def _options(keywords: list[ast.keyword]) -> tuple[tuple[str, Any], ...]:
+    return tuple((str(word.arg), _literal(word.value)) for word in keywords)
 
 
 def _is_number(node: ast.expr) -> bool:

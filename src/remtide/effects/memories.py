@@ -6,15 +6,15 @@ from typing import Any
 
 import polars as pl
 
-from remtide.data.clock import DAY, MEAN_MONTH, Clock, Length
+from remtide.data.clock import DAY, MEAN_MONTH, TICK_SLACK, Clock, Length
 from remtide.data.covariates import changes
 from remtide.data.network import Network
 from remtide.effects.columns import Memory, Phase
+from remtide.effects.declaration import LASTING_OPTIONS
 from remtide.io.names import as_names, respelled
 from remtide.support.errors import RemtideError, check_choice, option
 
 _HALF_A_MONTH = 15 * DAY
-_ROUNDING = 1e-7  # in ticks
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _leg(network: Network, ages: Memory, attribute: object, type_name: object) -
 def _in_phase(network: Network, ages: Memory, options: dict[str, Any]) -> Memory:
     """For events that last, the options that say when they count and for how much."""
     unit = options.get("by_duration", False)
-    asked = [name for name in ("finished", "by_duration", "ongoing") if options.get(name, False) is not False]
+    asked = [name for name in LASTING_OPTIONS if options.get(name, False) is not False]
     if not asked:
         return ages
     require_durations(network)
@@ -166,11 +166,11 @@ def window_of(clock: Clock, enter: float, leave: float) -> Memory:
     if tick and tick.months:
         # Months differ in length; on a clock of months, half of one more takes in exactly that many ticks.
         enter, leave = (age + _HALF_A_MONTH * _is_whole(age / MEAN_MONTH) for age in (enter, leave))
-    if tick and leave / tick.size + _ROUNDING < 1:
+    if tick and leave / tick.size + TICK_SLACK < 1:
         shown = clock.show_length(Length(leave))
         raise RemtideError(f"a window of {shown} is shorter than a tick of the clock, so it never holds an event.")
     return Memory(enter=enter, leave=leave)
 
 
 def _is_whole(months: float) -> bool:
-    return 0 < months < math.inf and abs(months - round(months)) < _ROUNDING
+    return 0 < months < math.inf and abs(months - round(months)) < TICK_SLACK

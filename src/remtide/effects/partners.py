@@ -62,5 +62,5 @@ def _tracker(use: Use, attribute: Attribute, **sides: bool) -> Tracker:
         order = order[roster.roles[role][found.sender[order]]]
         _, rows = np.unique(found.sender[order], return_index=True)
         values = found.value[order][rows]
-        use.means[key] = float(np.mean(values if attribute.level < 0 else values == attribute.level))
+        use.means[key] = float(np.mean(attribute.read_from(values)))
     return replace(use.track(Rule.PARTNERS, **sides), attribute=attribute, without_partners=use.means[key])

@@ -82,7 +82,7 @@ class Smooth:
 
 def spline_request(plain: Factor, knots: object, clock: Clock) -> Request:
     """`knots` is their number, or the knots themselves."""
-    if plain.is_mark or plain.level >= 0:
+    if plain.is_mark:
         raise RemtideError("this term is only ever 0 or 1, so it has no curve. Use it without smooth.")
     timer = plain.network if isinstance(plain.network, Timer) else None
     cycle = CYCLES.get(timer.name) if timer else None
@@ -120,7 +120,7 @@ def memory_request(within: WithinAges, ages: object, clock: Clock) -> Request:
         return Request(plain, _USUAL_EDGES if ages is None else check_count("ages", ages, 2, _MOST_KNOTS), None, within)
     edges = sorted({clock.length(age, "ages").size for age in ages})
     check_count("The number of different ages", len(edges), 2, _MOST_KNOTS)
-    bands = AgeBands(tuple(edges), clock.resolution.size if clock.resolution else 0.0)
+    bands = AgeBands(tuple(edges), clock.tick_size)
     return Request(plain, len(edges), bands, within)
 
 

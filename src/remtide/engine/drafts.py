@@ -101,7 +101,7 @@ def glimpses(program: Program, steps: Array, first: int, events: int) -> tuple[l
     runs = [np.arange(last - length, last) for last in (len(steps) // 3, 5 * len(steps) // 6)]
     if sum(steps["count"][run].sum() for run in runs) < events:
         return [], []
-    pieces = [Piece(first + run, steps["count" if program.ordinal else "exposure"][run].astype(float)) for run in runs]
+    pieces = [Piece(first + run, program.weights_of(steps[run])) for run in runs]
     if program.specification.chooses_dyads:
         pieces = [Piece(piece.steps[-1:], piece.weights.sum(keepdims=True)) for piece in pieces]
     return pieces, [first + run for run in runs]

@@ -34,7 +34,7 @@ def outside_changes(program: Program, start: float, end: float) -> Array:
             )
             continue
         found = changes(network, attribute.kind, attribute.name, attribute.categorical, start, end)
-        values = found.value if attribute.level < 0 else found.value == attribute.level
+        values = attribute.read_from(found.value)
         pieces.append(_scheduled(register, found.time, values, found.sender, found.receiver))
     for support, name in program.networks.items():
         found = changes(network, "dyads", name, False, start, end)
@@ -113,7 +113,7 @@ def _of_allowed_dyads(program: Program) -> Iterator[Array]:
     if program.specification.models_ends:
         return
     if not program.lists_all:
-        if not (network.self_loops or network.roster.two_mode):
+        if network.bars_self_loops:
             actors = np.arange(len(network.roster))
             yield _scheduled(layout.ALLOWED, -np.inf, 0.0, actors, actors)
         return

@@ -115,7 +115,7 @@ def _classes(attributes: tuple[Attribute, ...], network: Network) -> Array:
     frames = [pl.DataFrame({"actor": np.arange(len(network.roster)), "time": -np.inf})]
     for position, attribute in enumerate(attributes):
         found = changes(network, attribute.kind, attribute.name, attribute.categorical, -np.inf, np.inf)
-        values = found.value if attribute.level < 0 else found.value == attribute.level
+        values = attribute.read_from(found.value)
         columns = {"actor": found.sender.astype(np.int64), "time": found.time, str(position): values.astype(float)}
         frames.append(pl.DataFrame(columns))
     table = reduce(lambda left, right: left.join(right, on=["actor", "time"], how="full", coalesce=True), frames)

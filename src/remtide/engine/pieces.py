@@ -23,12 +23,17 @@ class Piece:
     tolerance: float = 0.0
     work: float = 0.0
 
+    @property
+    def all_stretches(self) -> tuple[Stretch, ...]:
+        """Those that were planned, or else one of all its steps."""
+        return self.stretches or (Stretch(len(self.steps)),)
+
     @staticmethod
     def joined(pieces: "list[Piece]") -> "Piece":
         return Piece(
             np.concatenate([piece.steps for piece in pieces]),
             np.concatenate([piece.weights for piece in pieces]),
-            tuple(each for piece in pieces for each in piece.stretches or (Stretch(len(piece.steps)),)),
+            tuple(each for piece in pieces for each in piece.all_stretches),
             pieces[0].tolerance,
             sum(piece.work for piece in pieces),
         )

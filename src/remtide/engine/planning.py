@@ -93,7 +93,7 @@ class Planner:
     def _counted(self, span: slice) -> tuple[Array, Array]:
         """The positions within the span of the steps that count, and their weights."""
         steps = self._steps[span]
-        weights = (steps["count"] if self._program.ordinal else steps["exposure"]).astype(float)
+        weights = self._program.weights_of(steps)
         # A receiver is chosen at each event, even where no time has passed.
         chosen = np.flatnonzero(weights if self._program.specification.chooses_dyads else weights + steps["count"])
         return chosen, weights[chosen]

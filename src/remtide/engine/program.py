@@ -109,6 +109,10 @@ class Program:
     def ordinal(self) -> bool:
         return bool(self.setup["ordinal"][0])
 
+    def weights_of(self, steps: Array) -> Array:
+        """[step]: what its total rate counts for, which is its exposure, or with ordinal timing its events."""
+        return steps["count" if self.ordinal else "exposure"].astype(float)
+
     def conditional(self) -> "Program":
         """The same terms, judged only on who had each event, given that there was one."""
         setup = self.setup.copy()

@@ -19,7 +19,7 @@ from remtide.engine.outside_changes import outside_changes
 from remtide.engine.program import Program, follows_events
 from remtide.support import limits
 from remtide.support.arrays import Array
-from remtide.support.parallel import stop_flag, thread_count
+from remtide.support.parallel import raise_if_stopped, thread_count
 from remtide.support.progress import track
 
 _NO_SEGMENTS = np.empty(0, SEGMENT)
@@ -50,13 +50,13 @@ class State:
         status["now"] = -np.inf
         status["clock"] = -np.inf
         status["least_weight"] = np.inf
-        status["resolution"] = clock.resolution.size if clock.resolution else 0
+        status["resolution"] = clock.tick_size
         status["origin"] = clock.origin
         status["directed"] = program.network.directed
         status["one_event_a_step"] = not specification.chooses_dyads or specification.family.counts == "messages"
         status["holds"] = program.holds
         status["one_at_a_time"] = program.network.one_at_a_time
-        status["models_ends"] = program.specification.models_ends
+        status["models_ends"] = specification.models_ends
         status["has_functions"] = bool(program.functions)
         only_the_blank_slot = Graph(
             ends=np.zeros((2, 1), np.uint32),
@@ -207,8 +207,7 @@ class State:
                 yield outcome
 
         for _ in track(interruptions(), "Replaying the history", None):
-            if stop_flag()[0]:
-                raise KeyboardInterrupt
+            raise_if_stopped()
             if not status["steps"]:
                 status["logged"] = 0  # what came before the first step is never walked
             if status["steps"] + 2 > len(steps):

@@ -35,7 +35,7 @@ from remtide.engine.readers import Reader
 from remtide.engine.stretches import LOOKING_BACK, Stretch
 from remtide.engine.views import NO_LEDGER
 from remtide.support.arrays import Array
-from remtide.support.parallel import stop_flag
+from remtide.support.parallel import raise_if_stopped
 
 # Relative errors of interpolating, at a usual step. They swing about 0, so a sum over the steps has far less.
 _ERROR_OF_TOTAL = 5e-9
@@ -103,7 +103,7 @@ class Sweeper:
             weights[:, at] = piece.weights if choice.has_rate else counts[piece.steps]
         steps = Steps(piece.steps, weights)
         first = 0
-        for stretch in piece.stretches or (Stretch(len(piece.steps)),):
+        for stretch in piece.all_stretches:
             length = stretch.length
             if stretch.nodes or stretch.by_layer:
                 length = max(_MOST_CELLS // (max(stretch.nodes, 1) * len(self.out)), 1)
@@ -210,8 +210,7 @@ class Sweeper:
         centres: Array = _NOT_WANTED,
     ) -> None:
         """Only a final sweep gives second moments, and posts to the ledger."""
-        if stop_flag()[0]:
-            raise KeyboardInterrupt
+        raise_if_stopped()
         reader = self._reader
         ledger = self._ledger if is_final else None
         second = self._second and is_final

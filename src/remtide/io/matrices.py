@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.io.names import as_names, respelled
+from remtide.io.names import as_names, as_text, respelled
 from remtide.io.numbers import is_missing
 from remtide.io.table import USUAL_COLUMNS, Table
 from remtide.support.errors import RemtideError
@@ -55,7 +55,7 @@ def as_dyads(table: Table, attribute: str, actors: pl.Series) -> Table:
     parts = []
     rows = []
     for receiver, column in zip(receivers, frame, strict=True):
-        text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+        text = as_text(column)
         blank_diagonal = (senders == receiver) & is_missing(text)
         listed = ~(text.str.contains(r"(?i)^(-?0+([.,]0*)?(e[+-]?\d+)?|false)$") | blank_diagonal).fill_null(True)
         cells = pl.DataFrame({"sender": senders, attribute: text}).filter(listed)

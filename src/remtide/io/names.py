@@ -16,11 +16,16 @@ _ADDRESS = r"[^<>\s]+@[^<>\s]+"
 _WITH_ADDRESS = (rf'^(?:"[^"]*"|[^<>@;]*|[^<>,;]*)\s*<(?:mailto:)?({_ADDRESS})>$', rf"^({_ADDRESS}) \([^()@]*\)$")
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    """A float that is not a number is a missing cell, and must not become the word NaN."""
+    return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+
+
 def as_names(column: pl.Series) -> pl.Series:
     """Text as it was typed, but for spaces around it, a whole number's decimals and the name beside an address."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise RemtideError(f"Column {column.name!r} holds {column.dtype} values, not names.")
-    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+    text = as_text(column)
     if column.dtype.is_integer():
         return text
     typed = text.unique().drop_nulls()

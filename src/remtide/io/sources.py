@@ -21,7 +21,7 @@ from remtide.io import foreign, frames, text
 from remtide.io.headers import Header, Sought, best_sheets
 from remtide.io.table import Table
 from remtide.support import limits
-from remtide.support.errors import RemtideError
+from remtide.support.errors import RemtideError, cause_of
 from remtide.support.forking import refuse_forked
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -70,8 +70,7 @@ def read_tables(source: Any, request: Request) -> Iterator[Table]:
                 for table in _read(stream, part.name, request, part.stat().st_size):
                     yield replace(table, folder=part.absolute().parent.name)
         except _FAILURES as error:
-            why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-            raise RemtideError(f"Cannot read {part}: {why}.") from error
+            raise RemtideError(f"Cannot read {part}: {cause_of(error)}.") from error
 
 
 def _matching(source: str | os.PathLike[str]) -> list[Path]:

@@ -43,6 +43,12 @@ class Table:
         return [name for position, name in enumerate(self.frame.columns) if name not in ("", untitled(position))]
 
     @property
+    def sheet(self) -> str | None:
+        """Its own name, if it is one of several sheets or objects in a file."""
+        found = re.search(r" \((?:sheet )?(.*)\)$", self.source)
+        return found[1] if found else None
+
+    @property
     def how_read(self) -> tuple[str, ...]:
         if self.encoding is None:
             return ()

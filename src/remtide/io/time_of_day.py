@@ -51,8 +51,9 @@ def read_dated_times(table: Table, date: str | None, time: str, options: TimeOpt
     column = table.frame[time]
     table.refuse(column.is_null(), time, "the time of day is missing. Fill it in or remove the row.")
     pattern = options.format or ""
-    of_day_only = re.search("%[HIRTX]", pattern) and not re.search("%[YyFDx]", pattern)
-    if re.search("%[HIRTX]", pattern) and not of_day_only:
+    has_hours = re.search("%[HIRTX]", pattern)
+    of_day_only = has_hours and not re.search("%[YyFDx]", pattern)
+    if has_hours and not of_day_only:
         day = table.frame[date].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
         return read_times(_holding(table, time, day + " " + _clock_text(column)), time, options)
     dates = read_times(table, date, TimeOptions(None if of_day_only else options.format))

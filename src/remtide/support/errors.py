@@ -58,6 +58,11 @@ def printable(text: str) -> str:
     return re.sub(_STEERING, lambda match: ascii(match[0])[1:-1], text)
 
 
+def cause_of(error: Exception) -> str:
+    """Why reading or writing failed, in one line and without the system's error number."""
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0]
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, quoted, and how many more there are."""
     shown = [repr(item) for item in items]

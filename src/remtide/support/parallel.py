@@ -44,6 +44,12 @@ def stop_flag() -> Array:
     return getattr(_local, "stop", _NEVER)
 
 
+def raise_if_stopped() -> None:
+    """End this thread's work if its job has been abandoned."""
+    if stop_flag()[0]:
+        raise KeyboardInterrupt
+
+
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply a function to every item, keeping their order. Nested calls run in their own thread."""
     threads = thread_count()
@@ -84,8 +90,7 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
 
 
 def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
-    if stop_flag()[0]:
-        raise KeyboardInterrupt
+    raise_if_stopped()
     return function(item)
 
 

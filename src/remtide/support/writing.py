@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from remtide.support.errors import RemtideError, option
+from remtide.support.errors import RemtideError, cause_of, option
 
 _FORMULA_START = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
@@ -101,10 +101,9 @@ def _naming(target: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, pl.exceptions.ComputeError) as error:  # polars reports a full disk as either
-        why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         may_be_locked = isinstance(error, PermissionError) and target.exists()
         locked = " If another program has it open, close it." if may_be_locked else ""
-        raise RemtideError(f"Cannot write {target}: {why}.{locked} Nothing was changed.") from error
+        raise RemtideError(f"Cannot write {target}: {cause_of(error)}.{locked} Nothing was changed.") from error
 
 
 @contextmanager

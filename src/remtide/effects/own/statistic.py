@@ -11,7 +11,7 @@ import numpy as np
 
 from remtide.effects.calls import effect_named, options_of, suited_effects
 from remtide.effects.columns import BENDING, Combine, Factor, Memory, Operation
-from remtide.effects.declaration import Effect, Use
+from remtide.effects.declaration import LASTING_OPTIONS, Effect, Use
 from remtide.effects.formula import ESTIMATE, OWN, Call
 from remtide.effects.memories import pasts_of
 from remtide.support.errors import RemtideError, about
@@ -202,9 +202,7 @@ class Effects:
 
     def _inherited(self, memory: Memory, effect: Effect, options: dict[str, Any]) -> Memory:
         whole = self._use.memory
-        has_its_own = any(
-            name in options for name in ("window", "half_life", "network", "finished", "by_duration", "ongoing")
-        )
+        has_its_own = any(name in options for name in ("window", "half_life", "network", *LASTING_OPTIONS))
         if "window" in effect.options and not has_its_own:
             if whole.network and ("type" in options or "network" not in effect.options):
                 return memory
@@ -218,8 +216,7 @@ class Effects:
 
 def built_from_effects(function: Callable[..., Any], use: Use, options: dict[str, Any]) -> dict[str, Factor]:
     """What a user's function makes of the catalogue, by level, before the formula's scaling is set on it."""
-    if use.second:
-        raise RemtideError("only a two-path has two legs. Name one type or network.")
+    use.require_one_leg()
     effects = Effects(use)
     built = function(effects, **options)
     by_level = built if isinstance(built, dict) else {"": built}
