@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from remtide.data.durations import with_durations_checked, with_ends_settled
+from remtide.data.duration_rows import with_durations_checked, with_ends_settled
 from remtide.data.events import Events, in_order, joined
 from remtide.data.filling import filled
 from remtide.data.message_rows import pairs_of_participants

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, FIRST_MONDAY, TICK_SLACK, WEEK, Clock, Length
-from remtide.data.durations import not_used, with_durations_checked, with_ends, with_ends_settled
+from remtide.data.duration_rows import not_used, with_durations_checked, with_ends, with_ends_settled
 from remtide.data.events import EVENT, SORTED_BY, Events, Reading
 from remtide.data.filling import filled
 from remtide.data.message_rows import message_numbers, pairs_of_participants, with_messages_checked

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from remtide.data.clock import DAY, Clock
-from remtide.data.durations import with_durations_checked, with_ends_snapped
+from remtide.data.duration_rows import with_durations_checked, with_ends_snapped
 from remtide.data.events import EVENT, Events
 from remtide.data.options import ReadOptions, taking
 from remtide.data.reading import (
