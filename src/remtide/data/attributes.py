@@ -31,8 +31,8 @@ _SPANS = {"actors": ("enter", "leave"), "risk_set": ("enter", "leave"), "sequenc
 MATRIX = "matrix"  # the attribute that a lone matrix makes, which answers to any name
 
 
-def side_tables(source: Any, roles: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[Table]:
-    """`options` are those with which the events were read."""
+def read_side_tables(source: Any, roles: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[Table]:
+    """The tables of a source that should have columns for these roles. The events were read with the `options`."""
     names = [name for role in roles for name in USUAL_COLUMNS[role]]
     sought = Sought(names + (_sequence_columns(options) if "sequence" in roles else []), USUAL_COLUMNS["time"])
     text = TextOptions(options.get("separator"), options.get("encoding"), binding=False)
@@ -56,7 +56,7 @@ def read_attributes(
         if "sender" in KEYS[kind] and names is not None:
             tables = _listed_dyads(source, options, names)
         else:
-            tables = side_tables(source, KEYS[kind], options)
+            tables = read_side_tables(source, KEYS[kind], options)
         return stacked([_tidy(table, kind, clock, options, names) for table in tables])
 
 
@@ -64,7 +64,7 @@ def _listed_dyads(source: Any, options: Mapping[str, Any], names: pl.Series) -> 
     """Tables of dyads, with any matrices as such tables. A mapping or the names of their files name several."""
     is_mapping = isinstance(source, dict) and all(map(_is_source, source.values()))
     for name, each in source.items() if is_mapping else [(None, source)]:
-        tables = list(side_tables(each, KEYS["dyads"], options))
+        tables = list(read_side_tables(each, KEYS["dyads"], options))
         for table in tables:
             yield as_dyads(table, name or _name_of_matrix(table, len(tables) > 1), names) if is_matrix(table) else table
 
@@ -97,7 +97,7 @@ def _actor_column(table: Table, names: pl.Series | None) -> str:
 
 
 def _counts_rows(table: Table, column: str) -> bool:
-    """Also with gaps, as after some rows were dropped."""
+    """Whether it only numbers the rows. There may be gaps, as after some rows were dropped."""
     numbers = table.frame[column].cast(pl.String).cast(pl.Int64, strict=False)
     return not numbers.null_count() and numbers.is_sorted()
 
@@ -107,6 +107,7 @@ def _holds_some(table: Table, column: str, names: pl.Series) -> bool:
 
 
 def _tidy(table: Table, kind: str, clock: Clock, options: Mapping[str, Any], names: pl.Series | None) -> pl.DataFrame:
+    """One table in the form that `read_attributes` gives."""
     columns = {}
     time_format = options.get("time_format")
     sequence = table.find(_sequence_columns(options))
@@ -149,7 +150,7 @@ def _tidy(table: Table, kind: str, clock: Clock, options: Mapping[str, Any], nam
 
 
 def _values(table: Table, name: str) -> pl.Series:
-    """A missing value is NaN or "NA". Null is for a table that lacks the column."""
+    """A missing value is NaN or "NA". Null is kept for the rows of another table, which lacks the column."""
     column = table.frame[name]
     if column.dtype.is_numeric():
         return try_numbers(table, name).fill_null(np.nan)

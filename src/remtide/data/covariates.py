@@ -112,6 +112,7 @@ def _coded_changes(network: Network, kind: str, name: str, column: str, categori
         ends = [Roster.of(network.sequence_names).codes(rows["sequence"], SENDER)] * 2
     elif keys:
         ends = [roster.codes(respelled(rows[keys[-role]], roster.names), role) for role in (SENDER, RECEIVER)]
+    # Its rows are the time, the sender, the receiver and the value.
     found = np.array([rows["time"].to_numpy(), *ends, values])
     if kind == "actors":
         found = np.hstack([found[[0, 1, 1, 3]], found[[0, 2, 2, 3]]]) if roster.two_mode else found
@@ -156,6 +157,7 @@ def _refuse_stray_text(values: pl.Series, attribute: str) -> None:
 
 
 def _both_ways(found: Array, name: str) -> Array:
+    """The changes [(time, sender, receiver, value), change] of undirected pairs, each listed in both directions."""
     both = np.unique(np.hstack([found, found[[0, 2, 1, 3]]])[:, np.tile((found[1:3] >= 0).all(axis=0), 2)], axis=1)
     if (both[:3, 1:] == both[:3, :-1]).all(axis=0).any():
         raise RemtideError(

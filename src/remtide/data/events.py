@@ -45,7 +45,7 @@ def joined(parts: list[Array]) -> Array:
 
 
 def count_before(records: Array, time: float) -> int:
-    """NumPy's own search would first copy the times of a scanned file into memory."""
+    """How many came before this time. NumPy's own search would first copy a scanned file's times into memory."""
     return bisect.bisect_left(records["time"], time)
 
 

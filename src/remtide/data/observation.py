@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from remtide.data.attributes import side_tables
+from remtide.data.attributes import read_side_tables
 from remtide.data.clock import DAY, FIRST_MONDAY, HOUR, Clock
 from remtide.data.times import moment, times_on
 from remtide.support.arrays import Array
@@ -16,7 +16,8 @@ from remtide.support.errors import RemtideError, about, plural
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _FULL_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
-Intervals = tuple[tuple[float, float], ...]
+# The start and the end of each, as numbers on the clock.
+ListedIntervals = tuple[tuple[float, float], ...]
 
 
 def weekday_numbers(wall: Array) -> Array:
@@ -30,7 +31,7 @@ class Observation:
 
     hours: tuple[float, float] | None = None  # the time of day at which it opens, and its length, in seconds
     weekdays: tuple[int, ...] | None = None
-    intervals: Intervals | None = None  # each [start, end), apart from each other and in order
+    intervals: ListedIntervals | None = None  # each [start, end), apart from each other and in order
 
     def __bool__(self) -> bool:
         return any(condition is not None for condition in (self.hours, self.weekdays, self.intervals))
@@ -67,7 +68,7 @@ class Observation:
         found = clock.next_tick(np.concatenate(times))
         return found[(found > start) & (found < end)]
 
-    def continued(self, intervals: Intervals, since: float) -> "Observation":
+    def continued(self, intervals: ListedIntervals, since: float) -> "Observation":
         """With more intervals, of which only what lies from `since` on counts."""
         earlier = self.intervals or ((-math.inf, since),)
         if math.isinf(earlier[-1][1]):
@@ -114,7 +115,7 @@ def _weekday_number(name: str) -> int:
     raise RemtideError(f'{name!r} is not the name of a weekday. Write names or a range, such as "Sat" or "Mon-Fri".')
 
 
-def read_intervals(source: object, clock: Clock, options: Mapping[str, Any]) -> Intervals:
+def read_intervals(source: object, clock: Clock, options: Mapping[str, Any]) -> ListedIntervals:
     """From a list of (start, end), where None leaves a side open, or from a file or table with those columns."""
     if isinstance(source, np.ndarray):
         source = list(map(tuple, source))
@@ -123,7 +124,7 @@ def read_intervals(source: object, clock: Clock, options: Mapping[str, Any]) -> 
     else:
         intervals = []
         with about("the table of intervals"):
-            for table in side_tables(source, ("start", "end"), options):
+            for table in read_side_tables(source, ("start", "end"), options):
                 if table.frame.height:
                     edges = [
                         times_on(clock, table, table.column(role), options.get("time_format"))
@@ -146,7 +147,7 @@ def _interval(pair: object, clock: Clock) -> tuple[float, float]:
     return start, end
 
 
-def _merged(intervals: Sequence[tuple[float, float]]) -> Intervals:
+def _merged(intervals: Sequence[tuple[float, float]]) -> ListedIntervals:
     merged: list[tuple[float, float]] = []
     for start, end in sorted(intervals):
         if merged and start <= merged[-1][1]:

@@ -74,6 +74,7 @@ def with_listed_messages(rows: Rows, clock: Clock, options: ReadOptions) -> Rows
 
 
 def read_rows(options: ReadOptions) -> Rows:
+    """The events of all the source's tables, one under the other, before the clock has been settled."""
     parts = []
     unsettled = []
     tables: Iterable[Table] = read_tables(
@@ -142,6 +143,7 @@ def with_ends_throughout(rows: Rows) -> Rows:
 
 
 def merged_reading(readings: list[Reading]) -> Reading:
+    """One for tables that were read together. Where their columns or options differ, the first one's hold."""
     merged = Reading(
         tuple(dict.fromkeys(source for each in readings for source in each.sources)),
         readings[0].columns,
@@ -155,6 +157,7 @@ def merged_reading(readings: list[Reading]) -> Reading:
 
 
 def table_rows(table: Table, options: ReadOptions) -> Rows:
+    """The events of one table, with a row for each receiver."""
     limits.require_memory(_BYTES_PER_ROW * table.frame.height, f"Coding the rows of {table.source}", _IF_TOO_LARGE)
     given = options.columns
     time_options = options.times

@@ -46,7 +46,7 @@ class RiskSet:
         """The length of `dyads`, without building it."""
         if self.pairs is not None:
             return len(self.pairs)
-        return int(full_size(network, *network.roster.roles.sum(axis=1)))
+        return int(_full_size(network, *network.roster.roles.sum(axis=1)))
 
     def dyad_spells(self, network: Network) -> Spells:
         """When each of the pairs is listed with both of its actors present."""
@@ -85,7 +85,7 @@ class RiskSet:
         times = times[times < np.inf]
         senders, receivers = (roster.spells_as(role).count_at(times) for role in (SENDER, RECEIVER))
         others = receivers - network.bars_self_loops
-        return times, full_size(network, senders, receivers) if listed is None else listed.count_at(times), others
+        return times, _full_size(network, senders, receivers) if listed is None else listed.count_at(times), others
 
     def check(self, network: Network, records: Array) -> None:
         """Refuse an event that could not have happened."""
@@ -136,7 +136,8 @@ def on_ticks(network: Network, spells: Spells) -> Spells:
     return replace(spells, enter=network.clock.next_tick(spells.enter), leave=network.clock.next_tick(spells.leave))
 
 
-def full_size(network: Network, senders: Any, receivers: Any) -> Any:
+def _full_size(network: Network, senders: Any, receivers: Any) -> Any:
+    """How many dyads so many senders and receivers make."""
     ordered = senders * (receivers - network.bars_self_loops)
     return ordered if network.directed else ordered // 2
 

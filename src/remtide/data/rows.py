@@ -23,6 +23,7 @@ class Rows:
     weight, type, sequence: as the file has them
     end: the time at which the event stops holding its dyad
     message: any value that the rows of one message share
+    listed: all the receivers that its row of the file named, as one text
     origin: a struct of the source and the number of the row, for errors that compare rows
     rest: a struct of the file's other columns
     """

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -105,7 +105,7 @@ def _write_records(blank: Events, pieces: Iterator[Rows], spool: IO[bytes]) -> N
     spool.flush()
 
 
-def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Any]:
+def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Array]:
     """Rows that name every actor and type, and enough of the times to settle the clock."""
     kept: Rows | None = None
     reading = None
@@ -132,8 +132,8 @@ def _survey(pieces: Iterator[Rows]) -> tuple[Rows, Any]:
     return replace(kept, reading=reading), np.concatenate(times)
 
 
-def _least_round(clock: Clock, times: Any) -> int:
-    """A time that is not at midnight, if there is one."""
+def _least_round(clock: Clock, times: Array) -> int:
+    """The position of a time that is not at midnight, if there is one."""
     return int(np.argmax(clock.wall(times) % DAY))
 
 

@@ -48,7 +48,7 @@ class Model:
 
     @property
     def modelled(self) -> Array:
-        """Those of the period. Those of sequences come one after the other."""
+        """The counted records that lie in the period. With sequences, they come one sequence after the other."""
         if self.members:
             return joined(
                 [in_whole(member, part.modelled) for member, part in zip(self.members, self.parts, strict=True)]
@@ -62,7 +62,7 @@ class Model:
 
     @property
     def n_earlier(self) -> int:
-        """Those that are history only."""
+        """How many counted records lie before the period, and so are history only."""
         return sum(count_before(part.counted, part.period.start) for part in self.parts or [self])
 
     @property

@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from remtide.effects.declaration import Effect
 
 
+MOST_SET_CONTROLS = 5_000
+
+
 class OwnEffects(dict[str, "Effect"]):
     """The user's effects that a formula names. A worker gets the terms that they gave, so they are not pickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OwnEffects, ()
-
-
-MOST_SET_CONTROLS = 5_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Settled:
     shapes: dict[str, Shape] = field(default_factory=dict)
     shifts: tuple[Shift, ...] = ()
     sets: SetSampling | None = None
-    # Resolving a formula fills in what it needs of the rest, and finds missing.
+    # The last two are filled in while a formula is resolved, as it comes to need them.
     means: dict[str, float] = field(default_factory=dict)  # of attributes, which stand in for partners that are missing
-    # They are kept so that defining one again leaves earlier fits as they are.
+    # The user's effects are kept so that defining one again leaves earlier fits as they are.
     effects: OwnEffects = field(default_factory=OwnEffects)

@@ -134,7 +134,7 @@ class Specification:
         return records["type"] if self.layers > 1 else np.zeros(len(records), np.int32)
 
     def has(self, name: str) -> bool:
-        """Whether `position` finds it."""
+        """Whether `position` finds a coefficient of this name."""
         return name in self.names or without_layout(str(name)) in self._labels
 
     @cached_property

@@ -116,7 +116,7 @@ def accounts_of(replay: Replay, parameters: Parameters, batch: int | None = None
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Each piece gets a ledger, which costs more to open and to add up than an evaluation's piece does to start."""
+    """Fewer and longer pieces, since each gets a ledger, which is costly to open and to add up."""
     return [Piece.joined(pieces[first : first + _JOINED]) for first in range(0, len(pieces), _JOINED)]
 
 

@@ -38,7 +38,7 @@ class Margins:
     integral: Array  # [column, column], as `kernels.integral.integrate` lays it out
     expected: Array  # [row, (1, coefficients)]; the statistics of a choice are centred on its mean
     times_information: Callable[[Array], Array]  # of [row, anything]
-    is_exact: bool  # is that information
+    is_exact: bool  # whether that information is exact, rather than rough
 
 
 def margins_of(replay: Replay, parameters: Parameters, draft: bool = False, second: bool = True) -> Margins:

@@ -43,7 +43,7 @@ class Cover(IntEnum):
 
 @dataclass(frozen=True)
 class Memberships:
-    """Those of one side, in the order of their classes. The actors in a block stand for all who are."""
+    """Those of one side, in the order of their classes. Each is one class's place in one channel."""
 
     group: Array  # [membership]: its class
     channel: Array  # [membership]
@@ -137,7 +137,7 @@ def _cover_needed(factor: Factor) -> Cover:
 
 
 def _covers_needed(term: Term, counts: dict[Attribute, int]) -> list[tuple[Factor, Cover]]:
-    """A product splits if only one factor varies within a block. The one with the most values is let do so."""
+    """A product splits if only one factor varies within a block. That is the one with the most values."""
     needed = [(factor, _cover_needed(factor)) for factor in term.varying]
     varying = [factor for factor, cover in needed if cover in (Cover.OWN, Cover.ORDER)]
     varying.sort(key=lambda factor: max(counts[attribute] for attribute in _read_by(factor)))

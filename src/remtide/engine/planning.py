@@ -25,7 +25,7 @@ _PARTS_AS_COSTLY_AS_A_VISIT = 200  # pairs of parts, whose products are summed f
 _DYADS_PER_VISIT_FOR_SPREADS = 8
 _MANY_CHANGES = 20  # in a step, on average, as closure terms make. Thinning would still go through them all.
 
-# The most by which a log weight is let drift. The total is then left with a relative error of at most 1.3e-9.
+# The most by which a log weight may drift. The total is then left with a relative error of at most 1.3e-9.
 TOLERANCE = 2e-3
 LEAST_WORK_TO_DRIFT = 2_000_000  # below this, summing every step afresh takes no time that anyone would notice
 _FEWEST_STEPS_TO_DRIFT = 100  # its error in the information cancels only over many

@@ -297,6 +297,7 @@ def _with_steps_of_elapsed_time(trackers: Array, sources: list[Tracker]) -> Arra
 
 
 def _registers_of_holds(registers: Array) -> Array:
+    """Where events last: SENDS, RECEIVES and ALLOWED as they would be if none were going on, then HELD and BUSY."""
     added = np.zeros(layout.BUSY + 1, layout.REGISTER)
     added["scope"] = (ACTOR, ACTOR, DYAD, DYAD, ACTOR)
     added["fill"][layout.ALLOWED] = registers["fill"][layout.ALLOWED]

@@ -64,12 +64,12 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Steps:
+class WeightedSteps:
     positions: Array  # in the timeline
     weights: Array  # [step, choice]
 
-    def part(self, first: int, last: int) -> "Steps":
-        return Steps(self.positions[first:last], self.weights[first:last])
+    def part(self, first: int, last: int) -> "WeightedSteps":
+        return WeightedSteps(self.positions[first:last], self.weights[first:last])
 
 
 class Sweeper:
@@ -101,7 +101,7 @@ class Sweeper:
         weights = np.empty((len(piece.steps), len(choices)))
         for at, choice in enumerate(choices):
             weights[:, at] = piece.weights if choice.has_rate else counts[piece.steps]
-        steps = Steps(piece.steps, weights)
+        steps = WeightedSteps(piece.steps, weights)
         first = 0
         for stretch in piece.all_stretches:
             length = stretch.length
@@ -121,7 +121,7 @@ class Sweeper:
             shares[:, choice] *= np.exp(summaries[:, choice, :1])
         return shares * weights[..., None]
 
-    def _add_stretch(self, stretch: Stretch, steps: Steps, summaries: Array) -> None:
+    def _add_stretch(self, stretch: Stretch, steps: WeightedSteps, summaries: Array) -> None:
         for each in self._rounds_to_try(stretch, steps):
             if self._add_round(each, steps, summaries):
                 return
@@ -129,7 +129,7 @@ class Sweeper:
         whole = Sweep((0, self._program.specification.layers))
         self._run(whole, steps, self.out, summaries, is_partial=False, is_final=True)
 
-    def _rounds_to_try(self, stretch: Stretch, steps: Steps) -> Iterator[Round]:
+    def _rounds_to_try(self, stretch: Stretch, steps: WeightedSteps) -> Iterator[Round]:
         layers = self._program.specification.layers
         by_layers = [(layer, layer + 1) for layer in range(layers)] if stretch.by_layer else [(0, layers)]
         if not stretch.nodes:
@@ -153,14 +153,14 @@ class Sweeper:
                 shares = np.vstack([shares, np.ones(len(clocks))])
             yield Round(sweeps, shares, count, most_convergence)
 
-    def _add_round(self, sweeps: Round, steps: Steps, summaries: Array) -> bool:
+    def _add_round(self, attempt: Round, steps: WeightedSteps, summaries: Array) -> bool:
         """False, with nothing added, if the nodes are too few."""
         is_final = self._ledger is None and not (self._second and self._is_conditional.any())
         out = np.zeros_like(self.out)
         of_rates = steps.weights * ~self._is_conditional
-        found = np.zeros((len(sweeps.sweeps), *steps.weights.shape, len(out)))
-        for sweep, shares, its_summaries in zip(sweeps.sweeps, sweeps.shares, found, strict=True):
-            weighted = Steps(steps.positions, of_rates * shares[:, None])
+        found = np.zeros((len(attempt.sweeps), *steps.weights.shape, len(out)))
+        for sweep, shares, its_summaries in zip(attempt.sweeps, attempt.shares, found, strict=True):
+            weighted = WeightedSteps(steps.positions, of_rates * shares[:, None])
             self._run(sweep, weighted, out, its_summaries, is_partial=True, is_final=is_final)
 
         # Each sweep's total and first moments, relative to the step's largest total.
@@ -168,12 +168,12 @@ class Sweeper:
         totals = np.exp(found[..., 0] - np.nan_to_num(log_scales))
         found[..., 0] = 1.0
         found *= totals[..., None]
-        moments = np.einsum("ws,wsck->sck", sweeps.shares, found)
+        moments = np.einsum("ws,wsck->sck", attempt.shares, found)
         whole = np.divide(moments, moments[..., :1], out=np.zeros_like(moments), where=moments[..., :1] != 0)
-        if sweeps.nodes > 1:
-            held = found[: len(found) - sweeps.sweeps[-1].is_of_recent]
-            at_nodes = held.reshape(sweeps.nodes, -1, *moments.shape).sum(axis=1) / np.abs(moments[..., :1])
-            if not self._is_accurate(at_nodes, whole, sweeps.most_convergence):
+        if attempt.nodes > 1:
+            held = found[: len(found) - attempt.sweeps[-1].is_of_recent]
+            at_nodes = held.reshape(attempt.nodes, -1, *moments.shape).sum(axis=1) / np.abs(moments[..., :1])
+            if not self._is_accurate(at_nodes, whole, attempt.most_convergence):
                 return False
         whole[..., 0] = log_scales + np.log(moments[..., 0])
         if len(summaries):
@@ -182,8 +182,8 @@ class Sweeper:
         if not is_final:
             out[...] = 0.0
             centres = np.where(self._is_conditional[:, None], whole, 0.0)
-            for sweep, shares in zip(sweeps.sweeps, sweeps.shares, strict=True):
-                weighted = Steps(steps.positions, steps.weights * shares[:, None])
+            for sweep, shares in zip(attempt.sweeps, attempt.shares, strict=True):
+                weighted = WeightedSteps(steps.positions, steps.weights * shares[:, None])
                 self._run(sweep, weighted, out, _NOT_WANTED, is_partial=True, is_final=True, centres=centres)
         out[:, 0] = self.by_step(whole, steps.weights).sum(axis=(0, 1))
         self.out += out
@@ -202,7 +202,7 @@ class Sweeper:
     def _run(
         self,
         sweep: Sweep,
-        steps: Steps,
+        steps: WeightedSteps,
         out: Array,
         summaries: Array,
         is_partial: bool,

@@ -1,1 +1,1 @@
-"""What every layer needs: errors, limits, threads, progress and safe writing."""
+"""What every layer needs: errors, limits, memory, threads, progress, safe writing and compiling."""

@@ -51,7 +51,7 @@ def raise_if_stopped() -> None:
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply a function to every item, keeping their order. Nested calls run in their own thread."""
+    """Apply a function to every item, keeping their order. A nested call stays in its caller's thread."""
     threads = thread_count()
     if len(items) < 2 or threads < 2 or stop_flag() is not _NEVER:
         return [_unless_stopped(function, item) for item in items]

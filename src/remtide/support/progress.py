@@ -25,8 +25,10 @@ PATIENCE = 2.0  # before anything is shown
 LONG = 15.0  # a job that is expected to take longer says so
 _TICK = 0.25
 _LEAST_MEASURED = 0.5  # of a stage, before its pace is believed
+
+# As shares of the job.
 _NEARLY_DONE = 0.99
-_FAR_TOO_HIGH = 0.5  # shares of the job
+_FAR_TOO_HIGH = 0.5
 
 _job_in_view = threading.Lock()
 _job: "_Job | None" = None

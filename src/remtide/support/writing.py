@@ -123,14 +123,14 @@ def refuse_existing(path: Path) -> None:
 
 
 def csv_text(table: pl.DataFrame, header: bool = True) -> str:
-    """With times in ISO form, and text that a spreadsheet will not run."""
+    """The table as CSV, with times in ISO form, and text that a spreadsheet will not run."""
     zoned = any(getattr(dtype, "time_zone", None) for dtype in table.dtypes)
     pattern = "%Y-%m-%dT%H:%M:%S%.f%:z" if zoned else "%Y-%m-%dT%H:%M:%S%.f"
     return _inert(table).write_csv(include_header=header, datetime_format=pattern)
 
 
 def write_table(table: pl.DataFrame, path: Path, overwrite: bool) -> None:
-    """As Parquet or CSV, by its name."""
+    """Write it as Parquet or as CSV, according to the suffix of the path."""
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise RemtideError(f"A table can be written as .csv or .parquet, not as {path.name!r}.")
     with atomic(path, overwrite) as scratch:
