@@ -290,7 +290,7 @@ def resized(history: History, actors: int, slots: int) -> History:
     cells = np.repeat(old["fill"], lengths)
     for source, target, length in zip(old["offset"], registers["offset"], lengths_in_use, strict=True):
         cells[target : target + length] = history.cells[source : source + length]
-    has_legs = np.isin(history.trackers["rule"], (Rule.PATHS, Rule.CYCLES)).any()
+    has_legs = bool(np.isin(history.trackers["rule"], (Rule.PATHS, Rule.CYCLES)).any())
     graph = _resized_graph(history.graph, known_actors, actors, slots, (1 + has_legs) * _POOL_ENTRIES_PER_SLOT * slots)
     return history._replace(cells=cells, registers=registers, graph=graph, partners=np.full((actors, 2), -1))
 
