@@ -4,6 +4,7 @@ import numpy as np
 
 from remtide.data.roster import RECEIVER, SENDER
 from remtide.inference.random_effects import WithActors
+from remtide.likelihoods.base import WORK_OF_A_CALL
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.merged_rows import count_changed_rows, is_mergeable, merged_rows
 from remtide.likelihoods.pooled import Pooled
@@ -14,7 +15,6 @@ from remtide.support.parallel import in_threads
 from remtide.support.progress import track
 
 # Work is counted in the engine's visits of a dyad.
-_WORK_OF_A_CALL = 20_000
 _CELLS_PER_VISIT = 8  # of a table, which NumPy goes through faster
 _CELLS_OF_KEYS = 12  # what a row takes beside its statistics
 _MOST_CELLS = 8_000_000
@@ -30,7 +30,7 @@ class RepeatedLikelihood:
         self.likelihood = likelihood
         self.actors = actors
         self.table: Regression | None = None
-        self.work = likelihood.work() + _WORK_OF_A_CALL
+        self.work = likelihood.work() + WORK_OF_A_CALL
         if isinstance(likelihood, Likelihood) and likelihood.is_of_rows:
             self._use_a_table_if_small(likelihood, actors)
 

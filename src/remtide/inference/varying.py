@@ -24,6 +24,7 @@ from remtide.inference.robust.jackknife import whitening
 from remtide.inference.robust.sequences import Scores
 from remtide.inference.robust.static import widest
 from remtide.inference.spread import Quadratics, Spread
+from remtide.likelihoods.base import no_evidence
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.groups import Groups
 from remtide.support.aliases import Names
@@ -203,7 +204,7 @@ class _Rounds:
         self._groups = groups
         self._terms = terms
         self._centre = pooled.coef
-        self._prior = (prior or Evidence.gaussian(pooled.coef, np.zeros((size, size)))).at(pooled.coef)
+        self._prior = (prior or no_evidence(pooled.coef)).at(pooled.coef)
         # The error that a coefficient would have after one event.
         self._units = np.sqrt(np.diag(invert(pooled.information)) * events)[terms]
         self._evidence = groups.map(_evaluated, [(pooled.coef, np.zeros(size))] * len(groups))

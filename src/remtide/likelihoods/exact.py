@@ -23,6 +23,7 @@ from remtide.engine.parameters import Parameters
 from remtide.engine.pieces import Piece
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import SAMPLE_EVENTS, Observed, event_statistics
+from remtide.likelihoods.base import BaseLikelihood
 from remtide.likelihoods.penalty import Penalty
 from remtide.support.arrays import Array
 from remtide.support.parallel import thread_map
@@ -32,7 +33,7 @@ _THINNED_EVENTS_PER_COEFFICIENT = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class Likelihood(BaseLikelihood):
     """Wherever a method takes a `batch`, None stands for all of them together."""
 
     replay: Replay
@@ -97,7 +98,7 @@ class Likelihood:
         """
         pieces = self.replay.planner.pieces(batch, draft)
         evidence = self._evidence(pieces, self.statistic_sums(batch), Parameters(coef, actor_effects), second)
-        return self.penalised(evidence) if batch is None else evidence
+        return self._penalised_if_whole(evidence, batch)
 
     def _evidence(self, pieces: list[Piece], observed: Array, parameters: Parameters, second: bool = True) -> Evidence:
         found = integral(self.replay, pieces, self._among_its_senders(parameters), second)
@@ -126,12 +127,9 @@ class Likelihood:
 
         def evaluate(coef: Array) -> Evidence:
             evidence = self._evidence(pieces, observed(), Parameters(coef)).times(stands_for)
-            return self.penalised(evidence) if batch is None else evidence
+            return self._penalised_if_whole(evidence, batch)
 
         return evaluate
-
-    def penalised(self, evidence: Evidence) -> Evidence:
-        return evidence + self.penalty.evidence if self.penalty else evidence
 
     def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
         """The steps that count, and for each [choice, (integral, its gradient)]."""

@@ -17,6 +17,7 @@ from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import statistics_of
+from remtide.likelihoods.base import no_evidence
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.kernels.symmetric import sum_over_sets
 from remtide.likelihoods.of_sets import Cells, Ranked, SetLikelihood, all_receivers, observed_of
@@ -132,7 +133,7 @@ class ExactSets(SetLikelihood):
         with np.errstate(all="ignore"):
             evidence = self.singles.evaluate(coef, batch, second=second)
         evidence += self._of_pieces(self._of_batch(batch), coef, second)
-        return self.penalised(evidence) if batch is None else evidence
+        return self._penalised_if_whole(evidence, batch)
 
     def _of_pieces(self, pieces: list[Array], coef: Array, second: bool = True) -> Evidence:
         size = self.size
@@ -150,7 +151,7 @@ class ExactSets(SetLikelihood):
                 return Evidence(coef, -float(totals.sum()), -means.sum(axis=0)[:size], information[:size, :size])
 
         with np.errstate(all="ignore"):
-            return sum(thread_map(of_piece, pieces), Evidence.gaussian(coef, np.zeros((size, size))))
+            return sum(thread_map(of_piece, pieces), no_evidence(coef))
 
     def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
         of_singles = self.singles.thinned(batch)
@@ -162,7 +163,7 @@ class ExactSets(SetLikelihood):
 
         def evaluate(coef: Array) -> Evidence:
             evidence = of_singles(coef) + self._of_pieces(some, coef).times(stands_for)
-            return self.penalised(evidence) if batch is None else evidence
+            return self._penalised_if_whole(evidence, batch)
 
         return evaluate
 

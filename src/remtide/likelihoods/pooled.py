@@ -1,6 +1,5 @@
 """The likelihood of many sequences, which is the sum of theirs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +9,7 @@ from remtide.effects.model import Model
 from remtide.effects.specification import Specification
 from remtide.engine.evidence import Evidence
 from remtide.engine.statistics import SAMPLE_EVENTS
+from remtide.likelihoods.base import WORK_OF_A_CALL, BaseLikelihood
 from remtide.likelihoods.building import likelihood_of_replay, period_replay, whole_likelihood
 from remtide.likelihoods.exact import Likelihood, without_effects
 from remtide.likelihoods.groups import Groups
@@ -18,7 +18,6 @@ from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, about
 
-_WORK_OF_A_CALL = 20_000  # as if so many dyads were visited
 _SAMPLE_OF_ALL = 20_000  # events, over the sequences and the batches
 
 
@@ -45,7 +44,7 @@ def _outline_of(likelihood: Likelihood, most: int) -> _Outline:
     return _Outline(
         replay.counts,
         np.array([likelihood.time_at_risk(batch) if has_rate else 0.0 for batch in batches]),
-        (steps > 0) * _WORK_OF_A_CALL + steps * likelihood.work() / max(len(replay.steps), 1),
+        (steps > 0) * WORK_OF_A_CALL + steps * likelihood.work() / max(len(replay.steps), 1),
         observed.sums,
         np.array(likelihood.dyads_counted(None)),
         observed.sample[::every, : likelihood.size],
@@ -58,7 +57,7 @@ def _evaluated(batch: int | None, second: bool, likelihood: Likelihood, coef: Ar
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class Pooled(BaseLikelihood):
     """It answers as `protocol.AnyLikelihood` asks. Its batches are stretches of the time since each sequence began."""
 
     specification: Specification
@@ -105,16 +104,7 @@ class Pooled:
                 sum((each.gradient for each in found), np.zeros(self.size)),
                 sum((each.information for each in found), np.zeros((self.size, self.size))),
             )
-        return self.penalised(evidence) if batch is None else evidence
-
-    def penalised(self, evidence: Evidence) -> Evidence:
-        return evidence + self.penalty.evidence if self.penalty else evidence
-
-    def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
-        return None
-
-    def has_draft(self, batch: int | None) -> bool:
-        return False
+        return self._penalised_if_whole(evidence, batch)
 
     def work(self, batch: int | None = None) -> float:
         return float(_of_batch(self.outline.work, batch).sum())

@@ -17,6 +17,7 @@ from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.engine.replay import Replay
 from remtide.engine.statistics import statistics_of
+from remtide.likelihoods.base import no_evidence
 from remtide.likelihoods.kernels.set_candidates import MEAN, SUM, WIDEST_PROPOSAL, reduce_sets, sample_sets
 from remtide.likelihoods.of_sets import Cells, Ranked, SetLikelihood, SetRows, all_receivers, observed_of
 from remtide.likelihoods.set_terms import SetTerms, observed_messages
@@ -131,8 +132,8 @@ class SampledSets(SetLikelihood):
                 )
 
         with np.errstate(all="ignore"):
-            evidence = sum(thread_map(of_piece, self._of_batch(batch)), Evidence.gaussian(coef, np.zeros((size, size))))
-        return self.penalised(evidence) if batch is None else evidence
+            evidence = sum(thread_map(of_piece, self._of_batch(batch)), no_evidence(coef))
+        return self._penalised_if_whole(evidence, batch)
 
     def by_step(self, parameters: Parameters, batch: int | None = None) -> tuple[Array, Array]:
         full = self.specification.with_offsets(parameters.coef)

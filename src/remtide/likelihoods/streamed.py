@@ -20,6 +20,7 @@ from remtide.engine.accounts import Accounts
 from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.engine.statistics import SAMPLE_EVENTS
+from remtide.likelihoods.base import BaseLikelihood, no_evidence
 from remtide.likelihoods.batches import Batches
 from remtide.likelihoods.exact import Likelihood, without_effects
 from remtide.likelihoods.penalty import Penalty
@@ -59,7 +60,7 @@ def is_streamed(model: Model, executor: Executor | None) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Streamed:
+class Streamed(BaseLikelihood):
     """It answers as `protocol.AnyLikelihood` asks, but only for all of its chunks together."""
 
     chunks: Batches
@@ -91,10 +92,7 @@ class Streamed:
         label = "A rough pass over the events" if draft else "A pass over the events"
         found = self.each(partial(_evaluated, coef, draft, second), label, _AFTER_A_DRAFT if draft else _AFTER_A_PASS)
         with np.errstate(all="ignore"):
-            return self.penalised(sum(found, Evidence.gaussian(coef, np.zeros((self.size, self.size)))))
-
-    def penalised(self, evidence: Evidence) -> Evidence:
-        return evidence + self.penalty.evidence if self.penalty else evidence
+            return self.penalised(sum(found, no_evidence(coef)))
 
     def accounts(self, parameters: Parameters) -> Iterator[Accounts]:
         """In place of its number, each step has that of the time points before it."""
@@ -111,9 +109,6 @@ class Streamed:
     def points_before(self, steps: Array) -> Array:
         """Of steps as `accounts` numbers them."""
         return steps
-
-    def thinned(self, batch: int | None) -> Callable[[Array], Evidence] | None:
-        return None
 
     def has_draft(self, batch: int | None) -> bool:
         return any(outline.has_draft for outline in self.outlines)
