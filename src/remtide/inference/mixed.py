@@ -13,7 +13,7 @@ import numpy as np
 
 from remtide.engine.evidence import Evidence
 from remtide.inference.implicit import Implicit
-from remtide.inference.newton import LONGEST_STEP, MOST_SHORTENINGS, NoEstimate, invert
+from remtide.inference.newton import LONGEST_STEP, MOST_SHORTENINGS, NoEstimate, invert, least_acceptable
 from remtide.inference.random_effects import JointEvidence, WithActors
 from remtide.support.arrays import TINY, Array
 
@@ -30,10 +30,8 @@ _ROUGH = (1.0, 0.02)
 _CONVERGED = (1e-3, 2e-3)
 _SMALL_SD = 0.1  # changes in a smaller one are judged as if it were this
 _NEGLIGIBLE_FREEDOM = 2e-3  # of one effect
-_LOGLIK_ROUNDING = 1e-9  # relative
-_NUDGE = (
-    3e-3  # the most in a log rate, for differences of the gradient. A smaller one would show the engine's own error.
-)
+# The most that a log rate moves for a difference of the gradient. A smaller move would show the engine's own error.
+_NUDGE = 3e-3
 
 
 @dataclass(frozen=True)
@@ -95,23 +93,19 @@ def fit_mixed(actors: WithActors, start: Array, fixed_prior: Evidence | None = N
     vector = np.pad(start, (0, len(actors.members)))
     if actors.likelihood.has_draft(None):
         try:
-            rough = _converged(actors, vector, variances, fixed_prior, draft=True)
+            rough = _converged(actors, actors.evaluate(vector, draft=True), variances, fixed_prior, draft=True)
             joint = actors.evaluate(rough.joint.vector + rough.step)
             if joint.fixed.finite and joint.fixed.loglik > actors.loglik(vector):
                 return _finished(actors, _converged(actors, joint, rough.variances, fixed_prior), fixed_prior)
         except NoEstimate:
             pass  # a draft can miss the stretches in which some actors were present
-    return _finished(actors, _converged(actors, vector, variances, fixed_prior), fixed_prior)
+    return _finished(actors, _converged(actors, actors.evaluate(vector), variances, fixed_prior), fixed_prior)
 
 
 def _converged(
-    actors: WithActors,
-    start: Array | JointEvidence,
-    variances: Array,
-    fixed_prior: Evidence | None,
-    draft: bool = False,
+    actors: WithActors, joint: JointEvidence, variances: Array, fixed_prior: Evidence | None, draft: bool = False
 ) -> _Posterior:
-    joint = start if isinstance(start, JointEvidence) else actors.evaluate(start, draft)
+    """The posterior a last step short of its mode, found from this evidence and these variances."""
     least_decrement, least_change = _ROUGH if draft else _CONVERGED
     last_move = np.zeros(len(variances))
     damping = np.ones(len(variances))
@@ -149,7 +143,7 @@ def _improved(actors: WithActors, here: _Posterior, fixed_prior: Evidence | None
         trial = actors.evaluate(here.joint.vector + step, draft)
         if trial.fixed.finite:
             there = _Posterior(actors, trial, here.variances, fixed_prior)
-            if there.value >= here.value - _LOGLIK_ROUNDING * (abs(here.value) + 1):
+            if there.value >= least_acceptable(here.value):
                 return trial
         step = step / 3
     raise _unsettled()

@@ -95,7 +95,17 @@ class Problem:
         """The same, judged by another function alone."""
         return replace(self, evaluate=evaluate, draft=None, thinned=None)
 
+    @property
+    def stand_in(self) -> Callable[[Array], Evidence] | None:
+        """The better of the cheap stand-ins for `evaluate`, if there is any."""
+        return self.draft or self.thinned
+
+    def by_stand_in(self) -> "Problem":
+        """The same, judged by its stand-in if it has one. A draft keeps the thinned likelihood for its own start."""
+        return replace(self.using(self.stand_in or self.evaluate), thinned=self.thinned if self.draft else None)
+
     def roughly(self) -> "Problem":
+        """The same, judged by its draft if it has one."""
         return self.using(self.draft or self.evaluate)
 
     def posterior(self, evidence: Evidence) -> Evidence:
@@ -157,10 +167,10 @@ def _at_a_better_start(problem: Problem, start: Array) -> Evidence:
     A draft can miss the short stretches in which some rate is very high, and its maximum is then far too high. It is
     itself started from the maximum of a rougher stand-in, if there is one.
     """
-    stand_in = problem.draft or problem.thinned
+    stand_in = problem.stand_in
     if stand_in is None:
         return problem.evaluate(start)
-    rough = replace(problem.using(stand_in), thinned=problem.thinned if problem.draft else None)
+    rough = problem.by_stand_in()
     with suppress(NoEstimate):
         at_start = (rough.thinned or stand_in)(start)
         if not rough.thinned:
@@ -217,7 +227,7 @@ def _looking_ahead(problem: Problem, evidence: Evidence, step: Array) -> tuple[E
         The evidence at its maximum; by how much the information changes on the way; and the stand-in's own error in
         the information. Both of those are relative.
     """
-    stand_in = problem.draft or problem.thinned
+    stand_in = problem.stand_in
     assert stand_in is not None
     at_first = stand_in(evidence.coef)
     correction = evidence + -at_first
@@ -245,8 +255,7 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
                 return ahead
             guided = ahead.coef - evidence.coef
             step = guided if guided @ here.gradient > 0 and error < _BLIND_STAND_IN else step
-    # Near the maximum, rounding in the sum exceeds the gain.
-    acceptable = here.loglik - _LOGLIK_ROUNDING * (abs(here.loglik) + 1)
+    acceptable = least_acceptable(here.loglik)
     least_curvature = _LEAST_CURVATURE * np.diag(here.information)
     for _ in range(MOST_SHORTENINGS):
         trial = problem.evaluate(evidence.coef + step)
@@ -256,6 +265,11 @@ def _improve(problem: Problem, evidence: Evidence, step: Array, decrement: float
             return _lengthened(problem, evidence, trial) if decrement > problem.events else trial
         step = step / 3
     raise _unconverged(problem, step * np.sqrt(np.diag(here.information)))
+
+
+def least_acceptable(loglik: float) -> float:
+    """The least that a step from this log-likelihood may reach. Near the maximum, rounding exceeds the gain."""
+    return loglik - _LOGLIK_ROUNDING * (abs(loglik) + 1)
 
 
 def _lengthened(problem: Problem, before: Evidence, after: Evidence) -> Evidence:

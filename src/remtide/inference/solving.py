@@ -104,24 +104,27 @@ class Method:
             "vary": self.vary,
             "cluster": self.cluster not in (None, "time", "sender"),
         }
-        if not is_streamed(model, executor):
-            return likelihood_of(model, self.controls is not None, executor)
-        if not any(needs_all.values()):
-            return Streamed.of(model, executor, _near_own_maximum)
-        if executor is not None:
-            name = next(name for name, is_given in needs_all.items() if is_given)
-            raise RemtideError(
-                f"This fit needs all events in one place, because of {option(name)}. Leave out {option('executor')}."
-            )
-        return likelihood_of(model, self.controls is not None)
+        if is_streamed(model, executor):
+            obstacle = next((name for name, is_given in needs_all.items() if is_given), None)
+            if obstacle is None:
+                return Streamed.of(model, executor, _near_own_maximum)
+            if executor is not None:
+                raise RemtideError(
+                    f"This fit needs all events in one place, because of {option(obstacle)}. "
+                    f"Leave out {option('executor')}."
+                )
+        return likelihood_of(model, self.controls is not None, executor)
 
     def solve(self, model: Model, likelihood: OfOneHistory | Pooled, roughly: bool = False) -> Solution:
-        if isinstance(likelihood, Likelihood) and self.errors != "model" and self.controls is None:
-            require_room_for_robust_errors(likelihood.replay)  # now, rather than after the fit
-        if self.controls is None or not isinstance(likelihood, Likelihood):
-            return self._from(model, likelihood, None, _start_of(likelihood), False, roughly)
-        sampled = sample_controls(model, likelihood, self.controls, self.seed)
-        return self._from(model, likelihood, sampled, sampled.start, False, roughly)
+        """The maximum. With `roughly` it is found only closely enough to learn a penalty from."""
+        sampled = None
+        if isinstance(likelihood, Likelihood):  # the others have no one replay to draw from or to measure
+            if self.controls is not None:
+                sampled = sample_controls(model, likelihood, self.controls, self.seed)
+            elif self.errors != "model":
+                require_room_for_robust_errors(likelihood.replay)  # now, rather than after the fit
+        start = sampled.start if sampled else _start_of(likelihood)
+        return self._from(model, likelihood, sampled, start, False, roughly)
 
     def solve_again(
         self, model: Model, earlier: Solution, penalty: Penalty | None, near: Array, roughly: bool = False
@@ -142,24 +145,17 @@ class Method:
         tolerance = _UNDER_A_PENALTY if self.vary or (likelihood.penalty and problem.costly) else None
         evidence = maximise(problem, start, _WHILE_LEARNING if roughly else tolerance, is_near)
         if self.vary:
-            hierarchy = self.hierarchy(
-                model, likelihood, evidence, likelihood.penalty.evidence if likelihood.penalty else None
-            )
+            prior = likelihood.penalty.evidence if likelihood.penalty else None
+            hierarchy = self.hierarchy(model, likelihood, evidence, prior)
             return Solution(likelihood, hierarchy.evidence, hierarchy=hierarchy, known_cov=hierarchy.known_cov)
         if isinstance(likelihood, Pooled):
             return Solution(likelihood, evidence)
         if sampled:
             return Solution(likelihood, evidence, sampled.estimate(evidence), sampled)
-        if not self.random:
-            return Solution(likelihood, evidence, exact_estimate(likelihood, evidence.coef, evidence.information))
-        assert isinstance(likelihood, Likelihood)
-        actors = WithActors(likelihood, self.random)
-        mixed = fit_mixed(actors, evidence.coef)
-        size = likelihood.size
-        marginal = Evidence(mixed.vector[:size], mixed.loglik, np.zeros(size), invert(mixed.cov))
-        effects = ActorEffects.of(actors, mixed.vector, mixed.std_errors, np.sqrt(mixed.variances))
-        known_cov = invert(mixed.joint.fixed.information)
-        return Solution(likelihood, marginal, mixed_estimate(actors, mixed), None, effects, known_cov=known_cov)
+        if self.random:
+            assert isinstance(likelihood, Likelihood)
+            return _with_random_effects(WithActors(likelihood, self.random), evidence.coef)
+        return Solution(likelihood, evidence, exact_estimate(likelihood, evidence.coef, evidence.information))
 
     def hierarchy(
         self, model: Model, likelihood: OfOneHistory | Pooled, alike: Evidence, prior: Evidence | None
@@ -178,27 +174,38 @@ class Method:
         likelihood = solution.likelihood
         if solution.hierarchy:
             return solution.hierarchy.uncertainty
-        if not self.cluster and isinstance(likelihood, Pooled):
+        if self.cluster:
+            return _clustered(model, solution, self.cluster, self.errors)
+        if isinstance(likelihood, Pooled):
             return assess_sequences(model, likelihood, solution.evidence, self.errors)
-        if not self.cluster:
-            assert solution.estimate is not None and not isinstance(likelihood, Pooled)
-            return assess(model, likelihood, solution.estimate, self.errors)
-        model_cov = invert(solution.evidence.information)
-        cov, count = clustered_cov(model, likelihood, solution.evidence.coef, model_cov, self.cluster)
-        if likelihood.penalty:
-            cov = cov + likelihood.penalty.bias_cov(model_cov)
-        verdict = Verdict(self.errors, "column", count=count, column=self.cluster)
-        return Uncertainty(cov, model_cov, np.full(len(cov), count - 1.0), verdict)
+        assert solution.estimate is not None
+        return assess(model, likelihood, solution.estimate, self.errors)
+
+
+def _with_random_effects(actors: WithActors, start: Array) -> Solution:
+    mixed = fit_mixed(actors, start)
+    size = actors.likelihood.size
+    marginal = Evidence(mixed.vector[:size], mixed.loglik, np.zeros(size), invert(mixed.cov))
+    effects = ActorEffects.of(actors, mixed.vector, mixed.std_errors, np.sqrt(mixed.variances))
+    known_cov = invert(mixed.joint.fixed.information)
+    return Solution(actors.likelihood, marginal, mixed_estimate(actors, mixed), actors=effects, known_cov=known_cov)
+
+
+def _clustered(model: Model, solution: Solution, cluster: str, errors: ErrorsOption) -> Uncertainty:
+    likelihood = solution.likelihood
+    model_cov = invert(solution.evidence.information)
+    cov, count = clustered_cov(model, likelihood, solution.evidence.coef, model_cov, cluster)
+    if likelihood.penalty:
+        cov = cov + likelihood.penalty.bias_cov(model_cov)
+    verdict = Verdict(errors, "column", count=count, column=cluster)
+    return Uncertainty(cov, model_cov, np.full(len(cov), count - 1.0), verdict)
 
 
 def _near_own_maximum(chunk: Likelihood) -> Evidence | None:
-    """By the cheapest stand-in for the likelihood that is any good. None if that has no maximum."""
+    """A chunk's evidence at the maximum of its cheap stand-in. None if that has no maximum."""
     if not chunk.count(None):
         return None
-    problem = Problem.of(chunk, None, weak_prior(chunk, None, _PRIOR_EVENTS))
-    rough = replace(
-        problem.using(problem.draft or problem.thinned or problem.evaluate), thinned=problem.draft and problem.thinned
-    )
+    rough = Problem.of(chunk, None, weak_prior(chunk, None, _PRIOR_EVENTS)).by_stand_in()
     try:
         return rough.posterior(maximise(rough, chunk.first_guess(), _OF_A_CHUNK))
     except NoEstimate:
@@ -206,5 +213,5 @@ def _near_own_maximum(chunk: Likelihood) -> Evidence | None:
 
 
 def _start_of(likelihood: OfOneHistory | Pooled) -> Array:
-    rough = likelihood.rough_evidence if isinstance(likelihood, Streamed) else None
+    rough = likelihood.rough_evidence
     return likelihood.first_guess() if rough is None else rough.coef + invert(rough.information) @ rough.gradient
