@@ -168,8 +168,7 @@ def _sample_rates(likelihood: Likelihood, sampler: ControlSampler, rng: np.rando
     def evaluate(coef: Array) -> Evidence:
         with np.errstate(all="ignore"):
             expected = expected_at(coef)
-            loglik = observed @ likelihood.specification.with_offsets(coef) - expected.sum()
-            return Evidence(coef, float(loglik), observed[:size] - x @ expected, x * expected @ x.T)
+            return likelihood.against(observed, coef, expected.sum(), x @ expected, x * expected @ x.T)
 
     def estimate(evidence: Evidence) -> Estimate:
         expected = expected_at(evidence.coef)

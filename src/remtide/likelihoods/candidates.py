@@ -86,6 +86,28 @@ class Candidates:
         return np.cumsum(lengths) - lengths
 
 
+@dataclass(frozen=True, eq=False)
+class Receivers:
+    """A sender's candidates: every actor who can receive, times every type that competes, numbered in that order."""
+
+    actors: Array
+    layers: int
+
+    @staticmethod
+    def of(likelihood: Likelihood) -> "Receivers":
+        return Receivers(np.flatnonzero(likelihood.network.roster.roles[RECEIVER]), likelihood.specification.layers)
+
+    def __len__(self) -> int:
+        return len(self.actors) * self.layers
+
+    def decode(self, numbers: Array) -> tuple[Array, Array]:
+        """Receivers and layers."""
+        return self.actors[numbers // self.layers], numbers % self.layers
+
+    def encode(self, receivers: Array, layers: Array) -> Array:
+        return np.searchsorted(self.actors, receivers) * self.layers + layers
+
+
 def distinct(rng: np.random.Generator, rows: int, count: int, population: int) -> Array:
     """[rows, count] numbers below `population`, each row a simple random sample."""
     if count >= population:

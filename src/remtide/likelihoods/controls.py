@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.data.roster import RECEIVER
 from remtide.effects.model import Model
-from remtide.likelihoods.candidates import Candidates
+from remtide.likelihoods.candidates import Candidates, Receivers
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array, pair_ends, pair_keys, within_runs
 
@@ -89,8 +88,8 @@ class ControlSampler:
         self._layers = specification.layers
         self._directed = events.directed
         self._of_receiver = not specification.chooses_dyads
-        self._receivers = np.flatnonzero(events.roster.roles[RECEIVER])
-        self.population = len(self._receivers) * specification.layers if self._of_receiver else len(self._candidates)
+        self._receivers = Receivers.of(likelihood)
+        self.population = len(self._receivers) if self._of_receiver else len(self._candidates)
         self.controls = min(controls, self.population)
         self.is_complete = self.controls >= self.population - (not specification.has_baseline)
 
@@ -135,7 +134,7 @@ class ControlSampler:
 
     def _decoded(self, numbers: Array, choosers: Array) -> tuple[Array, Array, Array]:
         if self._of_receiver:
-            return choosers, self._receivers[numbers // self._layers], numbers % self._layers
+            return choosers, *self._receivers.decode(numbers)
         return self._candidates.decode(numbers)
 
     def sample(self, steps: Array, choosers: Array, rng: np.random.Generator) -> Sample:

@@ -20,7 +20,7 @@ from remtide.engine.statistics import statistics_of
 from remtide.likelihoods.base import no_evidence
 from remtide.likelihoods.exact import Likelihood
 from remtide.likelihoods.kernels.symmetric import sum_over_sets
-from remtide.likelihoods.of_sets import Cells, Ranked, SetLikelihood, all_receivers, observed_of
+from remtide.likelihoods.of_sets import TIED, Cells, Ranked, SetLikelihood, all_receivers, observed_of
 from remtide.likelihoods.rows import Rows
 from remtide.likelihoods.set_terms import SetTerms, table_of_ratios
 from remtide.support.arrays import Array
@@ -30,7 +30,6 @@ _CELLS_AT_ONCE = 300_000  # messages times actors times terms
 _MOST_CELLS_KEPT = 50_000_000  # beyond which the statistics are read again for each evaluation
 _CELLS_PER_VISIT = 4
 _THINNING = 6  # one piece in so many gives Newton's method its start
-_TIED = 1e-12  # log weights that differ by this share
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class ExactSets(SetLikelihood):
         return ExactSets(replay, observed_of(replay, sets, values), sets=sets, values=values, singles=singles, kept={})
 
     def of_sender(self, sender: int) -> "ExactSets":
-        own = np.flatnonzero(self.replay.first_senders(self.replay.steps_of(None)) == sender)
+        own = self._messages_of(sender)
         return ExactSets.of_messages(self.replay.counting_steps(own), self.sets.take(own))
 
     @cached_property
@@ -217,7 +216,7 @@ class ExactSets(SetLikelihood):
             row, receiver = np.nonzero(table.is_member)
             others = np.where(table.is_member, -np.inf, logs)[row]
             own = logs[row, receiver, None]
-            slack = _TIED * (1 + np.abs(own))
+            slack = TIED * (1 + np.abs(own))
             above = (others > own + slack).sum(axis=1)
             tied = 1 + (np.abs(others - own) <= slack).sum(axis=1)
             candidates = 1 + np.isfinite(others).sum(axis=1)

@@ -20,6 +20,7 @@ from remtide.likelihoods.rows import Rows
 from remtide.likelihoods.set_terms import SetTerms
 from remtide.support.arrays import Array, pair_keys, positions_in, within_runs
 
+TIED = 1e-12  # log weights that differ by no more than this share are tied
 _ROUNDING = 1e-9  # relative
 
 
@@ -130,6 +131,9 @@ class SetLikelihood(Likelihood, ABC):
     def dyads_counted(self, batch: int | None) -> int:
         sizes = self.sets.sizes[self.replay.steps_of(batch)]
         return int(dyad_counts(sizes, self.specification.chooses_dyads).sum())
+
+    def _messages_of(self, sender: int) -> Array:
+        return np.flatnonzero(self.replay.first_senders(self.replay.steps_of(None)) == sender)
 
     def _accounts_of(self, pieces: Iterable[Cells]) -> Accounts:
         """What is expected of a listed dyad is booked to it, and the rest to its two actors."""

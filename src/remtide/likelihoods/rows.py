@@ -10,7 +10,7 @@ from remtide.effects.columns import Stage
 from remtide.effects.family import OF_DYAD, OF_RECEIVER, OF_SENDER
 from remtide.effects.specification import Specification
 from remtide.engine.statistics import statistics_of
-from remtide.likelihoods.candidates import Candidates, distinct
+from remtide.likelihoods.candidates import Candidates, Receivers, distinct
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
@@ -128,10 +128,9 @@ def all_rows(likelihood: Likelihood) -> Iterator[Rows]:
 
 
 def _receiver_rows(likelihood: Likelihood, steps: Array) -> Iterator[Rows]:
-    layers = likelihood.specification.layers
-    receivers = np.flatnonzero(likelihood.network.roster.roles[RECEIVER])
-    for step, number in _grid(steps, len(receivers) * layers, piece_rows(likelihood)):
-        rows, at_risk = _choice_rows(likelihood, step, receivers[number // layers], number % layers)
+    receivers = Receivers.of(likelihood)
+    for step, number in _grid(steps, len(receivers), piece_rows(likelihood)):
+        rows, at_risk = _choice_rows(likelihood, step, *receivers.decode(number))
         yield rows.take(at_risk)
 
 
@@ -175,8 +174,8 @@ def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Gene
     """A stratum for each event: its own dyad, and a sample of the other candidates of its choice."""
     specification = likelihood.specification
     candidates = Candidates.of(likelihood)
-    receivers = np.flatnonzero(likelihood.network.roster.roles[RECEIVER])
-    population = len(candidates) if specification.chooses_dyads else len(receivers) * specification.layers
+    receivers = Receivers.of(likelihood)
+    population = len(candidates) if specification.chooses_dyads else len(receivers)
     steps, events = likelihood.replay.events_of(likelihood.replay.steps_with_events())
     size = max(piece_rows(likelihood) // min(8 * controls + 1, population), 1)
     for first in range(0, len(events), size):
@@ -184,7 +183,7 @@ def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Gene
         if specification.chooses_dyads:
             cases = candidates.encode(some["sender"], some["receiver"], some["type"])
         else:
-            cases = np.searchsorted(receivers, some["receiver"]) * specification.layers + specification.layers_of(some)
+            cases = receivers.encode(some["receiver"], specification.layers_of(some))
         others = distinct(rng, len(some), controls, population - 1)
         numbers = np.column_stack([cases, others + (others >= cases[:, None])])
         step = np.repeat(steps[first : first + size], numbers.shape[1])
@@ -192,8 +191,6 @@ def case_control_rows(likelihood: Likelihood, controls: int, rng: np.random.Gene
         if specification.chooses_dyads:
             rows, at_risk = read_rows(likelihood, step, *candidates.decode(flat))
         else:
-            rows, at_risk = _choice_rows(
-                likelihood, step, receivers[flat // specification.layers], flat % specification.layers
-            )
+            rows, at_risk = _choice_rows(likelihood, step, *receivers.decode(flat))
         stratum, place = np.divmod(np.arange(numbers.size), numbers.shape[1])
         yield replace(rows, count=(place == 0).astype(int), stratum=first + stratum).take(at_risk)

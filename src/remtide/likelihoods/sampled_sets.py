@@ -19,7 +19,7 @@ from remtide.engine.replay import Replay
 from remtide.engine.statistics import statistics_of
 from remtide.likelihoods.base import no_evidence
 from remtide.likelihoods.kernels.set_candidates import MEAN, SUM, WIDEST_PROPOSAL, reduce_sets, sample_sets
-from remtide.likelihoods.of_sets import Cells, Ranked, SetLikelihood, SetRows, all_receivers, observed_of
+from remtide.likelihoods.of_sets import TIED, Cells, Ranked, SetLikelihood, SetRows, all_receivers, observed_of
 from remtide.likelihoods.set_terms import SetTerms, observed_messages
 from remtide.support import limits
 from remtide.support.arrays import Array, within_runs
@@ -32,7 +32,6 @@ _LARGEST_LOG = 600.0
 _BYTES_PER_CELL = 8  # as many draws repeat as the copies take
 _CELLS_OF_KEYS = 3
 _CELLS_PER_VISIT = 8
-_TIED = 1e-12  # log rates that differ by this share
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class SampledSets(SetLikelihood):
         return SampledSets(replay, observed_of(replay, sets, values), sets=sets, values=values, pieces=pieces)
 
     def of_sender(self, sender: int) -> "SampledSets":
-        own = np.flatnonzero(self.replay.first_senders(self.replay.steps_of(None)) == sender)
+        own = self._messages_of(sender)
         pieces = [(np.searchsorted(own, messages), strata) for messages, strata in self._among(own)]
         return SampledSets._of_pieces(self.replay.counting_steps(own), self.sets.take(own), pieces)
 
@@ -164,7 +163,7 @@ class SampledSets(SetLikelihood):
             observed = np.repeat(logs[strata.starts], strata.counts)
             others = np.exp(np.minimum(strata.log_weights, _LARGEST_LOG))
             others[strata.starts] = 0.0
-            is_tied = np.abs(logs - observed) <= _TIED * (1 + np.abs(observed))
+            is_tied = np.abs(logs - observed) <= TIED * (1 + np.abs(observed))
             above, tied, in_all = np.add.reduceat(
                 others * np.array([(logs > observed) & ~is_tied, is_tied, np.ones(len(logs))]), strata.starts, axis=1
             )
