@@ -27,8 +27,7 @@ def clustered_cov(
     """The sandwich covariance, with `cov` for its bread, and the number of clusters. None spans two sequences."""
     if isinstance(likelihood, Streamed) and cluster == "time":
         of_chunks = list(likelihood.each(partial(_time_meat, coef), "Dividing the score among the time points"))
-        meat = np.sum([each for each, _ in of_chunks], axis=0)
-        clusters = sum(count for _, count in of_chunks)
+        meat, clusters = _added(of_chunks)
     elif isinstance(likelihood, Streamed):
         meat, clusters = _meat_of(_sender_scores(model, likelihood, coef))
     elif isinstance(likelihood, Likelihood):
@@ -36,17 +35,17 @@ def clustered_cov(
     elif cluster in ("sequence", model.events.reading.columns.get("sequence")):
         meat, clusters = _meat_of(np.array([each.gradient for each in likelihood.by_sequence(coef, second=False)]))
     else:
-        with_events = np.flatnonzero(likelihood.outline.counts.sum(axis=1))
-        found = likelihood.groups.take(with_events).map(
-            partial(_meat, coef, cluster), [model.parts[at] for at in with_events]
-        )
-        meat = np.sum([each for each, _ in found], axis=0)
-        clusters = sum(count for _, count in found)
+        meat, clusters = _added(likelihood.each_with_events(model, partial(_meat, coef, cluster)))
     if clusters <= likelihood.size:
         raise RemtideError(
             f"{option('cluster', cluster)} makes {clusters} clusters, too few for {likelihood.size} coefficients."
         )
     return cov @ meat @ cov * clusters / (clusters - 1), clusters
+
+
+def _added(parts: list[tuple[Array, int]]) -> tuple[Array, int]:
+    """The meat and the number of clusters, from those of parts that share no cluster."""
+    return np.sum([meat for meat, _ in parts], axis=0), sum(clusters for _, clusters in parts)
 
 
 def _meat(coef: Array, cluster: str, likelihood: Likelihood, model: Model) -> tuple[Array, int]:

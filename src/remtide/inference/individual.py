@@ -9,11 +9,11 @@ from remtide.effects.columns import Given
 from remtide.effects.model import Model
 from remtide.effects.shifts import Shift
 from remtide.inference.random_effects import ActorEffects
-from remtide.inference.robust.jackknife import matrix_power, whitening
+from remtide.inference.robust.jackknife import matrix_power, t_widening, whitening
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
 from remtide.likelihoods.pooled import likelihood_of
-from remtide.support.arrays import Array, half_width
+from remtide.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,7 @@ class Individual:
         hierarchy = solution.hierarchy
         assert solution.known_cov is not None
         cov = hierarchy.uncertainty.model_cov if hierarchy else np.linalg.inv(solution.evidence.information)
-        # Few groups make for a t distribution. A normal one with the same 95% interval stands in for it.
-        widening = half_width(0.95, hierarchy.uncertainty.df) / half_width(0.95) if hierarchy else np.ones(len(cov))
+        widening = t_widening(hierarchy.uncertainty.df) if hierarchy else np.ones(len(cov))
         white = whitening(cov, invertible=True)
         restoring = np.linalg.inv(white)
         excess = white.T @ (cov * np.outer(widening, widening) - solution.known_cov) @ white

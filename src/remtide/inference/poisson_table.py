@@ -125,7 +125,7 @@ class Export:
             size = self.rows * self.row_bytes * _SIZE_ON_DISK[suffix]
             free = shutil.disk_usage(scratch.parent).free
             if size > free and not self.unique:
-                sizes = f"{size_in_words(size)}, and the disk has {limits.size_in_words(free)}"
+                sizes = f"{size_in_words(size)}, and the disk has {size_in_words(free)}"
                 raise RemtideError(f"A table of {self.rows:,} rows would take about {sizes}. {self.ways_to_shrink}")
             return (_write_csv if suffix == ".csv" else _write_parquet)(self.frames(), scratch)
 

@@ -118,19 +118,11 @@ def _is_of_the_group(term: Term, by: VaryBy) -> bool:
             for source in (each.sender, each.receiver, each.dyad, each.network)
             if source
         ]
-        are_attributes = bool(sources) and all(isinstance(source, Attribute) for source in sources)
-        if (
-            by == "sequence"
-            and are_attributes
-            and all(getattr(source, "kind", "") == "sequences" for source in sources)
-        ):
+        if not (sources and all(isinstance(source, Attribute) for source in sources)):
+            continue
+        if by == "sequence" and all(getattr(source, "kind", "") == "sequences" for source in sources):
             return True
-        if (
-            by == "sender"
-            and are_attributes
-            and factor.reads("sender")
-            and not (factor.reads("receiver") or factor.reads("dyad"))
-        ):
+        if by == "sender" and factor.reads("sender") and not (factor.reads("receiver") or factor.reads("dyad")):
             return True
     return False
 

@@ -1,7 +1,9 @@
 """The likelihood of many sequences, which is the sum of theirs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from remtide.likelihoods.penalty import Penalty
 from remtide.support.aliases import Executor
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, about
+
+Result = TypeVar("Result")
 
 _SAMPLE_OF_ALL = 20_000  # events, over the sequences and the batches
 
@@ -94,6 +98,13 @@ class Pooled(BaseLikelihood):
         """The evidence of each one that has any steps there, at its own coefficients."""
         present = np.flatnonzero(_of_batch(self.outline.work, batch))
         return self.groups.take(present).map(partial(_evaluated, batch, second), list(coef + self.deviations[present]))
+
+    def each_with_events(
+        self, model: Model, job: Callable[[Likelihood, Model], Result], label: str = ""
+    ) -> list[Result]:
+        """job(its likelihood, its part of the model) for every sequence that has events."""
+        with_events = np.flatnonzero(self.outline.counts.sum(axis=1))
+        return self.groups.take(with_events).map(job, [model.parts[at] for at in with_events], label)
 
     def evaluate(self, coef: Array, batch: int | None = None, draft: bool = False, second: bool = True) -> Evidence:
         found = self.by_sequence(coef, batch, second)

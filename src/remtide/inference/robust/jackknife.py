@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remtide.support.arrays import TINY, Array
+from remtide.support.arrays import TINY, Array, half_width
 
 # H_g is in part estimated, so its share of the information in any direction is held under this.
 _MOST_LEVERAGE = 0.95
@@ -87,6 +87,14 @@ def counted_once(of_actors: Array, of_pairs: Array, of_sides: Sequence[Array] = 
     """
     of_pairs = np.clip(of_pairs, 0, of_actors)
     return np.max([of_actors - of_pairs, of_pairs, *of_sides], axis=0)
+
+
+def t_widening(df: Array) -> Array:
+    """The factor on a standard error under which a normal distribution has the 95% interval of a t distribution.
+
+    Few clusters make for a t distribution, and posteriors and bands can take only a normal one.
+    """
+    return half_width(0.95, df) / half_width(0.95)
 
 
 def effective_df(moves: Array) -> Array:

@@ -91,9 +91,7 @@ def assess_sequences(model: Model, likelihood: Pooled, evidence: Evidence, error
 
 
 def _examined(model: Model, likelihood: Pooled, coef: Array, units: Whitening) -> list[Within]:
-    with_events = np.flatnonzero(likelihood.outline.counts.sum(axis=1))
-    parts = [model.parts[at] for at in with_events]
-    return likelihood.groups.take(with_events).map(partial(_within, coef, units), parts, "Dividing the scores")
+    return likelihood.each_with_events(model, partial(_within, coef, units), "Dividing the scores")
 
 
 def _within(coef: Array, units: Whitening, likelihood: Likelihood, model: Model) -> Within:

@@ -10,8 +10,8 @@ import numpy as np
 
 from remtide.engine.evidence import Evidence
 from remtide.inference.robust.errors import Uncertainty
-from remtide.inference.robust.jackknife import matrix_power, whitening
-from remtide.support.arrays import Array, half_width
+from remtide.inference.robust.jackknife import matrix_power, t_widening, whitening
+from remtide.support.arrays import Array
 
 # The standard error, in standard deviations of its term, of an effect that the data say nothing general about.
 _UNKNOWN = 10.0
@@ -20,17 +20,15 @@ _UNKNOWN = 10.0
 @dataclass(frozen=True, eq=False)
 class Stretching:
     centre: Array
-    matrix: (
-        Array  # S, for the coefficients. Random effects follow those among the parameters, and are left as they are.
-    )
+    # S, for the coefficients. Random effects follow those among the parameters, and are left as they are.
+    matrix: Array
 
     @staticmethod
     def to(uncertainty: Uncertainty, centre: Array, term_scales: Array) -> "Stretching":
         own_cov = uncertainty.model_cov
         if uncertainty.verdict.used == "model" and np.isinf(uncertainty.df).all():
             return Stretching(centre, np.eye(len(own_cov)))
-        # Few clusters make for a t distribution. A normal one with the same 95% interval stands in for it.
-        widening = half_width(0.95, uncertainty.df) / half_width(0.95)
+        widening = t_widening(uncertainty.df)
         cov = uncertainty.cov * np.outer(widening, widening)
         unknown = np.isnan(np.diag(cov))
         cov = np.nan_to_num(cov) + np.diag(unknown * np.maximum((_UNKNOWN / term_scales) ** 2, np.diag(own_cov)))

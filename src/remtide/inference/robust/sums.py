@@ -1,7 +1,7 @@
 """Adding a static fit's accounts up by group of actors, by stretch of time and by dyad."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -90,16 +90,7 @@ def add_up(
         listed = -accounts.by_listed
         listed[: len(earlier), : earlier.shape[1]] += earlier
     assert totals is not None
-    return ScoreSums(
-        totals.by_group,
-        totals.by_stretch,
-        totals.background,
-        np.hstack([*ends, listed_ends]),
-        np.vstack([*scores, listed]),
-        totals.event_products,
-        totals.group_products,
-        totals.actor_sums,
-    )
+    return replace(totals, dyad_ends=np.hstack([*ends, listed_ends]), dyad_scores=np.vstack([*scores, listed]))
 
 
 def _empty(accounts: Accounts, groups: int, stretches: int) -> ScoreSums:

@@ -36,11 +36,11 @@ def assess_batches(
     if tallies is None or not tallies.by_part.any():
         return Assessment(Verdict(errors))
     events = model.events
-    stages = Stages.of(model.specification)
     blocks = _blocks(observations, tallies.by_part[:, OBSERVED, -1, :, 0].sum(axis=1))
-    stage_information = stages.divided(blocks.information[:, None])
     if are_sequences_the_clusters(model):
         return _by_sequence(model, blocks, tallies, errors, tempered)
+    stages = Stages.of(model.specification)
+    stage_information = stages.divided(blocks.information[:, None])
     population = Population.of(model)
 
     by_group = blocks.summed(tallies.by_group)

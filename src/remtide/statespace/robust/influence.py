@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from remtide.inference.robust.jackknife import counted_once, effective_df
+from remtide.inference.robust.jackknife import counted_once, effective_df, t_widening
 from remtide.statespace.filtering import transition_without_carry
 from remtide.statespace.kernels.kalman import System, Trace
 from remtide.statespace.robust.flips import flipped
@@ -16,7 +16,7 @@ from remtide.statespace.robust.partition import Partition
 from remtide.statespace.series import KINDS, Path
 from remtide.statespace.setting import Setting
 from remtide.statespace.standardised import Standardised
-from remtide.support.arrays import TINY, Array, half_width
+from remtide.support.arrays import TINY, Array
 
 _REPLICATES = 64  # of the signs, for clusters that do not last
 
@@ -68,7 +68,7 @@ def _robust_cov(partition: Partition, response: Callable[[Array], Array]) -> Arr
     wanted = variance
     if partition.pairs:
         wanted = counted_once(variance, (response(block_moves(partition.pairs)[block_of]) ** 2).sum(axis=-1))
-    widening = half_width(0.95, effective_df(np.moveaxis(moves, -1, 0))) / half_width(0.95)
+    widening = t_widening(effective_df(np.moveaxis(moves, -1, 0)))
     moves = moves * (widening * np.sqrt(wanted / np.maximum(variance, TINY)))[..., None]
     return moves @ moves.mT
 
