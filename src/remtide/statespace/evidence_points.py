@@ -63,7 +63,7 @@ def with_plausible_gain(evidence: Evidence, events: int) -> Evidence:
     return replace(evidence, information=evidence.information + added)
 
 
-def own_maximum(likelihood: AnyLikelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
+def _own_maximum(likelihood: AnyLikelihood, batch: int, _: None = None) -> Evidence | NoEstimate:
     if not likelihood.count(batch):
         return NoEstimate("it has no events, so its maximum likelihood estimate does not exist.")
     try:
@@ -72,12 +72,17 @@ def own_maximum(likelihood: AnyLikelihood, batch: int, _: None = None) -> Eviden
         return error
 
 
+def own_maxima(batches: AnyBatches) -> list[Evidence | NoEstimate]:
+    """Each batch's evidence at its maximum likelihood estimate, or why it has none."""
+    return batches.map(_own_maximum, [None] * len(batches), "Fitting batches")
+
+
 def at_own_maxima(batches: AnyBatches, earlier: int, forgive_last: bool) -> Observations:
     """The paper's evidence, for batches that follow `earlier` others.
 
     A half-filled last batch may be forgiven for saying nothing yet.
     """
-    found = batches.map(own_maximum, [None] * len(batches), "Fitting batches")
+    found = own_maxima(batches)
     if forgive_last and isinstance(found[-1], NoEstimate):
         found[-1] = silent(batches.specification.size)
     evidence = []
@@ -94,7 +99,7 @@ def at_own_maxima(batches: AnyBatches, earlier: int, forgive_last: bool) -> Obse
 
 def _own_estimate(likelihood: AnyLikelihood, batch: int, _: None) -> tuple[Array, Array]:
     """The batch's estimate and covariance, with NaN for each coefficient that has none."""
-    found = own_maximum(likelihood, batch)
+    found = _own_maximum(likelihood, batch)
     if isinstance(found, Evidence):
         return found.coef, invert(found.information)
     unknown = (np.full(likelihood.size, np.nan), np.eye(likelihood.size))

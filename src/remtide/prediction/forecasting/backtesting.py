@@ -29,7 +29,7 @@ from remtide.prediction.forecasting.training import Persistence, learn_persisten
 from remtide.prediction.simulation.bounds import Feedback
 from remtide.prediction.simulation.simulator import require_whole_events
 from remtide.statespace.discount import Discount, Discounted
-from remtide.statespace.evidence_points import own_maximum
+from remtide.statespace.evidence_points import own_maxima
 from remtide.statespace.kernels.kalman import Observations
 from remtide.statespace.run import Dynamics, Run, run_model
 from remtide.statespace.series import select, silent, stacked
@@ -111,7 +111,7 @@ def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
     if plan.method:
         before_all = Individual.of(before_all, replace(plan.method, errors="model")).held_in(before_all)
     plan = replace(plan, model=replace(model, specification=before_all.specification))
-    maxima = _own_maxima(plan, executor) if plan.discounts else None
+    maxima = _papers_evidence(plan, executor) if plan.discounts else None
 
     runs = [[plan.origins[0]]]
     for origin in plan.origins[1:]:
@@ -133,10 +133,10 @@ def run_backtest(plan: Plan, executor: Executor | None) -> dict[str, Record]:
     return records
 
 
-def _own_maxima(plan: Plan, executor: Executor | None) -> Observations:
+def _papers_evidence(plan: Plan, executor: Executor | None) -> Observations:
     """The paper's evidence. Each batch's depends on no other, and one without an estimate says nothing."""
     batches = Batches.of(plan.model, plan.schedule, plan.table, executor=executor)
-    found = batches.map(own_maximum, [None] * len(batches), "Fitting batches")
+    found = own_maxima(batches)
     return stacked([each if isinstance(each, Evidence) else silent(batches.specification.size) for each in found])
 
 

@@ -18,8 +18,7 @@ from remtide.prediction.forecasting.sharing import Shared, Streams
 from remtide.prediction.forecasting.timing import Timing
 from remtide.prediction.forecasting.totals import draw_totals, poisson
 from remtide.prediction.forecasting.training import Persistence
-from remtide.prediction.simulation.replicas import explosion_limit
-from remtide.prediction.simulation.simulator import Draw, Simulator
+from remtide.prediction.simulation.simulator import Draw, Simulator, explosion_limit
 from remtide.support.arrays import TINY, Array, new_seeds, pair_ends
 from remtide.support.parallel import thread_map
 from remtide.support.progress import track

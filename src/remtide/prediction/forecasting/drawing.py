@@ -10,8 +10,7 @@ from remtide.engine.state import State
 from remtide.prediction.forecasting.origin import Origin
 from remtide.prediction.forecasting.outcomes import Outcomes, expected_events, require_room, rows
 from remtide.prediction.simulation.bounds import Bound, Feedback
-from remtide.prediction.simulation.replicas import explosion_limit
-from remtide.prediction.simulation.simulator import Draw, Simulator, even_times, marks_before
+from remtide.prediction.simulation.simulator import Draw, Simulator, even_times, explosion_limit, marks_before
 from remtide.support.aliases import Executor
 from remtide.support.arrays import Array, new_seeds
 from remtide.support.executors import executor_map, task_spans

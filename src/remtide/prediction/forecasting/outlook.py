@@ -90,9 +90,8 @@ class Outlook:
 
         def scaled(at: int, change: DyadLogs | None) -> tuple[Array, Array, float]:
             """The listed dyads' rates, the strangers' and the events that all of them make, in a batch of the pace."""
-            rates = np.exp(log_rates + (_tamed(change.of(*ends)) if change else 0.0)) * self.presence.of_dyads(
-                *ends, at
-            )
+            of_dyads = _tamed(change.of(*ends)) if change else 0.0
+            rates = np.exp(log_rates + of_dyads) * self.presence.of_dyads(*ends, at)
             present = self.presence.of_actors(at) * (self.presence.risk.pairs is None)
             of_actors = _tamed(np.array([change.senders, change.receivers])) if change else 0.0
             strangers = np.exp(of_strangers + of_actors) * (present > 0)

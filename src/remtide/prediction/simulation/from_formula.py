@@ -4,7 +4,6 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,12 +33,11 @@ from remtide.likelihoods.options import ModelOptions
 from remtide.prediction.simulation.ends import Ends
 from remtide.prediction.simulation.receiver_sets import ReceiverSets
 from remtide.prediction.simulation.replicas import Steps
-from remtide.prediction.simulation.simulator import UNLIMITED, Simulator, even_times, marks_before, require_calm
+from remtide.prediction.simulation.simulator import UNLIMITED, Simulator, calm_draw, even_times, marks_before
 from remtide.support import limits
 from remtide.support.aliases import ActorNames, Duration, Moment, TableSource
 from remtide.support.arrays import Array, generator, new_seed
 from remtide.support.errors import RemtideError, about, check_count, listing, option
-from remtide.support.parallel import in_threads
 
 # Their number, their names, or a table of them with attributes.
 Actors: TypeAlias = ActorNames | TableSource
@@ -145,10 +143,7 @@ def simulate_network(
     )
     if further:
         simulator = further.extend(simulator, network)
-    # In a thread, so that this one hears Ctrl-C.
-    draw = next(in_threads(partial(simulator.draw, coefs, np.full(len(coefs), np.inf)), [new_seed(generator(seed))]))
-
-    require_calm(draw, clock)
+    draw = calm_draw(simulator, coefs, np.full(len(coefs), np.inf), new_seed(generator(seed)), clock)
     count = draw.count
     if n_events is None and count > max_events:
         raise RemtideError(

@@ -17,13 +17,17 @@ from remtide.likelihoods.building import program_of, state_at
 from remtide.likelihoods.exact import Likelihood
 from remtide.prediction.network_statistics import network_statistics
 from remtide.prediction.simulation.bounds import Bound, Feedback
-from remtide.prediction.simulation.simulator import Draw, Simulator, even_times, marks_before, require_calm
+from remtide.prediction.simulation.simulator import (
+    Draw,
+    Simulator,
+    calm_draw,
+    even_times,
+    explosion_limit,
+    marks_before,
+)
 from remtide.support.arrays import Array, new_seed, new_seeds
 from remtide.support.parallel import in_threads
 
-# A simulated batch has exploded at so many times the events of the busiest observed one, but never below the second.
-_EXPLOSION = 20
-_LEAST_EXPLOSION = 2000
 _SUMMARISED_AT_ONCE = 50_000  # events and actors
 _LEAST_GROUPS = 4
 
@@ -61,11 +65,6 @@ class Comparison:
     observed: Array  # [statistic]
     simulated: Array  # [draw, statistic]
     exploded: int
-
-
-def explosion_limit(counts: Array) -> int:
-    """A simulated batch with more events than this has exploded."""
-    return max(_EXPLOSION * int(counts.max(initial=0)), _LEAST_EXPLOSION)
 
 
 def simulator_of_batches(
@@ -113,9 +112,7 @@ def replica(
     end = batches[-1][1]
     state = state_at(program_of(model), events.records, start)
     simulator = simulator_of_batches(state, events, batches, feedback, actor_effects, steps)
-    # In a thread, so that this one hears Ctrl-C.
-    draw = next(in_threads(partial(simulator.draw, np.array(coefs), np.array(caps)), [new_seed(rng)]))
-    require_calm(draw, events.clock)
+    draw = calm_draw(simulator, np.array(coefs), np.array(caps), new_seed(rng), events.clock)
     return as_events(events, events.records[: events.before(start)], draw, model.period.start, end)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -21,9 +21,12 @@ from remtide.prediction.simulation.kernels.running import run_events
 from remtide.support import limits
 from remtide.support.arrays import Array, within_runs
 from remtide.support.errors import RemtideError, option
-from remtide.support.parallel import stop_flag, thread_count
+from remtide.support.parallel import in_threads, stop_flag, thread_count
 
 UNLIMITED = 2**62
+# A simulated batch has exploded at so many times the events of the busiest observed one, but never below the second.
+_EXPLOSION = 20
+_LEAST_EXPLOSION = 2000
 _MOST_MARKS = 5000
 _PROPOSAL_BYTES = 32  # for each listed dyad
 _ACTOR_BYTES = 300
@@ -262,9 +265,18 @@ def even_times(clock: Clock, segments: Array, counts: Array) -> Array:
     return clock.tick_start(segments["end"][segment] - (np.cumsum(lengths)[segment] - elapsed))
 
 
-def require_calm(draw: Draw, clock: Clock) -> None:
+def explosion_limit(counts: Array) -> int:
+    """The number of events at which a simulated batch has exploded, given those of the observed ones."""
+    return max(_EXPLOSION * int(counts.max(initial=0)), _LEAST_EXPLOSION)
+
+
+def calm_draw(simulator: Simulator, coefs: Array, caps: Array, seed: int, clock: Clock) -> Draw:
+    """One draw, which is refused if it explodes."""
+    # It runs in another thread, so that this one hears Ctrl-C.
+    draw = next(in_threads(partial(simulator.draw, coefs, caps), [seed]))
     if draw.exploded:
         raise RemtideError(
             f"The simulation exploded at {clock.show(draw.records['time'][-1])}, after {len(draw.records):,} events; "
             f'{draw.blamed!r} added most to the rate. Lower its coefficient, or give it scaling="log" or a half_life.'
         )
+    return draw
