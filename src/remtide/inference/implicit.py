@@ -31,7 +31,7 @@ class Implicit:
 
     @property
     def is_small(self) -> bool:
-        """Then everything about it is exact."""
+        """Whether it is written out, so that everything about it is exact."""
         return len(self.scale) <= _SMALL
 
     @cached_property
@@ -53,7 +53,7 @@ class Implicit:
         return self._conjugate_gradients(scaled, _RESIDUAL)[0] / self.scale[:, None]
 
     def rough_inverse_diagonal(self) -> Array:
-        """Good only for sums over many rows."""
+        """The diagonal of the inverse. That of a large matrix is noisy, and good only for sums over many rows."""
         if self.is_small:
             return np.diag(self._scaled_inverse) / self.scale**2
         return self._probed(0, _FEW_PROBES)[0] / self.scale**2

@@ -18,7 +18,7 @@ from remtide.support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Individual:
-    """Those of a dynamic fit, with the level of the coefficients that they were estimated beside."""
+    """The actors' or groups' own effects in a dynamic fit, with the level of the coefficients estimated beside them."""
 
     method: Method
     actors: ActorEffects | None

@@ -75,7 +75,7 @@ class Export:
 
     @property
     def ways_to_shrink(self) -> str:
-        """Those that this model allows, and that are not in use already."""
+        """Advice on making the table smaller, in the ways that this model allows and that are not in use already."""
         specification = self.likelihood.specification
         ways = ["Shorten the period"]
         if self.sampled:

@@ -33,7 +33,7 @@ class JointEvidence:
     expected: Array  # [effect]: events
     cross: Array  # [effect, coefficient]: information
     times_information: Callable[[Array], Array]  # of [effect, anything]
-    is_exact: bool  # is that information; everything else always is
+    is_exact: bool  # whether `times_information` is; everything else always is
 
     @property
     def vector(self) -> Array:
@@ -119,7 +119,7 @@ class WithActors:
 
 @dataclass(frozen=True, eq=False)
 class ActorEffects:
-    """As they were estimated."""
+    """The estimates of the actors' effects, and of their standard deviations."""
 
     sd: dict[str, float]  # by kind
     roles: Array  # [effect]: its kind, as a position in `sd`

@@ -36,7 +36,7 @@ class Sampled:
     estimate: Callable[[Evidence], Estimate]  # from the evidence at a maximum
     start: Array
     is_complete: bool  # the sample was every candidate, so the fit is the exact one
-    choices: Regression | None = None  # where events only choose among candidates, each with its controls
+    choices: Regression | None = None  # each event with its controls, unless the rate is modelled
 
     def problem(self, likelihood: AnyLikelihood) -> Problem:
         return Problem.of(likelihood, drafts=False).using(lambda coef: likelihood.penalised(self.evaluate(coef)))
@@ -104,7 +104,7 @@ def _event_rows(likelihood: Likelihood, sampler: ControlSampler) -> Rows:
 def _conditional_logit(
     likelihood: Likelihood, sampler: ControlSampler, start: Array, rng: np.random.Generator
 ) -> Sampled:
-    """Of each event and its controls, with minus the log of their inclusion as an offset."""
+    """The conditional logit of each event and its controls, with minus the log of their inclusion as an offset."""
     cases = _event_rows(likelihood, sampler)
 
     def with_their_cases(some: slice, controls: Rows) -> Rows:

@@ -16,7 +16,7 @@ _FLATTENING = 0.8  # of the coefficients, so that the sample also reaches sets t
 
 
 def with_set_sampling(model: Model, controls: int | None = None, seed: int | None = 0) -> Model:
-    """The model with that settled, if it has sets to sample and this has not been done."""
+    """The model with its sampling of sets settled, if it has sets to sample and that has not been done yet."""
     specification = model.specification
     if (
         not specification.chooses_sets

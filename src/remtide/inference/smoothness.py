@@ -29,7 +29,7 @@ _SWEEPS = 3  # through the curves, since each one's weight depends a little on t
 
 @dataclass(frozen=True, eq=False)
 class _Smoothing:
-    """Of one curve."""
+    """The penalty on one curve."""
 
     columns: Array
     roughnesses: list[Array]  # the matrices R among which the data choose
@@ -119,7 +119,7 @@ class Smoothness:
         return replace(self, curves=(*self.curves[:at], curve, *self.curves[at + 1 :]))
 
     def _profiles(self, data: Evidence, at: int) -> list[_Profile]:
-        """Of one curve under each of its matrices R, with the other curves' penalties as they are."""
+        """One curve's profile under each of its matrices R, with the other curves' penalties as they are."""
         curve = self.curves[at]
         others = self._with(at, replace(curve, weight=0.0)).penalty
         assert others is not None
@@ -127,7 +127,7 @@ class Smoothness:
         return [_profile(quadratic, curve, roughness) for roughness in curve.roughnesses]
 
     def degrees_of_freedom(self, evidence: Evidence) -> tuple[float, ...]:
-        """Each curve's effective ones."""
+        """Each curve's effective degrees of freedom."""
         cov = invert(evidence.information)
         taken = [(cov[np.ix_(curve.columns, curve.columns)] * curve.precision).sum() for curve in self.curves]
         return tuple(len(curve.columns) - float(each) for curve, each in zip(self.curves, taken, strict=True))

@@ -51,7 +51,7 @@ _MOST_EXAMINED = 200  # groups
 
 @dataclass(frozen=True, eq=False)
 class Varying:
-    """As it was estimated."""
+    """The estimates of how the effects vary among the groups."""
 
     by: VaryBy
     groups: Array  # the sequences' positions among the names, or the senders' codes
@@ -179,7 +179,10 @@ def _evaluated(likelihood: Likelihood, move: tuple[Array, Array]) -> Evidence:
 
 
 def _skew(likelihood: Likelihood, probe: tuple[Evidence, Array]) -> Array:
-    """The gradient's mean over the group's uncertainty, less that at its centre. The directions are that one's root."""
+    """The gradient's mean over the group's uncertainty, less that at its centre.
+
+    The probe holds the evidence at the centre, and the square root of the covariance of the group's deviation.
+    """
     here, directions = probe
     total = np.zeros(len(here.coef))
     for step in _PROBE * directions:

@@ -76,7 +76,7 @@ class BatchAccess(ABC, Generic[Kind]):
 
     @abstractmethod
     def _for_a_worker(self, first: int, last: int) -> "BatchAccess[Kind]":
-        """Those batches, with all that they need."""
+        """The batches from `first` up to `last`, with all that another machine needs to load them."""
 
     @property
     def is_barely_observed(self) -> Array:
@@ -95,7 +95,7 @@ class BatchAccess(ABC, Generic[Kind]):
         return list(track(self.results(job, inputs), label, len(self)))
 
     def results(self, job: Callable[[Kind, int, Input], Result], inputs: Sequence[Input]) -> Iterator[Result]:
-        """Those of `map`, one at a time."""
+        """The results of `map`, one at a time."""
         if self._executor is not None:
             tasks = ((self._for_a_worker(first, last), inputs[first:last]) for first, last in self._task_spans())
             for piece in executor_map(self._executor, partial(_map_on_a_worker, job), tasks):
@@ -113,7 +113,7 @@ class BatchAccess(ABC, Generic[Kind]):
 
 
 class Batches(BatchAccess[Likelihood]):
-    """Of one history. From a scanned file, only a group of them is in memory at a time.
+    """The batches of one history. From a scanned file, only a group of them is in memory at a time.
 
     Args:
         origin: The state at the first batch's start. If that is not at hand, the program to replay the history with.

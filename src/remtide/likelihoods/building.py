@@ -69,12 +69,12 @@ def _announced(replay: Replay, records: Array) -> Likelihood:
 
 
 def likelihood_from(state: State, records: Array, segments: Array, until: float, batches: int = 1) -> Likelihood:
-    """Of those of the events that lie between the state and `until`, observed in these segments."""
+    """The likelihood of the records between the state and `until`, which were observed in these segments."""
     return _announced(_replay_from(state, records, segments, until, batches), records)
 
 
 def period_replay(model: Model, edges: list[float], sampled: bool = False) -> Replay:
-    """Of the batches between these edges, after the history before the first."""
+    """The replay of the batches between these edges, which starts from the history before the first."""
     events = model.events
     segments = observed_segments(events.clock, events.observation, np.array(edges[:-1]), np.array(edges[1:]))
     state = state_at(program_of(model, sampled), events.records, edges[0])

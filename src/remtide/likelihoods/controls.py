@@ -106,7 +106,7 @@ class ControlSampler:
         self._steps = len(steps)
         self._pools = [_DyadPool(self._pool_of(dyads, since), _EARLIER_EVENTS, _LATEST)]
         if not likelihood.replay.program.lists_all:
-            # So do a path that joins a dyad and an attribute that it has, for which the engine lists it.
+            # A dyad also counts as having a history once the engine lists it, for a path or for an attribute.
             senders, receivers = likelihood.replay.listed_dyads().astype(np.int64)
             possible = np.flatnonzero(senders != receivers if events.directed else senders < receivers)
             dyads = np.append(dyads, pair_keys(senders, receivers)[possible])

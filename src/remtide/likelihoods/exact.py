@@ -41,7 +41,9 @@ class Likelihood(BaseLikelihood):
     penalty: Penalty | None = None  # on the curves of smooth terms; it goes with all batches together
     sender: int | None = None  # if set, it is of that sender's events and dyads alone
 
-    is_of_rows: ClassVar[bool] = True  # it is that of a regression on a row for each candidate
+    is_of_rows: ClassVar[bool] = (
+        True  # it equals a regression with a row for each candidate, which one of sets does not
+    )
 
     @staticmethod
     def of(replay: Replay) -> "Likelihood":
@@ -154,11 +156,11 @@ class Likelihood(BaseLikelihood):
 
     @property
     def time_points(self) -> int:
-        """The steps that have events."""
+        """The number of steps that have events."""
         return int(np.count_nonzero(self.replay.steps.count))
 
     def points_before(self, steps: Array) -> Array:
-        """How many of those come before each of these steps."""
+        """How many time points come before each of these steps."""
         return self.replay.points_before[steps]
 
     def has_draft(self, batch: int | None) -> bool:
@@ -173,7 +175,7 @@ class Likelihood(BaseLikelihood):
         return int(counts.sum() if batch is None else counts[batch])
 
     def dyads_counted(self, batch: int | None) -> int:
-        """The same, but with each dyad of a message."""
+        """The number of events, with a message counted once for each of its dyads."""
         return self.count(batch)
 
     def event_statistics(self, steps: Array) -> tuple[Array, Array]:
@@ -181,7 +183,7 @@ class Likelihood(BaseLikelihood):
         return event_statistics(self.replay, steps)
 
     def statistic_sums(self, batch: int | None) -> Array:
-        """[term], over the events."""
+        """[term]: the statistics, summed over the events."""
         return self.observed.sums.sum(axis=0) if batch is None else self.observed.sums[batch]
 
     def sample(self, batch: int | None) -> Array:
@@ -192,7 +194,7 @@ class Likelihood(BaseLikelihood):
         return rows[:: 1 + len(rows) // SAMPLE_EVENTS, : self.size]
 
     def time_at_risk(self, batch: int | None) -> float:
-        """Of all candidates together. For starts it is rough, as if none were ever absent or held."""
+        """The time at risk of all candidates together. For starts it is rough, as if none were ever absent or held."""
         specification = self.specification
         if specification.models_ends:
             return integral(self.replay, self.replay.planner.pieces(batch), Parameters(np.zeros(self.size)), False)[0]

@@ -55,7 +55,7 @@ class Table:
         return found
 
     def means(self, chances: Array) -> Array:
-        """[message, term]: of a set's summed statistics."""
+        """[message, term]: the mean of a set's summed statistics, from each actor's chance of being a member."""
         return (chances[:, None] @ self.x)[:, 0]
 
 

@@ -84,7 +84,7 @@ class Ranked:
 
 @dataclass(frozen=True)
 class SetRows(Rows):
-    """Each is a whole set."""
+    """Rows of which each is a whole set."""
 
     sets: Sets
     log_weights: Array  # of how many sets each stands for
@@ -97,7 +97,7 @@ class SetRows(Rows):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SetLikelihood(Likelihood, ABC):
     sets: Sets  # [message]
-    values: Array  # [message, term]: of those
+    values: Array  # [message, term]: the statistics of those sets
 
     is_of_rows: ClassVar[bool] = False
 
@@ -110,11 +110,11 @@ class SetLikelihood(Likelihood, ABC):
 
     @abstractmethod
     def rows(self) -> Iterator[Rows]:
-        """Of a conditional logit with a stratum for each message."""
+        """The rows of a conditional logit with a stratum for each message."""
 
     @abstractmethod
     def count_rows(self) -> int:
-        """At most."""
+        """The most rows that `rows` can give."""
 
     def conditional(self) -> "Likelihood":
         return self

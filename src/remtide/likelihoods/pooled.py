@@ -33,7 +33,7 @@ class _Outline:
     exposures: Array  # [sequence, batch]: the time at risk of all candidates, if the rate is modelled
     work: Array  # [sequence, batch]
     sums: Array  # [sequence, batch, term]
-    dyads: Array  # [sequence]: its events, with each of a message's
+    dyads: Array  # [sequence]: its events, with a message counted once for each of its dyads
     sample: Array  # [event, coefficient]
     sample_batches: Array  # [event]
 
@@ -143,7 +143,7 @@ def _of_batch(by_batch: Array, batch: int | None) -> Array:
 
 
 def own_edges(model: Model, edges: Array | None) -> Array:
-    """On one sequence's own clock and within its period, for edges in the time since it began."""
+    """Turn edges in the time since a sequence began into times on its own clock, within its period."""
     period = model.period
     if edges is None:
         return np.array([period.start, period.end])
@@ -161,7 +161,7 @@ def sequence_likelihood(model: Model, edges: Array | None, sampled: bool = False
 
 
 def likelihood_of(model: Model, sampled: bool = False, executor: Executor | None = None) -> Likelihood | Pooled:
-    """Of a model's whole period, whether its events are one history or many."""
+    """The likelihood of a model's whole period, whether its events are one history or many."""
     if not model.members:
         return whole_likelihood(model, sampled)
     if not model.n_events:

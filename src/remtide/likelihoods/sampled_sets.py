@@ -29,7 +29,7 @@ from remtide.support.progress import track
 
 _CELLS_AT_ONCE = 1_000_000  # of actors or of candidates' dyads, times terms
 _LARGEST_LOG = 600.0
-_BYTES_PER_CELL = 8  # as many draws repeat as the copies take
+_BYTES_PER_CELL = 8  # copies take more, but draws that repeat save about as much
 _CELLS_OF_KEYS = 3
 _CELLS_PER_VISIT = 8
 

@@ -77,7 +77,7 @@ class SetTerms:
         )
 
     def history_of(self, messages: Messages, actors: int) -> SetHistory:
-        """That which these messages leave."""
+        """The history of sets that these messages leave."""
         sets = messages.sets
         history = self.empty_history(actors, len(messages), len(sets.members))
         observed = (observed_messages(messages), sets.members, sets.starts)
@@ -87,7 +87,7 @@ class SetTerms:
         return history
 
     def candidates(self, actors: int, controls: int, largest: int, are_meetings: bool, seed: int) -> Candidates:
-        """For sets of at most so many members."""
+        """Room for the candidates of one message, whose set has at most `largest` members."""
         rows = controls + 2  # with the observed set, and one that is being drawn
         return Candidates(
             members=np.zeros((rows, largest), np.int32),
@@ -115,7 +115,7 @@ def table_of_ratios(actors: int, largest: int) -> Array:
 
 
 def observed_messages(messages: Messages) -> Array:
-    """As records of OBSERVED_MESSAGE, none of which is modelled yet."""
+    """The messages as records of OBSERVED_MESSAGE, none of which is modelled yet."""
     firsts = messages.records[messages.first_rows]
     table = np.zeros(len(firsts), OBSERVED_MESSAGE)
     for name in ("time", "weight", "type"):
@@ -125,7 +125,7 @@ def observed_messages(messages: Messages) -> Array:
 
 
 def with_room(history: SetHistory, messages: int, members: int) -> SetHistory:
-    """A copy, with room for so many more."""
+    """A copy of the history, with room for so many more messages and members."""
     used = history.used[0]
     more_messages = int(used["messages"]) + messages
     more_members = int(used["members"]) + members

@@ -107,7 +107,7 @@ class Streamed(BaseLikelihood):
         return sum(outline.time_points for outline in self.outlines)
 
     def points_before(self, steps: Array) -> Array:
-        """Of steps as `accounts` numbers them."""
+        """`accounts` already numbers each step by the time points before it."""
         return steps
 
     def has_draft(self, batch: int | None) -> bool:
@@ -144,7 +144,7 @@ OfOneHistory: TypeAlias = Likelihood | Streamed
 
 
 def chunks_of(model: Model, executor: Executor | None) -> Batches:
-    """With equally many events, as far as ties allow."""
+    """The model's period, cut into chunks that hold equally many events as far as ties allow."""
     events = model.events
     period = model.period
     times = model.modelled["time"]

@@ -1,1 +1,1 @@
-"""Simulation, predictive draws, backtests and scores."""
+"""Who is next, the predictor, simulation, forecasts, backtests and scores."""

@@ -1,1 +1,1 @@
-"""State components, the filter and smoother, and learning their noise."""
+"""The state and its components, the filter and the smoother, and learning the dynamics."""

@@ -1,6 +1,6 @@
-"""Runs that are read off other runs, so that they can be forecast like any.
+"""Runs that are read off other runs, so that they can be forecast like any other.
 
-They are that of one sequence among many, and that of the steps of a multicast fit together.
+There are two: the run of one sequence among many, and that of all steps of a multicast fit together.
 """
 
 from collections.abc import Callable

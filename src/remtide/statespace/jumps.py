@@ -24,7 +24,7 @@ class Jump:
 
 
 def probable_jumps(dynamics: Learned, observations: Observations, phase: Array) -> list[Jump]:
-    """Those that very probably happened, in order of time and then of the coefficients."""
+    """The jumps that very probably happened, in order of time and then of the coefficients."""
     if not dynamics.structure.changes:
         return []
     series = Standardised.of(dynamics.structure, observations, phase)
@@ -42,7 +42,7 @@ def probable_jumps(dynamics: Learned, observations: Observations, phase: Array) 
 
 
 def _chances(series: Standardised, setting: Setting, change: Change, movable: Array) -> Array:
-    """That each coefficient jumped, at even prior odds, whatever the others did at that moment.
+    """The chance that each coefficient jumped, at even prior odds, whatever the others did at that moment.
 
     Without the change, the smoother's score and information for a step at its batch are a likelihood for that step.
     """

@@ -39,5 +39,5 @@ class Setting:
         return Setting(sd, shape, batch)  # type: ignore[arg-type]
 
     def moving_only(self, coefficients: Array) -> "Setting":
-        """With the sd of every coefficient at 0 that this mask leaves out."""
+        """The same, with an sd of 0 for every coefficient that this mask leaves out."""
         return Setting({name: sd * coefficients for name, sd in self.sd.items()}, self.shape, self.batch)

@@ -19,7 +19,7 @@ _LEAST_EVENTS = 25
 
 
 def variation_p_values(observations: Observations, counts: Array, partitions: Sequence[Partition]) -> Array:
-    """One for each coefficient, whatever the others do, and then one for all of them.
+    """The p-value of each coefficient being constant, whatever the others do, and then of all being so.
 
     Without partitions the scores are referred to the model's normal ones. With them, a change has to stand out
     against the redrawn signs of each partition's clusters.

@@ -40,7 +40,7 @@ def time_stretches(counts: Array, stretches: int) -> Array:
 
 
 def stretches_of(points_before: Array, points: int, stretches: int) -> Array:
-    """The same for steps that come after so many of all time points."""
+    """The stretch of each step, from how many of all `points` time points come before it."""
     return np.minimum(points_before * stretches // max(points, 1), stretches - 1)
 
 

@@ -45,7 +45,7 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Of a static fit's estimates."""
+    """The uncertainty of a static fit's estimates."""
 
     cov: Array  # NaN in the row and column of a term that rests on one actor
     model_cov: Array

@@ -29,7 +29,7 @@ class Background:
         return of_sender + self.counts[senders, None] * self.receivers[receivers]
 
     def products(self, among: Array) -> Array:
-        """The sum over pairs of two different ones of these actors of e e', where e covers both directions."""
+        """The sum of e e' over the pairs of these actors, where e is what a pair expects in both directions."""
         scalars = [self.shares[among], self.counts[among]]
         vectors = [self.senders[among], self.receivers[among]]
         # e(s, r) = sum over k of vectors[k][s] scalars[k][r] + scalars[k][s] vectors[k][r], which is symmetric.

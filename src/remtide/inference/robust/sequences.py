@@ -28,7 +28,7 @@ _ENOUGH_ALONE = 40  # sequences of equal weight, from which on nothing within th
 
 @dataclass(frozen=True)
 class Scores:
-    """Of each sequence, at the estimates."""
+    """Each sequence's score and information, at the estimates."""
 
     gradients: Array  # [sequence, coefficient]
     information: Array  # [sequence, coefficient, coefficient]
@@ -38,7 +38,7 @@ class Scores:
         return len(self.gradients) >= FEWEST_SEQUENCES
 
     def comparison(self, cov: Array) -> Comparison:
-        """Of each one's influence on each estimate, with what the model allows it."""
+        """Compare each sequence's influence on each estimate with what the model allows it."""
         allowed = np.einsum("pq,gqr,pr->gp", cov, self.information, cov)
         return Comparison.of(self.gradients @ cov, np.maximum(allowed, 0))
 
@@ -121,7 +121,7 @@ def sources_within(sequences: list[Within]) -> list[Source]:
 
 
 def _added(sources: list[Source]) -> Source:
-    """Of independent parts, with Satterthwaite's degrees of freedom."""
+    """The sum of independent parts, with Satterthwaite's degrees of freedom."""
     variances = np.array([source.variance for source in sources])
     total = variances.sum(axis=0)
     shares = variances / np.maximum(total, TINY)

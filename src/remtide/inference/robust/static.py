@@ -138,7 +138,7 @@ class Examination:
         self._by_stretch = self._totals.by_stretch.merged(self.stretches)
 
     def clusterings(self) -> list[ClusterSums]:
-        """Those in which dispersion is looked for."""
+        """The sums in which dispersion is looked for: by group of actors, by long stretch and by short one."""
         return [self._by_group, self._by_stretch, self._totals.by_stretch]
 
     def by_time(self) -> Source | None:
@@ -247,7 +247,7 @@ def _by_actor(
 ) -> Source:
     """Leaving out all dyads that hold an actor counts each pair of actors twice, so one count is taken off again.
 
-    It is not for the parameters that `keeps_both_counts` marks, whose variance may thus be up to twice too large.
+    That is not done for the parameters that `keeps_both_counts` marks, whose variance may be up to twice too large.
     """
     background = Background(totals.background)
     scores = by_group.scores.sum(axis=0)

@@ -39,7 +39,7 @@ def units_of(kind: Kind, network: Network, events: Array | pl.DataFrame) -> Arra
 
 
 def all_units(kind: Kind, presence: Presence, ever_active: Array) -> tuple[Array, Array]:
-    """In order, and how many each stands for."""
+    """The dyads or actors that are scored, in order, and how many each stands for."""
     network = presence.network
     roles = network.roster.roles
     if kind != "dyad":
@@ -146,7 +146,7 @@ class Judge:
         self._taken = batches
 
     def fields(self, batch: int) -> list[Field]:
-        """Those in which some unit is at risk."""
+        """The batch's field of each kind in which some unit is at risk."""
         fields = (
             Field.of(kind, self._presence, batch, self._everyone[kind], self._by_batch[batch]) for kind in self.kinds
         )

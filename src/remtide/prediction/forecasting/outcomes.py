@@ -52,7 +52,7 @@ def rows(*columns: Array | int) -> pl.DataFrame:
 
 
 def expected_events(origin: Origin, given: Array | None) -> int:
-    """Roughly, in one draw. It only sizes arrays."""
+    """Roughly the events of one draw. It only sizes arrays and the check of memory."""
     return int(origin.run.counts[-12:].mean() * len(origin.batches) if given is None else given.sum())
 
 

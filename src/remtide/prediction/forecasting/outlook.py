@@ -72,7 +72,7 @@ class Outlook:
         return Presence(self.state.program.network, self.state.program.risk, self.timing.pace)
 
     def shares(self, batch: int) -> Shares:
-        """Of one of the origin's batches."""
+        """The shares of one of the origin's batches."""
         timing = self.timing
         specification = self.state.program.specification
         set_change = specification.with_offsets(self.coefs[batch]) - specification.with_offsets(self.usual_coefs[batch])
@@ -203,12 +203,12 @@ class Outlook:
 
     @cached_property
     def _formula_keys(self) -> Array:
-        """Of the dyads that have a history or an attribute by the end of the horizon."""
+        """The keys of the dyads that have a history or an attribute by the end of the horizon."""
         last = self._held_until(self._changes[-1])
         return np.sort(pair_keys(*last.listed_ends[:, 1:]))
 
     def _held_until(self, time: float) -> State:
-        """With the changes of that moment."""
+        """The held state, with the changes of attributes up to and including this time."""
         return self._held.advance(self._recent[:0], np.nextafter(time, np.inf))
 
     def _moments(self, batch: int) -> Array:

@@ -1,5 +1,7 @@
-"""How fast time passes for the events of a network: not at all while nobody observes, and otherwise as the formula's
-calendar and context say."""
+"""How fast time passes for the events of a network.
+
+It stands still while nobody observes, and otherwise passes as the formula's calendar and context say.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,7 +67,7 @@ class Pace:
         return np.interp(times, knots, np.repeat(self._edges, 2)[1:-1])
 
     def time_at(self, positions: Array) -> Array:
-        """Always an observed one."""
+        """The time at each of these positions, which is always an observed one."""
         edges = self._edges
         stretch = np.clip(np.searchsorted(edges, positions, "right") - 1, 0, len(self.begins) - 1)
         share = (positions - edges[stretch]) / np.maximum(np.diff(edges)[stretch], TINY)

@@ -23,11 +23,11 @@ class Presence:
 
     @cached_property
     def changes(self) -> Array:
-        """The times at which the risk set does."""
+        """The times at which the risk set changes."""
         return self.risk.change_times(self.network)
 
     def of_actors(self, batch: int) -> Array:
-        """[side, actor]"""
+        """[side, actor]: the share of the batch for which it can be on that side."""
         roster = self.network.roster
         sides = (on_ticks(self.network, roster.spells_as(side)) for side in (SENDER, RECEIVER))
         return np.array([_lengths(self._within(spells, batch), len(roster)) for spells in sides])

@@ -57,7 +57,7 @@ class Streams:
         return self
 
     def share_out(self, totals: Array, earlier: Shared | None, rng: np.random.Generator) -> Shared:
-        """Among so many draws. `earlier` is the same draws' batch before."""
+        """Share out the totals [draw] among the dyads. `earlier` is the same draws' batch before."""
         sizes = Sizes.of(len(totals), rng)
         parts = [] if earlier is None else [self._repeated(earlier, sizes, rng)]
         reached = np.zeros(len(totals))

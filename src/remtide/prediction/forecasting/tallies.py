@@ -135,7 +135,7 @@ def dyads_to_list(
 
 
 def _at_risk(keys: Array, events: Events, origin: Origin) -> Array:
-    """Those that are at some time of the horizon."""
+    """Those of these dyads that are at risk at some time of the horizon."""
     risk = origin.run.model.risk
     if not len(risk.change_times(events)):
         return keys

@@ -87,7 +87,7 @@ class Timing:
         )
 
     def shares_passed(self, batch: int, quantiles: Array) -> Array:
-        """Of the exposure of one of the origin's batches, when these shares of its events have usually come."""
+        """In one of the origin's batches, the shares of exposure by which these shares of events have usually come."""
         exposure, events = self._course
         first = self._passed if batch == 0 else 0.0
         before = np.interp(first, exposure, events)

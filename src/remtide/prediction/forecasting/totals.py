@@ -59,7 +59,7 @@ class Series:
 class Totals:
     rates: Array  # [draw, future batch]: the count is Poisson with this mean
     highest: float  # the count of the longest future batch, at the highest rate observed
-    bounded_share: float  # of them, that the ceiling has lowered
+    bounded_share: float  # of the rates, that the ceiling has lowered
 
 
 @dataclass
@@ -103,7 +103,7 @@ class _Smoothers:
         return self.level * self.passing
 
     def places_moved(self) -> Array:
-        """Of the dispersion, from its usual one."""
+        """[smoother]: by how many places in `_DISPERSIONS` its dispersion lies above its usual one."""
         places = np.log(self.long_run_level / np.maximum(self.rate, TINY) + TINY) / np.log(_DISPERSION_STEP)
         return self.is_additive * np.clip(np.rint(places), -_MOST_PLACES_MOVED, _MOST_PLACES_MOVED).astype(int)
 
@@ -160,7 +160,7 @@ def draw_totals(series: Series, counts: Array, draws: int, rng: np.random.Genera
 
 
 def _highest_rate(series: Series, counts: Array) -> float:
-    """For each exposure. A batch that was barely observed, or is half filled, shows no rate worth the name."""
+    """The most events observed for a unit of exposure. A barely observed or half-filled batch does not inflate it."""
     exposures = series.exposures[: len(counts)]
     of_whole_batches = exposures / series.shares[: len(counts)]
     of_each = (counts + 1) / np.maximum(of_whole_batches, np.median(of_whole_batches) / _CEILING)

@@ -185,7 +185,7 @@ def _strangers(case: _Case, wanted: int, rng: np.random.Generator) -> tuple[Arra
 
 
 def _blank_columns(run: Run, half_lives: Array) -> Columns:
-    """Of no dyad at all, which shows how many there are."""
+    """The columns of no dyad at all, which show how many columns there are."""
     events = run.model.events
     averages = Averages.empty(Contacts.before(events.records, events, run.table, -np.inf), half_lives)
     none = np.empty(0, int)
@@ -222,7 +222,7 @@ def _regression(samples: list[_Rows], blank: Columns, start: Coefficients | None
 
 
 def _level(rows: _Rows, coefficients: Coefficients) -> float:
-    """At which there are as many bursts as dyads with events."""
+    """What must be added to the log rates to expect as many bursts as there are dyads with events."""
     logs = coefficients.log_rates(rows.columns) + np.log(rows.shares * rows.weights)
     return float(np.log(rows.weights @ (rows.counts > 0) + 0.5) - np.logaddexp.reduce(logs, initial=-50.0))
 

@@ -115,7 +115,7 @@ def _what_does_not_help(model: Model, groups: dict[str, list[Entry]], method: Me
 
 
 def _never_differs(values: Array, starts: Array) -> bool:
-    """Between the candidates of any one choice."""
+    """Whether these values are the same for all candidates within every choice."""
     return bool((np.maximum.reduceat(values, starts) == np.minimum.reduceat(values, starts)).all())
 
 

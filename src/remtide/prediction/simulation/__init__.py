@@ -1,1 +1,1 @@
-"""The next event, from the same history code that fitting uses."""
+"""Simulating events one after another, on the same code for history that fitting uses."""

@@ -54,7 +54,7 @@ def with_room_for(history: History, more_events: int) -> History:
 
 
 def view_of(state: State, history: History, actor_effects: Array | None = None) -> View:
-    """Of the history's own cells."""
+    """A view that reads the history's own cells."""
     slots = history.graph.ends.shape[1]
     view = make_view(state.program, history, history.cells, int(history.status["logged"][0]), slots)
     if actor_effects is not None:

@@ -60,7 +60,7 @@ class Draw:
 
     @property
     def count(self) -> int:
-        """Of its events, or of its messages."""
+        """The number of its events, or of its messages."""
         return len(np.unique(self.records["message"])) if self.has_messages else len(self.records)
 
     @property

@@ -54,7 +54,7 @@ class Tallies(NamedTuple):
 
 
 def tally_shapes(specification: Specification, network: Network) -> list[tuple[int, ...]]:
-    """Of one batch."""
+    """The shapes of one batch's arrays, in the order of the fields of `Tallies`."""
     stages = Stages.of(specification)
     groups = min(len(network.roster), GROUPS)
     columns = 1 + specification.size
