@@ -110,9 +110,9 @@ class _Extended:
         )
         return _Extended(model, likelihood, parameters, mixtures, gradient, information, likelihood.dyads_counted(None))
 
-    def estimate(self, basis: Array, model_cov: Array) -> Estimate:
-        """With other parameters, whose statistics are those of these times `basis`."""
-        return Estimate(self._accounts(basis), basis.T @ self.information @ basis, model_cov, mixes_terms=True)
+    def estimate(self, basis: Array, model_cov: Array, gradient: Array) -> Estimate:
+        """With other parameters, whose statistics are these times `basis`. The last two are of all the histories."""
+        return Estimate(self._accounts(basis), basis.T @ self.information @ basis, model_cov, gradient=gradient)
 
     def _accounts(self, basis: Array) -> Iterator[Accounts]:
         assert self.likelihood is not None
@@ -168,15 +168,17 @@ def _not_redundant(cov: Array, variances: Array) -> Array:
 def _robust(parts: list[_Extended], basis: Array) -> Uncertainty:
     by_part = basis.T @ np.array([part.information for part in parts]) @ basis
     model_cov = invert(by_part.sum(axis=(0, 1)))
+    gradients = np.array([part.gradient for part in parts]) @ basis
+    gradient = gradients.sum(axis=0)
     first = parts[0]
     if len(parts) == 1:
         assert first.likelihood is not None
-        return assess(first.model, first.likelihood, first.estimate(basis, model_cov), "robust")
+        return assess(first.model, first.likelihood, first.estimate(basis, model_cov, gradient), "robust")
     stages = Stages.of(first.model.specification)
     units = Whitening.of(stages, by_part.sum(axis=0), sum(part.events for part in parts))
-    between = Scores(np.array([part.gradient for part in parts]) @ basis, by_part.sum(axis=1))
+    between = Scores(gradients - by_part.sum(axis=1) @ model_cov @ gradient, by_part.sum(axis=1))
     within = [
-        examined(part.model, part.likelihood, part.estimate(basis, model_cov), units)
+        examined(part.model, part.likelihood, part.estimate(basis, model_cov, gradient), units)
         for part in parts
         if part.likelihood
     ]

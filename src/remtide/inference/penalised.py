@@ -10,7 +10,7 @@ from remtide.engine.evidence import Evidence
 from remtide.inference.kernels.shrinkage import descend
 from remtide.inference.newton import LONGEST_STEP, MOST_SHORTENINGS, NoEstimate, Problem, maximise
 from remtide.inference.priors import term_scales
-from remtide.likelihoods.building import period_likelihood
+from remtide.likelihoods.building import period_likelihood, whole_likelihood
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import TINY, Array
 from remtide.support.errors import RemtideError
@@ -68,6 +68,13 @@ def fit_path(model: Model, shrunk: Array, mix: float, holdout: float, count: int
     best = int(np.argmax(held_out))
     whole = _solve(likelihood, None, likelihood.evaluate(coefs[best]), penalties[best], mix, scales)
     return PenalisedPath(penalties, np.array(coefs), np.array(held_out), best, whole.coef, split, scales)
+
+
+def without_penalty(model: Model) -> PenalisedPath:
+    """A path of one point, for a step of the events that has no term to shrink."""
+    likelihood = whole_likelihood(model)
+    coef = maximise(Problem.of(likelihood), likelihood.first_guess()).coef
+    return PenalisedPath(np.zeros(1), coef[None], np.full(1, np.nan), 0, coef, model.period.end, np.zeros(len(coef)))
 
 
 def _held_out(likelihood: Likelihood, coef: Array) -> float:

@@ -46,13 +46,19 @@ def _has_names(index: Any) -> bool:
 
 
 def from_objects(name: str, values: list[Any]) -> pl.Series:
-    """Python's objects as a column. Those of several types, and times with zones, become text and are read as that."""
+    """Python's objects as a column.
+
+    Those of several types, and times with offsets, become text and are read as that.
+    """
     values = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, _SEVERAL) for kind in kinds):
         lists = (value if isinstance(value, _SEVERAL) else [value] for value in values)
         return pl.Series(name, [list(map(_as_text, each)) for each in lists], pl.List(pl.String))
-    if kinds <= {int, float} or (len(kinds) == 1 and not any(getattr(value, "tzinfo", None) for value in values)):
+    zones = {getattr(value, "tzinfo", None) for value in values if value is not None} if len(kinds) == 1 else set()
+    if len(zones) == 1 and (zone := getattr(next(iter(zones)), "key", None)):
+        return pl.Series(name, values, pl.Datetime("us", zone))
+    if kinds <= {int, float} or zones == {None}:
         column = pl.Series(name, values, strict=False)
         if column.dtype != pl.Object and column.null_count() == values.count(None):
             return column

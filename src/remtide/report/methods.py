@@ -83,7 +83,7 @@ class Methods:
             f"{plural(len(events.roster), 'actor')}, {where}."
         ]
         if model.n_earlier:
-            sentences.append(f"The {model.n_earlier:,} that came earlier entered the statistics as history only.")
+            sentences.append(f"{plural(model.n_earlier, 'earlier event')} served as history only.")
         if events.observation:
             sentences.append(f"The network was o{events.observation.in_words()[1:]}")
         sentences.append(self._of_the_likelihood())

@@ -56,7 +56,7 @@ class Sheet:
         frame = pd.DataFrame(cells, index, [text(printable(name)) for name in self.header])
         caption = self.caption and text(printable(self.caption))
         table = MTable(frame, number(text(self.notes)), caption, rgroup_sep="t", rgroup_display=self.names_groups)
-        return table.make(kind)
+        return table.make(kind, tex_style={"data_addlinespace": "0.2ex"}) if kind == "tex" else table.make(kind)
 
     def latex(self) -> str:
         def number(text: str) -> str:

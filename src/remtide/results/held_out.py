@@ -48,7 +48,7 @@ def held_out_table(fits: Sequence[Reportable], share: float | None, among: Among
         {
             "model": [each._kind for each in fits],
             "formula": [each.formula for each in fits],
-            "events": count,
+            "events": [count] * len(fits),
             "among": among,
             "loglik": by_stretch.sum(axis=1) / count,
             "difference": behind.sum(axis=1),

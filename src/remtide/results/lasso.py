@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Unpack
 import polars as pl
 
 from remtide.data.events import Events
-from remtide.inference.penalised import PenalisedPath, fit_path
+from remtide.effects.model import Model
+from remtide.inference.penalised import PenalisedPath, fit_path, without_penalty
 from remtide.inference.priors import shrunk_terms
 from remtide.inference.settling import with_shapes
+from remtide.inference.solving import Method
 from remtide.likelihoods.models import make_static_model
 from remtide.likelihoods.options import ModelOptions, taking_model_options
 from remtide.report.methods import Methods
 from remtide.report.text import Block
+from remtide.results.companions import fitted_with_companions, terms_in
 from remtide.results.constant import Constant
 from remtide.results.shared import computing, crossed
 from remtide.saving.archive import Saved
@@ -89,7 +92,7 @@ class LassoFit(Constant):
     def _own_blocks(self) -> list[Block]:
         kind = "lasso" if self.mix == 1 else f"elastic net (mix {self.mix:g})"
         chosen = f"Penalty {self.penalty:.3g}, chosen on the events from {self.events.clock.show(self._path.split)} on."
-        head = self._described(f"Relational event model, {kind}", chosen)
+        head = self._described(f"Relational event model, {kind}", chosen if self.penalty else "No term is penalised.")
         return [head, self.table()]
 
     def plot(self) -> "Figure":
@@ -145,6 +148,12 @@ def fit_lasso(
             "The penalty is chosen on later events, and sequences have no one time after which events are later. "
             'Use fit_bayes(prior="lasso").'
         )
-    model = with_shapes(model, "auto")
-    path = fit_path(model, shrunk_terms(model.specification, exempt), mix, holdout, penalties)
-    return LassoFit(model, path.coef, None, mix, path)
+
+    def fit_model(step: Model, _: Method) -> LassoFit:
+        is_first = step is model
+        step = with_shapes(step, "auto")
+        shrunk = shrunk_terms(step.specification, exempt if is_first else terms_in(step, exempt))
+        path = fit_path(step, shrunk, mix, holdout, penalties) if is_first or shrunk.any() else without_penalty(step)
+        return LassoFit(step, path.coef, None, mix, path)
+
+    return fitted_with_companions(fit_model, model, Method(), None, options["timing"])

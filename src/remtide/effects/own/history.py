@@ -61,7 +61,7 @@ class History:
         return summed if self._network.directed else summed + summed.T
 
     def attribute(self, name: str) -> Any:
-        """An attribute as it stands: an array [actor], an array [sender, receiver], or a context's one value.
+        """An attribute as it stands: an array [actor], an array [sender, receiver], or one value of a context or sequence.
 
         A category is given as the position of its level, in the order that `send` or `tie` has them.
         """
@@ -73,7 +73,7 @@ class History:
         cells = found.sender[:known] * np.int64(values.shape[1]) + found.receiver[:known] * (kind == "dyads")
         cells, latest = np.unique(cells[::-1], return_index=True)
         values.flat[cells] = found.value[:known][::-1][latest]
-        return {"dyads": values, "actors": values[:, 0], "context": values[0, 0]}[kind]
+        return {"dyads": values, "actors": values[:, 0]}.get(kind, values[0, 0])
 
     def _dyads(self) -> Array:
         limits.require_memory(8.0 * self.n_actors**2, "A matrix of all dyads", "Work with scipy.sparse arrays instead.")

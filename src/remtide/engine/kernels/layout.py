@@ -76,8 +76,9 @@ TRACKER = record_type(
     ("actor", "i4"),  # the registers that it writes, or -1
     ("dyad", "i4"),
     ("network", "i4"),
-    ("support", "i4"),  # one that no factor reads, or -1: each dyad's summed weight, or its last time for ranks
-    # A tracker of what follows what has several such registers, of which that is the first.
+    # One that no factor reads, or -1: each dyad's summed weight, or its last time for ranks. A tracker of what follows
+    # what has several such registers, of which this is the first.
+    ("support", "i4"),
     ("second_support", "i4"),  # the weights of a two-path's second leg, which are the same unless the legs differ
     ("attribute", "i4"),  # the register of the attribute whose mean over partners it keeps, or -1
     ("at_sender", "?"),

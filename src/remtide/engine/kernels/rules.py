@@ -1,4 +1,4 @@
-"""What an event does to raw state: one function for each `Rule`. Every write is logged."""
+"""What an event does to raw state under each `Rule`. A write to a register that some factor reads is logged."""
 
 import numpy as np
 

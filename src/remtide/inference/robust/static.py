@@ -47,7 +47,9 @@ class Estimate:
     model_cov: Array
     # The part of the model's variances that is due to a prior, as that of random effects. Scores show nothing of it.
     prior_variance: Array | float = 0.0
-    mixes_terms: bool = False  # the parameters are not the coefficients, and any of them may hold some of any term
+    # Given for a score test, whose parameters are mixtures of the terms and are not at their solution: the score of
+    # all the data.
+    gradient: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Examination:
     def __init__(self, model: Model, likelihood: OfOneHistory, estimate: Estimate, units: Whitening) -> None:
         events = model.events
         self._model = model
-        self._mixes_terms = estimate.mixes_terms
+        self._mixes_terms = estimate.gradient is not None
         self._stages = units.stages
         self._restoring = units.restoring
         self._information = units.applied(estimate.information, likelihood.dyads_counted(None))
@@ -136,6 +138,11 @@ class Examination:
         self._totals = add_up(pieces, self._stages, self._group_of, stretch_of, max(short_stretches, 1))
         self._by_group = self._totals.by_group if events.directed else self._totals.by_group.with_ends_alike()
         self._by_stretch = self._totals.by_stretch.merged(self.stretches)
+        self._by_role = self._information[list(self._stages.stage_of)] if events.directed else 2 * self._information
+        if estimate.gradient is not None:
+            step = estimate.gradient @ self._restoring
+            self._by_group = _after_step(self._by_group, self._by_role, step)
+            self._by_stretch = _after_step(self._by_stretch, self._information, step)
 
     def clusterings(self) -> list[ClusterSums]:
         """The sums in which dispersion is looked for: by group of actors, by long stretch and by short one."""
@@ -160,8 +167,6 @@ class Examination:
     def by_actor(self) -> Source | None:
         if not self.population.sampled.any():
             return None
-        directed = self._model.events.directed
-        by_role = self._information[list(self._stages.stage_of)] if directed else 2 * self._information
         # What a pair expects is not known for terms that are paired, nor then for the baseline that they stand beside.
         paired = paired_coefficients(self._model)
         is_paired = np.isin(np.arange(len(self._restoring)), np.flatnonzero(paired))
@@ -170,7 +175,7 @@ class Examination:
         return _by_actor(
             self._totals,
             self._by_group,
-            by_role,
+            self._by_role,
             self._restoring,
             self._group_of,
             self._sampled_groups,
@@ -224,10 +229,22 @@ def compared(sums: ClusterSums, restoring: Array) -> Comparison:
     return Comparison.of(scores[:, entering], squares[:, entering])
 
 
+def _divided(sums: ClusterSums, information: Array) -> Array:
+    """[role, cluster, parameter, parameter]: each role's information, divided among the clusters."""
+    return np.array(
+        [cluster_information(*part) for part in zip(sums.expected, sums.products, information, strict=True)]
+    )
+
+
 def _leave_out_factors(sums: ClusterSums, information: Array) -> Array:
     """What turns each cluster's score into the jackknife's move, given the information that each role divides."""
-    parts = zip(sums.expected, sums.products, information, strict=True)
-    return leave_out_factors(np.sum([cluster_information(*part) for part in parts], axis=0))
+    return leave_out_factors(_divided(sums, information).sum(axis=0))
+
+
+def _after_step(sums: ClusterSums, information: Array, step: Array) -> ClusterSums:
+    """With the scores that this step leaves. What all clusters share would otherwise pass for their differences."""
+    explained = np.pad(_divided(sums, information) @ step, ((0, 0), (0, 0), (1, 0)))
+    return replace(sums, observed=sums.observed - explained)
 
 
 def _moves(factors: Array, scores: Array) -> Array:

@@ -81,7 +81,7 @@ class Proposals(NamedTuple):
     largest: Array  # [part]: its greatest size since
     bounds: Array  # [side, actor]: log weights, with slack
     log_scales: Array  # [side]: the largest of those when they were built
-    actor_trees: Array  # [side, node]: trees of sums of exp(bound - largest_bound)
+    actor_trees: Array  # [side, node]: trees of sums of exp(bound - the side's log scale)
     slot_tree: Array  # a tree of sums of the listed dyads' bounds
     inflation: Array  # [layer]: the log factor that keeps the bounds above the rates, as the coefficients move
     layer_logs: Array  # [layer]: that plus the exogenous part
