@@ -31,7 +31,7 @@ def simulated(formula, coef, seed, events=EVENTS, **options):
 
 
 def in_bursts(seed):
-    """Each event of a model without history is repeated a few times at once, so the form is right and errors are not."""
+    """Each event is repeated a few times at once. The form stays right, but the events are not independent."""
     events = simulated('send("age") + receive("age")', [-5, 0.4, 0.4], seed, EVENTS // 3)
     table = events.table()
     rows = np.repeat(np.arange(table.height), np.random.default_rng(seed).geometric(1 / 3, table.height))

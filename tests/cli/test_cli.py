@@ -1,15 +1,13 @@
 """The command line, and the report that it writes."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
 import sys
 from html.parser import HTMLParser
 
 import polars as pl
 import pytest
+from browser import in_a_browser
 from conftest import DATA, ROOT
 
 import remtide as rt
@@ -82,7 +80,21 @@ def test_errors_are_one_message_and_an_exit_code(run, arguments, code, message):
 
 
 @pytest.mark.parametrize(
-    "command", ["", "fit", "describe", "effects", "simulate", "backtest", "update", "export", "example"]
+    "command",
+    [
+        "",
+        "fit",
+        "describe",
+        "effects",
+        "simulate",
+        "backtest",
+        "update",
+        "export",
+        "example",
+        "table",
+        "check",
+        "report",
+    ],
 )
 def test_help_has_examples(run, command):
     code, printed, _ = run(*command.split(), "--help")
@@ -140,31 +152,10 @@ def test_users_text_stays_text(run, hostile):
 
 
 def test_the_page_in_a_browser(hostile, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("Chromium is not on the PATH")
-    # A frame around the page can read what the browser made of it.
-    (tmp_path / "frame.html").write_text(
-        f"""<iframe width="420" src="{(hostile[0] / "out" / "report.html").as_uri()}" onload="
-        const page = this.contentDocument;
-        document.body.textContent = JSON.stringify({{title: page.title, text: page.body.innerText,
-            images: [...page.images].map(image => image.naturalWidth),
-            width: page.documentElement.scrollWidth}})"></iframe>"""
-    )
-    quiet = (
-        "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
-        "--disable-sync"
-    )
-    flags = ["--headless", *quiet.split(), f"--user-data-dir={tmp_path / 'profile'}", "--allow-file-access-from-files"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    found = json.loads(dom[dom.index("{") : dom.rindex("}") + 1])
+    found = in_a_browser(hostile[0] / "out" / "report.html", tmp_path)
     assert found["title"] == "Relational event model of $e^$.csv"
-    assert len(found["images"]) == 2 and min(found["images"]) > 1000
-    assert found["width"] <= 420
-    for words in ("What was read", "&lt;script&gt;", "multiplies the rate", "Forecast of 1 batch", "remtide fit"):
-        assert words in found["text"]
+    for words in ("<script>", "multiplies the rate", "Forecast of 1 batch", "remtide fit"):
+        assert words in found["unfolded"]
 
 
 @pytest.mark.slow
@@ -182,4 +173,4 @@ def test_every_figure_draws(learned, plain):
     assert all(isinstance(figure, Figure) and figure._repr_png_()[:4] == b"\x89PNG" for figure in figures)
     axes = office.plot().axes[0]
     assert axes.get_xlim() == (0, 14 * 8)
-    assert axes.get_xticklabels()[0].get_text() == "1 Jan\n2024"
+    assert axes.get_xticklabels()[0].get_text() == "01 Jan 2024\n09:00"

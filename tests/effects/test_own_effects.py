@@ -4,6 +4,7 @@ import json
 import runpy
 
 import numpy as np
+import polars as pl
 import pytest
 from conftest import assert_same, random_network
 from scipy import sparse
@@ -266,3 +267,13 @@ def test_mistakes_in_a_function_are_named(body, message):
 
     with pytest.raises(rt.RemtideError, match=message):
         rt.fit(random_network(0, directed=False)[0], 'mine(scaling="log")')
+
+
+def test_a_function_reads_an_attribute_of_its_sequence():
+    @rt.effect_of_history
+    def by_size(history):
+        return history.matrix() * history.attribute("size")
+
+    table = rt.example_events().table()[:200].with_columns(team=pl.int_range(200) % 2)
+    events = rt.read_events(table, sequence="team", sequences={"sequence": [0, 1], "size": [1.0, 2.0]})
+    assert rt.fit(events, "by_size()").loglik == pytest.approx(rt.fit(events, 'inertia():sequence("size")').loglik)

@@ -251,3 +251,10 @@ def test_units_of_days_and_what_they_refuse():
     ]:
         with pytest.raises(rt.RemtideError, match=message):
             rt.read_events(days, **options)
+
+
+def test_pythons_datetimes_keep_their_named_zone():
+    zone = zoneinfo.ZoneInfo("Europe/Amsterdam")
+    times = [dt.datetime(2024, month, 1, 0, 30, tzinfo=zone) for month in (1, 7)]
+    events = rt.read_events({"time": times, "sender": ["a", "b"], "receiver": ["b", "a"]})
+    assert events.clock.timezone == "Europe/Amsterdam" and events.table()["time"].to_list() == times

@@ -83,7 +83,11 @@ def _matrix(made: Figure, axes: Axes, events: Events, which: str) -> None:
     roster = events.roster
     ends = [events.records[side] for side in ("sender", "receiver")]
     sent, received = (np.bincount(codes, minlength=len(roster)) for codes in ends)
-    sides = [_busiest(sent), _busiest(received)] if roster.two_mode else [_busiest(sent + received)] * 2
+    sides = [_busiest(sent + received)] * 2
+    if roster.two_mode:
+        # The busiest of the two modes may have little to do with each other.
+        senders = _busiest(sent)
+        sides = [senders, _busiest(np.bincount(ends[1][np.isin(ends[0], senders)]))]
     places = np.full((2, len(roster)), -1)
     for place, actors in zip(places, sides, strict=True):
         place[actors] = np.arange(len(actors))
@@ -110,11 +114,11 @@ def _matrix(made: Figure, axes: Axes, events: Events, which: str) -> None:
     if events.directed:
         axes.set_ylabel("sender", fontsize=9)
         axes.set_xlabel("receiver", fontsize=9)
-    scale = made.colorbar(image, made.add_axes((0.79, 0.16, 0.015, 0.5)))
+    scale = made.colorbar(image, made.add_axes((0.79, 0.16, 0.015, 0.45)))
     scale.ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
     scale.ax.yaxis.set_major_formatter("{x:,.10g}")
     scale.ax.yaxis.set_minor_locator(ticker.NullLocator())
     scale.ax.tick_params(labelsize=8)
     scale.set_label("events", fontsize=9)
-    whom = "all actors" if is_shown.all() else f"the busiest actors, who have {is_shown.mean():.0%} of the events"
-    title(axes, f"Who deals with whom{which}: {whom}", width=90)
+    whom = "all actors" if is_shown.all() else f"the busiest actors, with {is_shown.mean():.0%} of the events"
+    title(axes, f"Who deals with whom{which}: {whom}", width=80)

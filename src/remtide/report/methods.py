@@ -45,6 +45,7 @@ _FAMILIES = {
     "multicast": ("a relational event model of whole sets of actors", "Perry & Wolfe, 2013"),
     "ending": ("a relational event model of how events end", "Butts, 2008"),
 }
+_ROBUST_TO = {"actors": "each actor's events", "sequences": "each sequence", "time": "stretches of time"}
 _RISK_SETS = {
     "full": "all dyads of the actors who were present",
     "active": "the dyads that had an event at any time",
@@ -83,7 +84,7 @@ class Methods:
             f"{plural(len(events.roster), 'actor')}, {where}."
         ]
         if model.n_earlier:
-            sentences.append(f"{plural(model.n_earlier, 'earlier event')} served as history only.")
+            sentences.append(f"Earlier events ({model.n_earlier:,}) served as history only.")
         if events.observation:
             sentences.append(f"The network was o{events.observation.in_words()[1:]}")
         sentences.append(self._of_the_likelihood())
@@ -174,11 +175,18 @@ class Methods:
                 f"discount factor of {dynamics.discount:.3g}.",
             ]
         seasons = f", with seasons of {joined([f'{each:g}' for each in dynamics.periods] or [''])} batches"
+        verdict = run.assessment.verdict
+        robust = (
+            f"Bands and tests of change are robust to dependence within {_ROBUST_TO[verdict.clusters]}."
+            if verdict.clusters
+            else self.of_errors(verdict, "Bands and tests of change")
+        )
         return [
             lead,
             "They were estimated by a Kalman filter and smoother over the likelihoods of the batches"
             f"{seasons if dynamics.periods else ''}. How far they move was learned from the data, and the bands "
             "allow for the uncertainty in that.",
+            robust,
         ]
 
     def of_errors(self, verdict: Verdict, subject: str = "Standard errors") -> str:
@@ -189,7 +197,7 @@ class Methods:
         if verdict.clusters == "column":
             return f"{subject} are clustered by {verdict.column} ({verdict.count:,} clusters)."
         clusters = {
-            "actors": f"the {verdict.count:,} actors and over stretches of time, whichever gave the wider interval",
+            "actors": f"the {verdict.count:,} active actors or over stretches of time, whichever was wider",
             "sequences": f"the {verdict.count:,} sequences",
             "time": "stretches of time",
         }

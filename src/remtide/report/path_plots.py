@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from remtide.report.canvas import BLUE, INK, PALE_BLUES, Figure, column, legend, panels, title, zero_if_near
+from remtide.report.canvas import BLUE, GREY, INK, PALE_BLUES, Figure, column, legend, panels, title, zero_if_near
 from remtide.report.curves import DrawnCurve
 from remtide.report.plots import CURVE_HEIGHT, draw_curve
 from remtide.report.time_axis import TimeAxis
@@ -73,6 +73,13 @@ def _profile(axes: Axes, time: TimeAxis, rows: pl.DataFrame, period: float, leve
     openings = np.flatnonzero(time.batches["phase"][: rows.height - length + 1] % period < 1)
     first = int(openings[len(openings) // 2]) if len(openings) else 0
     cycle = slice(first, first + length)
+    if not ((rows["lower"][cycle] > 0) | (rows["upper"][cycle] < 0)).any():
+        # Drawn on a scale of its own, next to nothing would look like a season.
+        axes.set_axis_off()
+        axes.text(
+            0.5, 0.5, "no clear season", ha="center", va="center", fontsize=9, color=GREY, transform=axes.transAxes
+        )
+        return
     _with_band(axes, np.arange(length), rows[cycle], level, None)
     zero_if_near(axes)
     title(axes, "its season, which is added")

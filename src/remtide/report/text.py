@@ -48,7 +48,9 @@ def _cell_on_a_page(column: str, value: Any) -> str:
         return _cell_in(column, value)
     if column in _P_VALUES:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
-    return f"{value:.0%}" if column in _SHARES else readable(value if abs(value) >= _NEXT_TO_NOTHING else 0.0)
+    if column in _SHARES:
+        return f"{value:.0%}"
+    return readable(value if abs(value) >= _NEXT_TO_NOTHING else 0.0, keeps_zeros=not value.is_integer())
 
 
 @dataclass(frozen=True)

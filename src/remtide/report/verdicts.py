@@ -53,7 +53,7 @@ def misfit_in_words(misfit: dict[str, Any], clock: Clock, directed: bool, parts:
     below, above = misfit["below"], misfit["above"]
     outside = f"It is outside the simulated range in {below + above} of {misfit['batches']} {parts}"
     if min(below, above) > max(below, above) / 2:
-        return f"The model misses how {meaning} varies between {parts}. {outside}, now above and now below."
+        return f"The model does not follow the ups and downs in {meaning}. {outside}, now above and now below."
     error = "understates" if above > below else "overstates"
     values = f"{shown(misfit['observed'])} in the data, against {shown(misfit['simulated'])} in simulations"
     return f"The model {error} {meaning}: typically {values}. {outside}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,10 @@ from remtide.results.form_tests import FormTests
 from remtide.results.goodness_of_fit import GoodnessOfFit
 from remtide.support.arrays import pair_keys
 from remtide.support.errors import RemtideError
+from remtide.support.progress import track
 
 if TYPE_CHECKING:
     from remtide.results.reportable import Reportable
-
-Found = TypeVar("Found")
 
 _SIMULATED_EVENTS = 2_000_000  # in all
 _DRAWS = 40
@@ -26,6 +25,7 @@ _MOST_TESTED = 30_000  # events
 _FEWEST_TESTED = 1_000
 _MOST_VISITS = 1e7  # of a dyad at an event, where the terms move and every event has to visit them all
 _CLEARLY_MISSING = 0.01  # the chance that any of the terms that were tried seems so by accident
+_REST_OF_A_REPORT = 0.2  # about how much work follows the checks, for the bar of progress
 _MOST_SAID = 3  # of each kind of fault
 _MOST_SHOWN = 5  # suggestions
 
@@ -84,24 +84,24 @@ class Diagnosis(Shown):
 
 def diagnosed(fit: "Reportable", seed: int) -> Diagnosis:
     notes = []
-
-    def attempted(check: str, make: Callable[[], Found]) -> Found | None:
-        try:
-            return make()
-        except RemtideError as error:
-            notes.append(f"{check} could not be made. {error}")
-            return None
-
     most = _events_to_test(fit)
     if most < fit.n_events:
         which = "those of some sequences" if fit._members else "the latest"
         notes.append(f"To save time, the tests took about {most:,} of the {fit.n_events:,} events: {which}.")
-    return Diagnosis(
-        attempted("The comparison with simulated networks", lambda: _simulated(fit, seed)),
-        attempted("The tests of form", lambda: fit.form_tests(most)),
-        attempted("The tests of the terms that are left out", lambda: fit.suggestions(most)),
-        tuple(notes),
-    )
+    checks: dict[str, Callable[[], Any]] = {
+        "The comparison with simulated networks": lambda: _simulated(fit, seed),
+        "The tests of form": lambda: fit.form_tests(most),
+        "The tests of the terms that are left out": lambda: fit.suggestions(most),
+    }
+    found = []
+    for check, make in track(checks.items(), "Checking the fit", len(checks), to_come=_REST_OF_A_REPORT):
+        try:
+            found.append(make())
+        except RemtideError as error:
+            found.append(None)
+            notes.append(f"{check} could not be made. {error}")
+    simulated, form_tests, suggestions = found
+    return Diagnosis(simulated, form_tests, suggestions, tuple(notes))
 
 
 def _events_to_test(fit: "Reportable") -> int:

@@ -116,8 +116,7 @@ class DynamicFit(Reportable):
         return np.median([path.mean, path.mean - reach, path.mean + reach], axis=1)
 
     def _estimation_in_words(self, methods: Methods) -> list[str]:
-        errors = methods.of_errors(self._run.assessment.verdict, "Bands and tests of change")
-        return [*methods.of_dynamics(self._run), *([] if isinstance(self.dynamics, Discounted) else [errors])]
+        return methods.of_dynamics(self._run)
 
     def _filtered_through(self, model: Model) -> Run:
         return self._run if model.period == self._model.period else self._run.extended(model)

@@ -135,7 +135,7 @@ class GoodnessOfFit(Shown):
             >>> rt.fit(events, "1").goodness_of_fit(draws=40, seed=1).sentences()[0].startswith("The model")
             True
         """
-        parts = "batches" if self._sequences is None else "parts of sequences"
+        parts = "sequences" if self._sequences is not None and self._sequences.is_unique().all() else "batches"
         return [misfit_in_words(row, self._clock, self._directed, parts) for row in self.misfits().to_dicts()]
 
     def summary(self) -> Summary:

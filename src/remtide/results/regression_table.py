@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from remtide.effects.specification import without_layout
-from remtide.report.text import text_table
+from remtide.report.text import Shown, Summary
 from remtide.report.typeset import Row, Sheet
 from remtide.results import table_cells
 from remtide.results.fit_core import TITLES
@@ -17,7 +17,7 @@ from remtide.results.shared import computing
 from remtide.results.table_cells import CHANGES, STARS, Entry, Style
 from remtide.support.aliases import FilePath
 from remtide.support.arrays import tail
-from remtide.support.errors import RemtideError, check_count, listing, printable, suggestion
+from remtide.support.errors import RemtideError, check_count, listing, suggestion
 from remtide.support.writing import as_path, atomic
 
 _MOST_DIGITS = 12
@@ -27,7 +27,7 @@ _USUAL = ("static", "tie")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionTable:
+class RegressionTable(Shown):
     """What `regression_table` returns. It prints as plain text, and a notebook shows it typeset."""
 
     _sheet: Sheet
@@ -102,13 +102,13 @@ class RegressionTable:
         with atomic(path) as draft:
             draft.write_bytes(content)
 
-    def __repr__(self) -> str:
-        return printable("\n\n".join(filter(None, [self._sheet.caption, text_table(self.table()), self._sheet.notes])))
+    def summary(self) -> Summary:
+        return Summary.of(self._sheet.caption, self.table(), self._sheet.notes)
 
-    def _repr_html_(self) -> str | None:
-        """Without the extra, a notebook shows the plain text. The classes keep it from typesetting dollar signs."""
+    def _repr_html_(self) -> str:
+        """Without the extra, a notebook shows a plain table. The classes keep it from typesetting dollar signs."""
         if importlib.util.find_spec("maketables") is None:
-            return None
+            return super()._repr_html_()
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.html()}</div>'
 
 

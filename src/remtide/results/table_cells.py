@@ -111,7 +111,7 @@ def measures(fit: Reportable) -> dict[str, str]:
     found = {
         "Estimation": fit._kind,
         "Model": specification.family.name,
-        "Timing": "" if specification.chooses_sets else specification.timing,
+        "Timing": specification.timing if specification.choices[0].has_rate and not specification.chooses_sets else "",
         "Messages" if specification.family.counts == "messages" else "Events": f"{fit.n_events:,}",
         "Actors": f"{len(fit.events.roster):,}",
         "Sequences": f"{len(fit._model.members):,}" if fit._model.members else "",

@@ -61,7 +61,7 @@ class History:
         return summed if self._network.directed else summed + summed.T
 
     def attribute(self, name: str) -> Any:
-        """An attribute as it stands: an array [actor], an array [sender, receiver], or one value of a context or sequence.
+        """An attribute as it stands: an array [actor], an array [sender, receiver], or else its one value.
 
         A category is given as the position of its level, in the order that `send` or `tie` has them.
         """
