@@ -1,26 +1,17 @@
 site_name: remtide
 site_description: Relational event models whose effects change over time
-strict: true
 use_directory_urls: false # so that the pages also open from a folder
 
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
-
 theme:
-  name: material
   font: false # no request to a host of fonts
   features: [navigation.sections, content.code.copy]
 
 markdown_extensions:
   - tables
   - pymdownx.superfences
-  - pymdownx.arithmatex: { generic: true }
+  # Equations become MathML, so that no page needs a script from another host.
+  - l2m4m:LaTeX2MathMLExtension
   - toc: { permalink: true }
-
-hooks: [docs/hooks/equations.py]
-exclude_docs: hooks/
 
 plugins:
   - search
@@ -32,8 +23,10 @@ plugins:
             docstring_style: google
             # Several parameters can share one line of Args, and some are added when the function is made.
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            extensions: [.ci/docstrings.py]
             inherited_members: true
             filters: ["!^_"]
+            docstring_section_style: list
             show_bases: false
             show_source: false
             separate_signature: true

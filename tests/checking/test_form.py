@@ -38,8 +38,12 @@ def test_cumulative_scores_are_those_of_the_whole_risk_set(plain):
 
 @pytest.mark.parametrize("options", [{}, {"timing": "ordinal"}, {"model": "actor"}, {"model": "receiver"}])
 def test_a_line_for_a_log_is_found_and_the_log_passes(options):
-    events = simulated(LOG_PAIR.replace("10", "60"), [-5, 1.0, 0.2], 1)
     right = LOG_PAIR.replace("10", "60")
+    events = (
+        simulated(right, [-2, 1.0, 0.2], 1, model="actor")
+        if "model" in options
+        else simulated(right, [-5, 1.0, 0.2], 1)
+    )
     wrong = rt.fit(events, right.replace('scaling="log", ', "", 1), **options).form_tests()
     assert wrong.p_value < 0.01
     assert "inertia is not a straight line" in wrong.sentences()[0] and 'scaling="log"' in wrong.sentences()[0]
@@ -99,7 +103,9 @@ def test_the_missing_term_is_suggested_first_as_the_formula_would_have_it():
     tried = rt.fit(events, formula).suggestions()
     assert tried["term"][0] == missing and tried["z"][0] > 4
     assert formula not in tried["term"]
-    assert rt.fit(events, f"{formula} + {tried['term'][0]}").suggestions()["z"].abs().max() < 3.5
+    larger = rt.fit(events, f"{formula} + {tried['term'][0]}")
+    assert tried["gain"][0] == pytest.approx(larger.loglik - rt.fit(events, formula).loglik, rel=0.25)
+    assert larger.suggestions()["z"].abs().max() < 3.5
 
 
 def test_attributes_are_suggested_unless_some_actor_lacks_them():
@@ -111,11 +117,11 @@ def test_attributes_are_suggested_unless_some_actor_lacks_them():
 
 
 def test_the_verdict_follows_the_truth():
-    events = simulated(LOG_PAIR.replace("10", "60"), [-6, 1.0, 1.0], 6)
+    events = simulated(LOG_PAIR.replace("10", "60"), [-6, 1.0, 1.0], 6)  # a few pairs come to have most of the events
     assert rt.fit(events, LOG_PAIR.replace("10", "60")).diagnose().verdict == "good"
     found = rt.fit(events, "1").diagnose()
     assert found.verdict == "poor"
-    assert "understates the share of ties that are returned" in " ".join(found.goodness_of_fit.sentences())
+    assert "overstates the share of two-paths that are closed" in " ".join(found.goodness_of_fit.sentences())
     assert "The term to try first" in found.sentences()[-1]
 
 

@@ -64,6 +64,7 @@ def test_a_path_is_the_sum_of_its_parts_and_the_season_holds_the_weekend(office)
     season = (
         parts["season"]
         .filter(term="baseline")
+        .drop("term")
         .group_by(weekend=pl.col("start").dt.weekday() > 5)
         .mean()
         .sort("weekend")

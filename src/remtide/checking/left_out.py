@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.checking.scores import Held, probe_scores
+from remtide.checking.scores import Held, ProbeScores, probe_scores
 from remtide.data.attributes import attribute_names
 from remtide.data.clock import Length
 from remtide.data.events import Events
@@ -19,7 +19,7 @@ from remtide.effects.formula import OWN, Call, parse_formula
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
 from remtide.likelihoods.models import require_attributes
-from remtide.support.arrays import pair_ends, pair_keys
+from remtide.support.arrays import TINY, Array, pair_ends, pair_keys
 from remtide.support.errors import RemtideError
 
 _COUNTS = (
@@ -39,12 +39,16 @@ _MOST_CATEGORIES = 50  # with more, a column is likelier to hold names than grou
 @dataclass(frozen=True)
 class LeftOut:
     written: str  # as it would be added to the formula
+    gain: float
     z: float
     p_value: float
 
 
 def tested_effects(model: Model, histories: Sequence[Held]) -> list[LeftOut]:
-    """The strongest first. Their errors are always robust, since the model's own fail for statistics that are rare."""
+    """Those that would gain most come first.
+
+    Their errors are always robust, since the model's own fail for statistics that are rare.
+    """
     candidates = [(text, term) for text in _usual_effects(model) if (term := _term_of(model, text, histories))]
     size = model.specification.size
     scores = probe_scores(
@@ -54,17 +58,34 @@ def tested_effects(model: Model, histories: Sequence[Held]) -> list[LeftOut]:
         is_robust=True,
     )
     found = [
-        LeftOut(candidates[at][0], z, math.erfc(abs(z) / math.sqrt(2)))
-        for at, z in zip(scores.kept, scores.z.tolist(), strict=True)
+        LeftOut(candidates[at][0], gain, z, math.erfc(abs(z) / math.sqrt(2)))
+        for at, gain, z in zip(scores.kept, _gains(scores).tolist(), scores.z.tolist(), strict=True)
     ]
-    return sorted(found, key=lambda each: -abs(each.z))
+    return sorted(found, key=lambda each: -each.gain)
+
+
+def _gains(scores: ProbeScores) -> Array:
+    """Roughly the log-likelihood that each term would add.
+
+    Half of the usual score statistic is right for a small effect, but far too large for a strong effect of a rare
+    statistic. This is the gain of a Poisson count with the same score and variance, in steps of the statistic's size.
+    """
+    distances = np.abs(scores.sample - np.median(scores.sample, axis=0))[:, scores.kept]
+    steps = np.where(
+        distances.any(axis=0), (distances**3).sum(axis=0) / np.maximum((distances**2).sum(axis=0), TINY), 1.0
+    )
+    expected = np.diag(scores.model_cov) / steps**2
+    excess = np.abs(scores.score) / steps
+    return (expected + excess) * np.log1p(excess / expected) - excess
 
 
 def _term_of(model: Model, text: str, histories: Sequence[Held]) -> Term | None:
     """None unless the effect suits these events and this model, makes one term, and is cheap."""
     own = model.specification
     with suppress(RemtideError):
-        alone = specify(model.events.network, text, own.timing, own.family, own.described, own.settled)
+        alone = specify(
+            model.events.network, text, own.timing, own.family, own.described, replace(own.settled, shifts=())
+        )
         require_attributes(replace(model, specification=alone))
         new = [term for term in alone.terms if not (term.is_baseline or term.offset)]
         is_large = max(len(held.model.events.roster) for held in histories) > _MOST_ACTORS_FOR_ALL_DYADS

@@ -55,12 +55,14 @@ class Held:
 
 @dataclass(frozen=True)
 class ProbeScores:
-    """All are over the probes that could be tested, which `kept` lists."""
+    """Of the probes that could be tested, which `kept` lists."""
 
     kept: Array
     score: Array
     cov: Array
     df: Array
+    model_cov: Array
+    sample: Array  # [event, added term]: the statistics of some of the events
 
     @property
     def z(self) -> Array:
@@ -89,6 +91,7 @@ class _Extended:
     gradient: Array
     information: Array  # [stage, parameter, parameter]
     events: int
+    sample: Array  # as in `ProbeScores`
 
     @staticmethod
     def of(held: Held, added: Sequence[Term], probes: Probes) -> "_Extended":
@@ -108,7 +111,8 @@ class _Extended:
         information = np.sum(
             [mixture.T @ stages.divided(each.information) @ mixture for each, mixture in pairs], axis=0
         )
-        return _Extended(model, likelihood, parameters, mixtures, gradient, information, likelihood.dyads_counted(None))
+        events, sample = likelihood.dyads_counted(None), likelihood.sample(None)[:, own.size :]
+        return _Extended(model, likelihood, parameters, mixtures, gradient, information, events, sample)
 
     def estimate(self, basis: Array, model_cov: Array, gradient: Array) -> Estimate:
         """With other parameters, whose statistics are these times `basis`. The last two are of all the histories."""
@@ -145,13 +149,15 @@ def probe_scores(histories: Sequence[Held], added: Sequence[Term], probes: Probe
     unexplained = unexplained[:, kept]
     model_cov = model_cov[np.ix_(kept, kept)]
     score = np.sum([part.gradient for part in parts], axis=0) @ unexplained
+    sample = np.vstack([part.sample for part in parts])
+    plain = ProbeScores(kept, score, model_cov, np.full(len(kept), np.inf), model_cov, sample)
     if not (is_robust and len(kept)):
-        return ProbeScores(kept, score, model_cov, np.full(len(kept), np.inf))
+        return plain
 
     # In this basis one step of Newton's method gives the scores themselves as the estimates of the probes.
     found = _robust(parts, np.hstack([of_terms, unexplained @ invert(model_cov)]))
     last = slice(-len(kept), None)
-    return ProbeScores(kept, score, found.cov[last, last], found.df[last])
+    return replace(plain, cov=found.cov[last, last], df=found.df[last])
 
 
 def _not_redundant(cov: Array, variances: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -149,15 +149,16 @@ class Reportable(WithIndividualEffects):
             most: As in `form_tests`.
 
         Returns:
-            A table of term, as a formula would have it, z and p_value, with the strongest first. The sign of z is that
-            which the coefficient would have. The p-values do not allow for how many terms were tried.
+            A table of term, as a formula would have it; roughly the log-likelihood that it would `gain`, by which the
+            rows are ordered; and the z and p_value of its test. The sign of z is that which the coefficient would have.
+            The p-values do not allow for how many terms were tried.
 
         Example:
             >>> rt.fit(events, 'reciprocity(scaling="log", window="14d")').suggestions()["term"][0]
             'inertia(scaling="log", window="14d")'
         """
-        rows = [(each.written, each.z, each.p_value) for each in tested_effects(self._model, self._held(most))]
-        return pl.DataFrame(rows, {"term": str, "z": float, "p_value": float}, orient="row")
+        rows = [astuple(each) for each in tested_effects(self._model, self._held(most))]
+        return pl.DataFrame(rows, {"term": str, "gain": float, "z": float, "p_value": float}, orient="row")
 
     @computing
     def diagnose(self, seed: int = 1) -> Diagnosis:
