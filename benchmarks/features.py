@@ -101,6 +101,10 @@ def features(folder):
         "scoring": (lambda: fit(events, LOG_TERMS, end=last_batch).score(last_batch), None),
         "checks": (lambda: fit(events, LOG_TERMS).checks(), None),
         "goodness of fit": (lambda: static.goodness_of_fit(20, seed=1), None),
+        "effect sizes": (static.effect_sizes, None),
+        "verdict": (dynamic.diagnose, ["check", model]),
+        "held-out comparison": (lambda: rt.compare(static, dynamic), None),
+        "table": (lambda: rt.regression_table(static, dynamic).latex(), ["table", model, *out, folder / "table.tex"]),
         "export": (
             lambda: rt.export(events, LOG_TERMS, folder / "table.parquet", controls=20, overwrite=True),
             ["export", path, *usual, "--controls", 20, *out, folder / "table.parquet"],

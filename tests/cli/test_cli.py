@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 from html.parser import HTMLParser
 
@@ -174,3 +175,9 @@ def test_every_figure_draws(learned, plain):
     axes = office.plot().axes[0]
     assert axes.get_xlim() == (0, 14 * 8)
     assert axes.get_xticklabels()[0].get_text() == "01 Jan 2024\n09:00"
+
+
+@pytest.mark.slow
+def test_the_process_that_compiles_ahead_runs_to_its_end():
+    done = subprocess.run([sys.executable, "-m", "remtide.cli.compiling_ahead"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

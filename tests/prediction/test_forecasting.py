@@ -192,7 +192,7 @@ def test_a_backtest_scores_the_rivals(learned):
     assert scores["naive"]["mae"] == pytest.approx(
         np.abs(found.counts()["observed"] - np.repeat(learned.batches()["events"][17:29:2], 2)).mean()
     )
-    assert "held fixed" in found.summary()
+    assert "are those of the whole fit" in found.summary()
     dyads = {row["model"]: row for row in found.dyad_scores().to_dicts()}
     assert list(dyads) == ["dynamic", "static", "Discount(0.5)", "Discount(0.99)", "moving average"]
     assert dyads["dynamic"]["brier"] < dyads["moving average"]["brier"]

@@ -9,10 +9,9 @@ import numpy as np
 
 from remtide.checking.scores import Held, ProbeScores, probe_scores
 from remtide.data.attributes import attribute_names
-from remtide.data.clock import Length
 from remtide.data.events import Events
 from remtide.data.sequences import aligned
-from remtide.effects.age_bands import rounded_length
+from remtide.effects.age_bands import written_length
 from remtide.effects.columns import Term
 from remtide.effects.defaults import latest_waits
 from remtide.effects.formula import OWN, Call, parse_formula
@@ -118,13 +117,9 @@ def _memory_of(call: Call) -> tuple[tuple[str, object], ...]:
 
 
 def _short_window(model: Model) -> str | float:
-    clock = model.events.clock
     waits = latest_waits((aligned(model.events, model.members) if model.members else model.events).records)
-    tick = clock.resolution or Length(0.0)
     wait = float(np.quantile(waits[waits > 0], _SHORT_WAITS)) if (waits > 0).any() else 1.0
-    size = rounded_length(clock, max(wait, tick.size))
-    months = round(size / tick.size) * tick.months if tick.months else 0
-    return clock.show_length(Length(size, months)) if clock.calendar else float(f"{size:.12g}")
+    return written_length(model.events.clock, wait)
 
 
 def _two_paths(events: Events) -> float:

@@ -18,6 +18,7 @@ from remtide.likelihoods.protocol import AnyLikelihood
 from remtide.support.arrays import TINY, Array
 
 _NODES = 8
+_MOST_EXACT_WORK = 2e8  # dyads visited in one evaluation. Beyond that, a draft gives the shares closely enough.
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ def importance(batches: Iterable[tuple[AnyLikelihood, int | None, Parameters]]) 
 
 
 def _evidence(likelihood: AnyLikelihood, batch: int | None, held: Parameters, coef: Array, second: bool) -> Evidence:
+    draft = not second and likelihood.work(batch) > _MOST_EXACT_WORK and likelihood.has_draft(batch)
     if isinstance(likelihood, Likelihood):
-        return likelihood.evaluate(coef, batch, second=second, actor_effects=held.actor_effects)
-    return likelihood.evaluate(coef, batch, second=second)
+        return likelihood.evaluate(coef, batch, draft, second, held.actor_effects)
+    return likelihood.evaluate(coef, batch, draft, second)
 
 
 def _score(likelihood: AnyLikelihood, batch: int | None, parameters: Parameters, share: float) -> Array:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.data.clock import DAY, HOUR, Clock
+from remtide.data.clock import DAY, HOUR, Clock, Length
 from remtide.effects.columns import Combine, Factor, Operation, Rule
 from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError
@@ -99,6 +99,13 @@ def placed_bands(clock: Clock, waits: Array, history: float, count: int) -> AgeB
     if len(rounded) < _FEWEST_EDGES:
         raise RemtideError("the history is too short, in ticks of its clock, to show how the past fades.")
     return AgeBands(tuple(rounded), tick)
+
+
+def written_length(clock: Clock, length: float) -> str | float:
+    """Rounded, at least a tick long, and as a formula takes it."""
+    size = rounded_length(clock, max(length, clock.tick_size))
+    months = round(size / clock.tick_size) * clock.resolution.months if clock.resolution else 0
+    return clock.show_length(Length(size, months)) if clock.calendar else float(f"{size:.12g}")
 
 
 def rounded_length(clock: Clock, length: float) -> float:

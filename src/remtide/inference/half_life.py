@@ -13,7 +13,7 @@ from remtide.engine.evidence import Evidence
 from remtide.engine.parameters import Parameters
 from remtide.inference.newton import NoEstimate, Problem, maximise
 from remtide.inference.robust.errors import Uncertainty
-from remtide.inference.robust.jackknife import whitening
+from remtide.inference.robust.jackknife import t_widening, whitening
 from remtide.inference.robust.static import Estimate, assess
 from remtide.likelihoods.building import whole_likelihood
 from remtide.likelihoods.penalty import Penalty
@@ -169,7 +169,7 @@ class HalfLives:
         last = slice(-len(self._profiles), None)
         joint = self._joint_uncertainty(errors)
         given_the_others = 1 / np.maximum(np.diag(np.linalg.pinv(joint.model_cov[last, last])), TINY)
-        for_few_clusters = (half_width(_LEVEL, joint.df)[last] / half_width(_LEVEL)) ** 2
+        for_few_clusters = t_widening(joint.df)[last] ** 2
         cov = np.nan_to_num(joint.cov[last, last])
         sd = np.sqrt(np.maximum(np.diag(cov), TINY))
         correlation = cov / sd / sd[:, None]

@@ -67,7 +67,7 @@ class Candidates:
 
     @property
     def _skips_diagonal(self) -> bool:
-        return not (self.network.self_loops or self.network.roster.two_mode)
+        return self.network.bars_self_loops
 
     @property
     def _row_length(self) -> int:

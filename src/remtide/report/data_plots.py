@@ -33,7 +33,7 @@ def picture(over_time: Events, among: Events, of_time: str, of_actors: str) -> F
 
 def _bar(clock: Clock, span: float) -> tuple[str, Length]:
     """The shortest usual length of which the span holds no more than can be drawn."""
-    tick = clock.resolution.size if clock.resolution else 0.0
+    tick = clock.tick_size
     if clock.calendar:
         lengths = {name: Length(size) for name, size in _CALENDAR_BARS.items()}
         lengths |= {name: clock.length(text, "bar") for name, text in _LONG_BARS.items()}

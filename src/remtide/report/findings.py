@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from remtide.data.period import observed_segments
+from remtide.data.period import observed_between
 from remtide.effects.model import Model
 from remtide.report.numbers import length_in_words, rate_ratio, rate_unit, readable
 from remtide.report.sentences import counted_in_words, joined, range_in_words, rate_in_words
@@ -29,7 +29,7 @@ def data_in_words(model: Model) -> str:
     span = f"{counted}, from {clock.show(period.anchor)} to {clock.show(period.end)}"
     if not clock.calendar:
         return f"{span}."
-    segments = observed_segments(clock, events.observation, np.array([period.start]), np.array([period.end]))
+    segments = observed_between(clock, events.observation, period.start, period.end)
     observed = float((segments["end"] - segments["begin"]).sum())
     unit, size = rate_unit(clock, 0.0 if events.observation.hours else observed)
     rate = readable(model.n_events * size / observed, 2)

@@ -26,10 +26,12 @@ from remtide.report.curves import shapes_in_words
 from remtide.report.methods import Methods
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Block
-from remtide.results.backtest import Backtest, make_backtest
+from remtide.results.backtest import Backtest
 from remtide.results.companions import with_each_step
 from remtide.results.fit_core import SENDING
-from remtide.results.forecast import Forecast, make_forecast
+from remtide.results.forecast import Forecast
+from remtide.results.making_backtest import make_backtest
+from remtide.results.making_forecast import make_forecast
 from remtide.results.one_sequence import position_of
 from remtide.results.reportable import Reportable
 from remtide.results.shared import computing, crossed, interval_columns, of_sequence

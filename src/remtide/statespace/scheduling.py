@@ -44,7 +44,7 @@ _DAYS_PER_YEAR = 365.25
 def suggest_batch(events: Events, start: float, end: float, coefficients: int) -> tuple[Length, str]:
     """The shortest usual length whose batches hold enough events to show something on their own, and why."""
     clock = events.clock
-    tick = clock.resolution.size if clock.resolution else 0.0
+    tick = clock.tick_size
     if clock.calendar:
         lengths = [clock.length(text, "batch") for text in _CALENDAR_LENGTHS]
     else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from remtide.engine.evidence import Evidence
+from remtide.likelihoods.base import no_evidence
 from remtide.statespace.kernels.kalman import Observations
 from remtide.support.arrays import Array
 
@@ -39,7 +40,7 @@ class Estimates:
 
 def silent(size: int) -> Evidence:
     """Evidence that says nothing."""
-    return Evidence.gaussian(np.zeros(size), np.zeros((size, size)))
+    return no_evidence(np.zeros(size))
 
 
 def stacked(evidence: Sequence[Evidence]) -> Observations:

@@ -8,7 +8,7 @@ import numpy as np
 
 from remtide.data.events import Events, records_between
 from remtide.data.observation import Observation
-from remtide.data.period import observed_segments
+from remtide.data.period import observed_between
 from remtide.engine.state import State
 from remtide.likelihoods.building import likelihood_from, program_of, state_at
 from remtide.likelihoods.exact import Likelihood
@@ -55,7 +55,7 @@ class Origin:
         a_batch_back = events.clock.next_tick(period.end - (last["end"] - last["start"]))
         since = max(min(a_batch_back, recent_events(events, period.end)["time"][0]), period.start)
         state = run.last_state if since == last["start"] else state_at(program_of(run.model), events.records, since)
-        segments = observed_segments(events.clock, events.observation, np.array([since]), np.array([period.end]))
+        segments = observed_between(events.clock, events.observation, since, period.end)
         return likelihood_from(state, events.records, segments, period.end)
 
     def paths(self, draws: int, rng: np.random.Generator) -> Array:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.data.clock import Length
 from remtide.data.events import Events
-from remtide.effects.age_bands import rounded_length
+from remtide.effects.age_bands import written_length
 from remtide.effects.defaults import latest_waits
 
 # Shares of the waits for a dyad's next event. Ages are counted in the first, and the shortest memory is the second.
@@ -54,12 +53,10 @@ class _Scales:
         history = max(end - records["time"][0], 1e-9)
         waits = latest_waits(records)
         shortest, usual = np.quantile(waits if len(waits) else history / len(records), [_SHORT_WAITS, _USUAL_WAITS])
-        tick = clock.resolution.size if clock.resolution else 0.0
 
         def written(length: float) -> str:
-            size = rounded_length(clock, max(length, tick))
-            months = round(size / tick) * clock.resolution.months if clock.resolution else 0
-            return f'"{clock.show_length(Length(size, months))}"' if clock.calendar else f"{size:.12g}"
+            rounded = written_length(clock, length)
+            return f'"{rounded}"' if clock.calendar else f"{rounded:.12g}"
 
         memories = np.geomspace(usual, max(_LONGEST_SHARE * history, usual), _MEMORIES)
         return _Scales(written(shortest), list(dict.fromkeys(map(written, memories))))
