@@ -432,3 +432,22 @@ def test_random_attributes_of_real_sequences_are_seldom_significant(vary):
         fit = rt.fit(events, 'psABBA() + psABBA():sequence("x0") + psABBA():sequence("x1")', "ordinal", vary=vary)
         p_values += fit.table()["p_value"][1:].to_list()
     assert np.mean(np.array(p_values) < 0.05) <= 0.12
+
+
+def test_with_few_sequences_a_term_that_does_not_vary_keeps_errors_that_allow_for_unequal_actors():
+    rng = np.random.default_rng(1)
+    tables, actors = [], []
+    for team in range(4):
+        own = pl.DataFrame(
+            {"actor": [f"a{k}" for k in range(20)], "x": rng.normal(size=20), "hidden": rng.normal(size=20)}
+        )
+        events = rt.simulate('receive("hidden") + psABBA()', [-4, 1.0, 2.0], own, n_events=600, seed=team)
+        tables.append(events.table().with_columns(team=team))
+        actors.append(own.with_columns(team=team))
+    events = rt.read_events(pl.concat(tables), sequence="team", actors=pl.concat(actors))
+    pooled, varying = (
+        rt.fit(events, 'receive("x") + psABBA()', "ordinal", errors="robust", vary=vary).table().row(0, named=True)
+        for vary in (None, "psABBA")
+    )
+    assert varying["std_error"] == pytest.approx(pooled["std_error"], rel=0.2)
+    assert varying["std_error"] > 3 * varying["model_error"]

@@ -104,3 +104,12 @@ def test_a_wide_fan_does_not_flatten_the_observed_counts(learned):
     busiest = learned.batches()["events"].max()
     assert forecast.counts()["upper"].max() > 5 * busiest and axes.get_ylim()[1] <= 2 * busiest
     assert "cut off" in axes.texts[0].get_text()
+
+
+@pytest.mark.parametrize(("batch", "first"), [("1h", "01 Jan 2024\n09:00"), ("1d", "01 Jan 2024")])
+def test_nights_and_weekends_are_cut_out_and_marked(batch, first):
+    events = rt.example_events().between("2024-01-01", "2024-01-20").during_weekdays("Mon-Fri").during_hours(9, 17)
+    figure = rt.fit_dynamic(events, "1", batch, dynamics=rt.Drift(season=False)).plot_counts()
+    assert figure.axes[0].get_xticklabels()[0].get_text() == first
+    assert "unobserved time, cut out" in [text.get_text() for text in figure.legends[0].get_texts()]
+    assert rt.describe(events).plot().png(20)

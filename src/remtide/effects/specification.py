@@ -56,6 +56,11 @@ class Specification:
         return self.timing == "ordinal"
 
     @property
+    def has_timing(self) -> bool:
+        """Whether `timing` makes any difference. The choice of a receiver or of a set never says when events happen."""
+        return self.choices[0].has_rate and not self.chooses_sets
+
+    @property
     def choices(self) -> tuple[Choice, ...]:
         return self.family.choices
 

@@ -13,7 +13,7 @@ from remtide.inference.newton import NoEstimate, Problem, invert, maximise, weak
 from remtide.inference.random_effects import ActorEffects, Random, WithActors
 from remtide.inference.robust.errors import ErrorsOption, Uncertainty, Verdict
 from remtide.inference.robust.estimates import exact_estimate, mixed_estimate
-from remtide.inference.robust.sequences import assess_sequences
+from remtide.inference.robust.sequences import assess_sequences, widened_by_actors
 from remtide.inference.robust.static import Estimate, assess
 from remtide.inference.sampled import Sampled, sample_controls
 from remtide.inference.varying import Hierarchy, Vary, VaryBy, fit_varying, varying_terms
@@ -168,7 +168,12 @@ class Method:
             assert isinstance(likelihood, Likelihood)
             groups, ids = by_sender(likelihood)
         terms = varying_terms(model.specification, self.vary, self.vary_by)
-        return fit_varying(groups, ids, self.vary_by, terms, alike, likelihood.count(None), prior, self.errors)
+        found = fit_varying(groups, ids, self.vary_by, terms, alike, likelihood.count(None), prior, self.errors)
+        if not (isinstance(likelihood, Pooled) and found.uncertainty.verdict.clusters == "time"):
+            return found
+        own = replace(likelihood, deviations=found.varying.spread_out(likelihood.size))
+        uncertainty = widened_by_actors(model, own, found.evidence.coef, found.uncertainty, found.known_cov)
+        return replace(found, uncertainty=uncertainty)
 
     def uncertainty(self, model: Model, solution: Solution) -> Uncertainty:
         likelihood = solution.likelihood

@@ -28,6 +28,9 @@ def fit_checks(time: TimeAxis, table: pl.DataFrame, positions: Array, level: flo
         axes.plot(x[outside], observed[outside], "x", color=RED, markersize=4.5, label="observed, outside")
         title(axes, rows["statistic"][0])
         time.dress(axes, 3)
+        if "sequence" in table.columns:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
+            axes.set_xlabel("sequences, one after the other", fontsize=8, labelpad=1)
     legend(made)
     return made
 
@@ -53,7 +56,11 @@ def cumulative_scores(scores: pl.DataFrame, clock: Clock) -> Figure:
         axes.plot(x, z, "o-", color=BLUE, linewidth=1.2, markersize=3, label="cumulative score")
         axes.set_xticks(x[:: 1 + len(x) // 7], names[:: 1 + len(x) // 7])
         axes.yaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
-        meanings = {"shape": "statistic above", "memory": f"memory, in {unit}", "time": "first share of the events"}
+        meanings = {
+            "shape": "shape: events with a statistic above",
+            "memory": f"memory: its length in {unit}",
+            "time": "time: first share of the events",
+        }
         axes.set_xlabel(meanings[aspect], fontsize=8, labelpad=2)
         zero_if_near(axes)
         title(axes, term, width=100 // len(aspects))

@@ -85,6 +85,9 @@ class Methods:
         ]
         if model.n_earlier:
             sentences.append(f"Earlier events ({model.n_earlier:,}) served as history only.")
+        if events.left_out:
+            reasons = joined([f"{count:,} ({reason})" for reason, count in events.left_out.items()])
+            sentences.append(f"Rows that were left out of the data number {reasons}.")
         if events.observation:
             sentences.append(f"The network was o{events.observation.in_words()[1:]}")
         sentences.append(self._of_the_likelihood())
@@ -103,13 +106,16 @@ class Methods:
             sets = specification.settled.sets
             among = f"up to {sets.controls:,} sampled sets" if sets else "all sets"
             return f"Each observed set was compared with {among} of its size."
-        if specification.has_baseline:
+        if not specification.has_timing:
+            timing = "The likelihood took the time and the sender of each event as given"
+        elif specification.has_baseline:
             timing = "The likelihood used the times of the events"
         else:
             timing = "The likelihood used only the order of the events, which leaves the baseline rate free"
         if specification.models_ends:
             return f"{timing}, and the risk set held the events that were going on."
-        return f"{timing}, and the risk set held {_RISK_SETS[self._model.risk.kind]}."
+        but_for = ", but for those that an ongoing event kept busy" * self._model.events.lasting
+        return f"{timing}, and the risk set held {_RISK_SETS[self._model.risk.kind]}{but_for}."
 
     def _of_the_terms(self) -> list[str]:
         specification = self._model.specification
@@ -129,10 +135,13 @@ class Methods:
     def of_individuals(self, random_roles: list[str], varying: Varying | None) -> list[str]:
         sentences = []
         if random_roles:
-            sentences.append(f"Each {joined(random_roles)} had a normally distributed random effect.")
+            sentences.append(
+                f"Each {joined(random_roles)} had a normally distributed random effect, whose variance was estimated."
+            )
         if varying:
             terms = joined([self._model.specification.names[at] for at in varying.terms])
             sentences.append(f"The coefficients of {terms} varied between {varying.by}s, normally about their means.")
+            sentences.append("Their spread was estimated by restricted maximum likelihood, under a weak prior.")
         return sentences
 
     def of_maximum_likelihood(self, controls: int | None) -> str:
@@ -199,8 +208,9 @@ class Methods:
         clusters = {
             "actors": f"the {verdict.count:,} active actors or over stretches of time, whichever was wider",
             "sequences": f"the {verdict.count:,} sequences",
-            "time": "stretches of time",
         }
+        if verdict.clusters == "time":
+            return f"{subject} are robust to dependence within stretches of time."
         return f"{subject} are robust: they come from a jackknife over {clusters[verdict.clusters]}."
 
     def of_the_software(self) -> str:

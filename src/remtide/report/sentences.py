@@ -25,7 +25,7 @@ _LEAST_LOG_RATE = math.log(0.01)
 _WITHOUT_PARTS = {
     Support.NONE: "is constant",
     Support.WEAK: "shows no clear movement",
-    Support.STRONG: "may move, but the data do not say how",
+    Support.STRONG: "seems to move, but the data do not say in which way",
 }
 
 
@@ -68,7 +68,7 @@ def model_in_words(model: Model) -> str:
         risk = "among all who can send"
     elif model.events.lasting:
         risk += ", less those that are held"
-    timing = "" if specification.chooses_sets else f" with {specification.timing} timing"
+    timing = f" with {specification.timing} timing" if specification.has_timing else ""
     lines = [
         f"Formula: {' '.join(specification.formula.split())}",
         f"{specification.family.title} model{timing}, {risk}.",

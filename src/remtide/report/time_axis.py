@@ -83,7 +83,7 @@ class TimeAxis:
         if not self.clock.calendar:
             axes.set_xticks(marks, [f"{time:,.10g}" for time in starts[marks]])
             return
-        is_within_days = (self.batches["end"] - starts).min() < 0.9 * DAY
+        is_within_days = bool((self.batches["end"] - starts).min() < 0.9 * DAY)
         stamps = self.clock.stamps(starts[marks])
         names = [f"{stamp:%d %b}" + f"\n{stamp:%H:%M}" * is_within_days for stamp in stamps]
         names[0] = names[0].replace(f"{stamps[0]:%b}", f"{stamps[0]:%b %Y}")

@@ -134,6 +134,9 @@ class WithIntervals(Constant):
     def _usual_effects(self, level: float) -> Array:
         return self.table(level).select("estimate", "lower", "upper").to_numpy().T
 
+    def _means_of_varying(self, level: float) -> pl.DataFrame:
+        return self.table(level)
+
     def _without_curves(self, level: float = 0.95) -> pl.DataFrame:
         """The table, but for the rows of smooth terms, which mean little one by one."""
         return self.table(level).filter(~self._specification.is_of_a_curve)

@@ -73,12 +73,12 @@ class Diagnosis(Shown):
         return found if missing is None or missing.is_empty() else [*found, suggestions_in_words(missing[:_MOST_SAID])]
 
     def summary(self) -> Summary:
-        tried = self.suggestions
+        missing = self._missing
         return Summary.of(
             "\n".join([VERDICTS[self.verdict], *(f"- {sentence}" for sentence in self.sentences())]),
             "\n".join(self.notes),
             self.form_tests.table() if self.form_tests else None,
-            None if tried is None or tried.is_empty() else tried.head(_MOST_SHOWN),
+            None if missing is None or missing.is_empty() else missing.head(_MOST_SHOWN),
         )
 
 

@@ -208,8 +208,8 @@ class DynamicFit(Reportable):
         Args:
             kind: "smoothed" uses all batches, "filtered" those up to each one, "predicted" those before it,
                 and "batch" each alone, with null where that gives no estimate. The smoothed path is the sum of three
-                parts: the "lasting" level, the "season", and what is "passing" within a few batches. That last part has
-                no standard errors.
+                parts, which are the "lasting" level, the "season", and what is "passing" within a few batches. That
+                last part has no standard errors.
             level: Of the pointwise bands.
 
         Returns:

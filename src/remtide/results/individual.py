@@ -141,7 +141,7 @@ class WithIndividualEffects(Fitted):
         """
         from remtide.report import forests
 
-        varying, coef, cov = self._required_varying()
+        varying, _, _ = self._required_varying()
         wanted = [terms] if isinstance(terms, str) else terms
         chosen = (
             varying.terms.tolist()
@@ -150,8 +150,12 @@ class WithIndividualEffects(Fitted):
         )
         if fixed := [self.terms[at] for at in chosen if at not in varying.terms]:
             raise RemtideError(f"{fixed[0]} does not vary in this fit.")
-        means = pl.DataFrame({"term": self.terms, **interval_columns(coef, np.sqrt(np.diag(cov)), level)})[chosen]
-        return forests.by_group(self._by_group(None, level), means, level)
+        return forests.by_group(self._by_group(None, level), self._means_of_varying(level)[chosen], level)
+
+    def _means_of_varying(self, level: float) -> pl.DataFrame:
+        """A row for every term, with its estimate and its lower and upper limit."""
+        _, coef, cov = self._required_varying()
+        return pl.DataFrame({"term": self.terms, **interval_columns(coef, np.sqrt(np.diag(cov)), level)})
 
     def _individual_blocks(self) -> list[Block]:
         if self.random_sd:

@@ -9,6 +9,7 @@ from remtide.results.bayes import BayesFit
 from remtide.results.dynamic import DynamicFit
 from remtide.results.fit_core import TITLES
 from remtide.results.lasso import LassoFit
+from remtide.results.report_contents import SAVED_MODEL
 from remtide.results.shared import computing
 from remtide.results.static import Fit
 from remtide.saving.archive import Contents, open_archive, restore_model
@@ -17,6 +18,7 @@ from remtide.saving.run import restore_run
 from remtide.saving.shrinkage import restore_path, restore_posterior
 from remtide.saving.static import restore_coef, restore_estimation
 from remtide.support.aliases import FilePath
+from remtide.support.writing import as_path
 
 AnyFit: TypeAlias = DynamicFit | Fit | BayesFit | LassoFit
 
@@ -26,7 +28,8 @@ def load(path: FilePath) -> AnyFit:
     """Open a saved fit.
 
     Args:
-        path: A file that a fit's `save` or `write_report` wrote, with this or any earlier remtide.
+        path: A file that a fit's `save` or `write_report` wrote, with this or any earlier remtide; or the
+            folder of a report.
 
     Returns:
         The fit, of the kind that was saved, with its events.
@@ -36,7 +39,7 @@ def load(path: FilePath) -> AnyFit:
         >>> rt.load("model.remtide").states().equals(dynamic.states())
         True
     """
-    return open_archive(path, _restored)
+    return open_archive(as_path(path) / SAVED_MODEL if as_path(path).is_dir() else path, _restored)
 
 
 def _restored(contents: Contents, events: Events) -> AnyFit:

@@ -161,7 +161,9 @@ def regression_table(
     style = Style(check_count("digits", digits, 0, _MOST_DIGITS), shows_intervals, stars, rate_ratios, level)
     wording = _Wording(labels or {})
 
-    steps: dict[str, list[Reportable | None]] = {"Events": list(fits)}
+    steps: dict[str, list[Reportable | None]] = {
+        "Who receives" if fits[0]._specification.chooses_sets else "How events start": list(fits)
+    }
     for name, title in TITLES.items():
         if any(name in each._companions for each in fits):
             steps[title] = [each._companions.get(name) for each in fits]
@@ -249,8 +251,8 @@ def _notes(fits: Sequence[Reportable], style: Style) -> str:
         )
     if "dynamic" in kinds:
         sentences.append(
-            "Dynamic fits show the mean of the lasting level over the batches, and its lowest and highest value. "
-            f"{CHANGES} changes over time, p \N{LESS-THAN OR EQUAL TO} 0.05"
+            "Dynamic fits show the mean of the lasting level over the batches, and its range, which is not an "
+            f"interval. They get no stars. {CHANGES} changes over time, p \N{LESS-THAN OR EQUAL TO} 0.05"
         )
     if style.stars and kinds & {"static", "Bayesian"}:
         sentences.append(", ".join(f"{'*' * count} p < {limit}" for count, limit in enumerate(STARS, 1)))

@@ -85,7 +85,11 @@ def _reproduction(forecast: Forecast | None, seed: int, command: str | None) -> 
         Code(again),
     ]
     return (
-        ["This command reads the data, fits the model and writes this report.", Code(command), *from_saved]
+        [
+            "This command read the data, fitted the model and wrote this report. To run it again, add --overwrite.",
+            Code(command),
+            *from_saved,
+        ]
         if command
         else from_saved
     )

@@ -87,7 +87,7 @@ def _path_cells(fit: DynamicFit, style: Style) -> Iterator[str]:
         mean, lowest, highest = _formatted(
             _scaled([path.mean(), path.min(), path.max()], style), abs(path).max(), style
         )
-        yield f"{mean}{CHANGES if changes_clearly(fit._run, at) else ''}\n{lowest} to {highest}"
+        yield f"{mean}{CHANGES if changes_clearly(fit._run, at) else ''}\nrange {lowest} to {highest}"
 
 
 def spreads(fit: Reportable, style: Style) -> dict[tuple[str, str], str]:
@@ -111,7 +111,7 @@ def measures(fit: Reportable) -> dict[str, str]:
     found = {
         "Estimation": fit._kind,
         "Model": specification.family.name,
-        "Timing": specification.timing if specification.choices[0].has_rate and not specification.chooses_sets else "",
+        "Timing": specification.timing if specification.has_timing else "",
         "Messages" if specification.family.counts == "messages" else "Events": f"{fit.n_events:,}",
         "Actors": f"{len(fit.events.roster):,}",
         "Sequences": f"{len(fit._model.members):,}" if fit._model.members else "",

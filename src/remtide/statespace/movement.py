@@ -42,7 +42,9 @@ def movement_of(run: Run, dynamics: Learned, coefficient: int) -> Movement:
 
     # With robust errors the posterior alone is not trusted: the test of change has to agree.
     overruled = bool(run.shared) and not is_activity and not run.p_values[coefficient] <= SIGNIFICANT
-    if not present.any():
+    if not is_activity and changes_clearly(run, coefficient) and present.any():
+        support = Support.STRONG  # the words on the dynamics must not gainsay the test
+    elif not present.any():
         support = Support.NONE
     elif overruled or present.any(axis=1).mean() <= _SOME_PART_IS_PRESENT:
         support = Support.WEAK

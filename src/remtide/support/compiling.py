@@ -126,7 +126,7 @@ class _WhileCompiling(event.Listener):
             return
         self._depth += 1
         if self._depth == 1:
-            notice_once("compiling the engine for this machine, which takes up to a minute.")
+            notice_once("compiling the engine for this machine, which can take a minute.")
             note_compiling(1)
             while self.waiting:
                 self.waiting.pop()()

@@ -12,13 +12,6 @@ from remtide.support.progress import notice
 from remtide.support.writing import refuse_existing
 
 
-def _loaded(path: Path) -> "rt.Fit | rt.DynamicFit | rt.BayesFit | rt.LassoFit":
-    """A report's folder stands for the model in it."""
-    from remtide.results.report_contents import SAVED_MODEL
-
-    return rt.load(path / SAVED_MODEL if path.is_dir() else path)
-
-
 def table(
     models: list[Path],
     /,
@@ -57,7 +50,7 @@ def table(
         refuse_existing(output.out)
     labels = dict(map(_term_and_words, label or ()))
     found = rt.regression_table(
-        *map(_loaded, models),
+        *map(rt.load, models),
         names=name,
         labels=labels,
         digits=digits,
@@ -97,7 +90,7 @@ def check(model: Path, /, *, seed: int = 1, effects: EffectsScript = None, json:
         json: Print JSON, and nothing else.
     """
     define_effects(effects)
-    found = _loaded(model).diagnose(seed)
+    found = rt.load(model).diagnose(seed)
     if json:
         show_json(diagnosis_json(found))
     else:
@@ -136,7 +129,7 @@ def report(
 
     define_effects(effects)
     require_free(out, overwrite)
-    fit = _loaded(model)
+    fit = rt.load(model)
     future = None
     if forecast is not None:
         if not isinstance(fit, rt.DynamicFit):

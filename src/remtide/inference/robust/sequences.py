@@ -90,6 +90,32 @@ def assess_sequences(model: Model, likelihood: Pooled, evidence: Evidence, error
     return replace(widest(sources, units.restoring, model_cov, bias), verdict=verdict)
 
 
+def widened_by_actors(
+    model: Model, likelihood: Pooled, coef: Array, found: Uncertainty, known_cov: Array
+) -> Uncertainty:
+    """For effects that vary among too few sequences to be clusters. The likelihood has each one's own deviation.
+
+    `known_cov` is what `found` would be if those were known. The actors within the sequences speak for that part.
+    """
+    stages = Stages.of(model.specification)
+    units = Whitening.of(stages, stages.divided(likelihood.evaluate(coef).information), likelihood.dyads_counted)
+    present = np.flatnonzero(likelihood.outline.counts.sum(axis=1))
+    own = [(coef + likelihood.deviations[at], model.parts[at]) for at in present]
+    within = likelihood.groups.take(present).map(partial(_at_own_coefficients, units), own, "Dividing the scores")
+    if not (actors := sum(each.actors for each in within)):
+        return found
+    of_spread = np.maximum(np.diag(found.model_cov - known_cov), 0)
+    wider = widest(sources_within(within), units.restoring, found.model_cov, of_spread)
+    return replace(
+        wider, df=np.minimum(wider.df, found.df), verdict=replace(found.verdict, clusters="actors", count=actors)
+    )
+
+
+def _at_own_coefficients(units: Whitening, likelihood: Likelihood, own: tuple[Array, Model]) -> Within:
+    coef, model = own
+    return _within(coef, units, likelihood, model)
+
+
 def _examined(model: Model, likelihood: Pooled, coef: Array, units: Whitening) -> list[Within]:
     return likelihood.each_with_events(model, partial(_within, coef, units), "Dividing the scores")
 
