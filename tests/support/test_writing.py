@@ -10,7 +10,7 @@ from conftest import DATA, LOG_PAIR
 
 import remtide as rt
 from remtide.cli import main
-from remtide.results import fitted
+from remtide.results import fit_simulations
 from remtide.support.writing import Replacement
 
 resource = pytest.importorskip("resource")
@@ -99,7 +99,7 @@ def test_a_part_that_cannot_be_made_costs_nothing_else(learned, tmp_path, monkey
     def out_of_memory(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr(fitted, "goodness_of_fit", out_of_memory)
+    monkeypatch.setattr(fit_simulations, "goodness_of_fit", out_of_memory)
     monkeypatch.setattr(rt.DynamicFit, "plot", lambda self: 1 / 0)
     page = rt.write_report(learned, tmp_path).read_text()
     assert "simulated networks could not be made: The memory ran out" in page

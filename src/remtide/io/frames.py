@@ -55,14 +55,20 @@ def from_objects(name: str, values: list[Any]) -> pl.Series:
     if any(issubclass(kind, _SEVERAL) for kind in kinds):
         lists = (value if isinstance(value, _SEVERAL) else [value] for value in values)
         return pl.Series(name, [list(map(_as_text, each)) for each in lists], pl.List(pl.String))
-    zones = {getattr(value, "tzinfo", None) for value in values if value is not None} if len(kinds) == 1 else set()
-    if len(zones) == 1 and (zone := getattr(next(iter(zones)), "key", None)):
+    if zone := _named_zone(values):
         return pl.Series(name, values, pl.Datetime("us", zone))
-    if kinds <= {int, float} or zones == {None}:
+    if kinds <= {int, float} or (len(kinds) == 1 and not any(getattr(value, "tzinfo", None) for value in values)):
         column = pl.Series(name, values, strict=False)
         if column.dtype != pl.Object and column.null_count() == values.count(None):
             return column
     return pl.Series(name, list(map(_as_text, values)), pl.String)
+
+
+def _named_zone(values: list[Any]) -> str | None:
+    """That of datetimes which all have the same one from `zoneinfo`."""
+    names = (getattr(getattr(value, "tzinfo", None), "key", None) for value in values if value is not None)
+    first = next(names, None)
+    return first if first and all(name == first for name in names) else None
 
 
 def _as_text(value: Any) -> str | None:

@@ -99,7 +99,7 @@ def diagnosed(fit: "Reportable", seed: int) -> Diagnosis:
             found.append(make())
         except RemtideError as error:
             found.append(None)
-            notes.append(f"{check} could not be made. {error}")
+            notes.append(f"{check} could not be made: {error}")
     simulated, form_tests, suggestions = found
     return Diagnosis(simulated, form_tests, suggestions, tuple(notes))
 

@@ -11,7 +11,9 @@ import polars as pl
 from remtide.data.events import Events
 from remtide.effects.model import Model
 from remtide.engine.parameters import Parameters
+from remtide.inference.individual import without_individual
 from remtide.inference.random_effects import ActorEffects
+from remtide.inference.settling import with_shapes
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
 from remtide.likelihoods.batches import Batches
@@ -454,7 +456,8 @@ class DynamicFit(Reportable):
         return saved_run(self._run, self.notes)
 
     def _fitted_until(self, end: float) -> "DynamicFit":
-        return self._taken_on(self._model.until(end), relearn=True)
+        earlier = without_individual(self._model).until(end)
+        return self._taken_on(with_shapes(earlier, self._run.errors, rate_moves=True), relearn=True)
 
     @computing
     def forecast(

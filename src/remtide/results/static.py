@@ -251,7 +251,7 @@ class Fit(WithIntervals):
             found, note = fitted_predictor(self.events, self.events.clock.stamps(np.array([end]))[0], self._method)
             return Fit.of(found, self._method, (note,))
         model = without_individual(self.model).until(end).settling(bases={})
-        return Fit.of(estimate(model, replace(self._method, errors="model", cluster=None)), self._method)
+        return Fit.of(estimate(model, self._method), self._method)
 
     def _band(self, smooth: Smooth, design: Array, level: float) -> Array:
         columns = list(smooth.columns)
