@@ -33,7 +33,7 @@ def test_the_code_of_a_page(page, tmp_path, own_effects):
                 warnings.warn("PyMC is not installed, so its recipe was not run", stacklevel=1)
                 continue
             if language == "python":
-                exec(compile(code, str(page), "exec"), names)
+                exec(compile(code, f"<a block of {page.name}>", "exec"), names)
             else:
                 for line in re.findall(r"^\$ remtide (.*)", code, re.MULTILINE):
                     main(shlex.split(line, comments=True))

@@ -122,7 +122,8 @@ def test_the_verdict_follows_the_truth():
     found = rt.fit(events, "1").diagnose()
     assert found.verdict == "poor"
     assert "overstates the share of two-paths that are closed" in " ".join(found.goodness_of_fit.sentences())
-    assert "The term to try first" in found.sentences()[-1]
+    milder = rt.fit(simulated(LOG_PAIR, [-4, 0.0, 0.9], 6), LOG_PAIR.split(" + ")[0]).diagnose()
+    assert milder.verdict != "good" and "The term to try first is reciprocity(" in milder.sentences()[-1]
 
 
 @pytest.mark.parametrize(
