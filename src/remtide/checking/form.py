@@ -11,12 +11,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from remtide.checking.scores import Held, probe_scores
+from remtide.checking.scores import MOST_ACTORS_FOR_ALL_DYADS, Held, probe_scores
 from remtide.effects.columns import BENDING, Factor, Memory, Operation, Phase, Rule, Term, Tracker
 from remtide.effects.model import Model
 from remtide.inference.placing import values_at_events
 from remtide.inference.robust.jackknife import matrix_power
-from remtide.support.arrays import TINY, Array
+from remtide.support.arrays import TINY, Array, two_sided_p
 from remtide.support.progress import track
 
 Aspect: TypeAlias = Literal["shape", "memory", "time"]
@@ -26,7 +26,6 @@ _FEWEST_EVENTS = 20  # on either side of a cut, for a score to be about normal
 _OTHER_MEMORIES = (1 / 9, 1 / 3, 3.0, 9.0)  # times the term's own
 _WINDOWS = (1 / 256, 1 / 64, 1 / 16, 1 / 4)  # times the span of the events, for a term that never forgets
 _FORGETTING = (Rule.COUNT, Rule.PATHS, Rule.CYCLES)
-_MOST_ACTORS_FOR_ALL_DYADS = 500
 _DRAWS = 20_000  # from the scores' normal distribution
 _LEVEL = 0.95
 
@@ -117,7 +116,7 @@ def _tested(histories: Sequence[Held], at: int, probes: list[_Probe], is_robust:
 def _p_value(z: Array, draws: Array) -> float:
     """Of the largest. Beyond what the draws can show, Bonferroni's bound is close."""
     largest = float(np.abs(z).max())
-    bound = len(z) * math.erfc(largest / math.sqrt(2))
+    bound = len(z) * float(two_sided_p(z).min())
     return min(float((1 + (draws.max(axis=1) >= largest).sum()) / (1 + len(draws))), bound)
 
 
@@ -137,7 +136,7 @@ def _shape_probes(model: Model, histories: Sequence[Held], positions: list[int])
         for cut in _cuts(seen):
             step = Factor.of(Operation.EXCEEDS, plain[at], Factor.constant(cut))
             probe = replace(term, factors=(*term.factors[:which], step, *term.factors[which + 1 :]))
-            if not probe.is_dense or len(histories[0].model.events.roster) <= _MOST_ACTORS_FOR_ALL_DYADS:
+            if not probe.is_dense or len(histories[0].model.events.roster) <= MOST_ACTORS_FOR_ALL_DYADS:
                 found.setdefault(at, []).append(_Probe("shape", cut, probe))
     return found
 

@@ -1,15 +1,14 @@
 """Score tests of the usual effects that a formula leaves out."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from remtide.checking.scores import Held, ProbeScores, probe_scores
+from remtide.checking.scores import MOST_ACTORS_FOR_ALL_DYADS, Held, ProbeScores, probe_scores
 from remtide.data.attributes import attribute_names
-from remtide.data.events import Events
+from remtide.data.events import Events, active_dyads
 from remtide.data.sequences import aligned
 from remtide.effects.age_bands import written_length
 from remtide.effects.columns import Term
@@ -18,7 +17,7 @@ from remtide.effects.formula import OWN, Call, parse_formula
 from remtide.effects.model import Model
 from remtide.effects.resolving import specify
 from remtide.likelihoods.models import require_attributes
-from remtide.support.arrays import TINY, Array, pair_ends, pair_keys
+from remtide.support.arrays import TINY, Array, pair_ends, two_sided_p
 from remtide.support.errors import RemtideError
 
 _COUNTS = (
@@ -30,7 +29,6 @@ _CLOSURE = ("otp", "itp", "osp", "isp", "sp")
 _OF_ORDER = ("psABBA", "psABAB", "psABAY", "psABBY", "psABXA", "psABXB", "rrankSend", "rrankReceive")
 _SHORT_WAITS = 0.25  # the share of the waits for a dyad's next event that a short window spans
 _MOST_PATHS = 2e5  # of two steps, beyond which triads take longer than all the rest
-_MOST_ACTORS_FOR_ALL_DYADS = 500
 _MOST_ATTRIBUTES = 6
 _MOST_CATEGORIES = 50  # with more, a column is likelier to hold names than groups
 
@@ -56,10 +54,9 @@ def tested_effects(model: Model, histories: Sequence[Held]) -> list[LeftOut]:
         lambda held, batch, information: np.eye(len(information))[:, size:],
         is_robust=True,
     )
-    found = [
-        LeftOut(candidates[at][0], gain, z, math.erfc(abs(z) / math.sqrt(2)))
-        for at, gain, z in zip(scores.kept, _gains(scores).tolist(), scores.z.tolist(), strict=True)
-    ]
+    z = scores.z
+    rows = zip(scores.kept, _gains(scores).tolist(), z.tolist(), two_sided_p(z).tolist(), strict=True)
+    found = [LeftOut(candidates[at][0], *measures) for at, *measures in rows]
     return sorted(found, key=lambda each: -each.gain)
 
 
@@ -87,7 +84,7 @@ def _term_of(model: Model, text: str, histories: Sequence[Held]) -> Term | None:
         )
         require_attributes(replace(model, specification=alone))
         new = [term for term in alone.terms if not (term.is_baseline or term.offset)]
-        is_large = max(len(held.model.events.roster) for held in histories) > _MOST_ACTORS_FOR_ALL_DYADS
+        is_large = max(len(held.model.events.roster) for held in histories) > MOST_ACTORS_FOR_ALL_DYADS
         compares_histories = new[0].is_dense and any(factor.trackers for factor in new[0].all_factors)
         if len(new) == 1 and not (is_large and compares_histories):
             return new[0]
@@ -123,7 +120,7 @@ def _short_window(model: Model) -> str | float:
 
 
 def _two_paths(events: Events) -> float:
-    ends = pair_ends(np.unique(pair_keys(events.records["sender"], events.records["receiver"])))
+    ends = pair_ends(active_dyads(events.records))
     return float((np.bincount(np.concatenate(ends)) ** 2.0).sum()) / 4
 
 

@@ -23,6 +23,7 @@ from remtide.likelihoods.building import period_likelihood
 from remtide.likelihoods.exact import Likelihood
 from remtide.support.arrays import TINY, Array
 
+MOST_ACTORS_FOR_ALL_DYADS = 500  # among more, no probe is made that would list every dyad
 _LEAST_NEW = 1e-3  # the share of a probe's variance that the terms and the probes before it must leave
 
 

@@ -19,7 +19,7 @@ from remtide.data.roster import RECEIVER, SENDER
 from remtide.data.strays import count_strays
 from remtide.data.times import narrowest, read_bounds
 from remtide.support.aliases import Intervals, Moment
-from remtide.support.arrays import Array
+from remtide.support.arrays import Array, pair_keys
 from remtide.support.errors import RemtideError, check_count, plural, printable
 from remtide.support.forking import refuse_forked
 
@@ -42,6 +42,11 @@ SORTED_BY = ("time", "sender", "receiver", "weight", "type", "end", "message")
 def joined(parts: list[Array]) -> Array:
     """Event records end to end, copied as bytes, which is many times faster than field by field."""
     return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(EVENT)
+
+
+def active_dyads(records: Array) -> Array:
+    """The keys of the dyads that have any of these events, in order."""
+    return np.unique(pair_keys(records["sender"], records["receiver"]))
 
 
 def count_before(records: Array, time: float) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from remtide.data.clock import DAY, HOUR, Clock
-from remtide.support.arrays import TINY
+from remtide.support.arrays import TINY, Array
 
 _SECONDS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _LARGEST_LOG = 700
@@ -26,9 +26,14 @@ def readable(value: float, digits: int = _FEWEST_DIGITS, keeps_zeros: bool = Fal
     return text if keeps_zeros or not decimals else text.rstrip("0").rstrip(".")
 
 
+def as_ratios(logs: Array) -> Array:
+    """exp, but without overflowing where an estimate or its limit has run far off."""
+    return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
+
+
 def rate_ratio(estimate: float, lower: float, upper: float, size: float = 1.0) -> str:
     """From logs: a ratio with its interval, to as many digits as it takes to tell the three apart."""
-    value, low, high = np.exp(np.clip(size * np.array([estimate, lower, upper]), -_LARGEST_LOG, _LARGEST_LOG))
+    value, low, high = as_ratios(size * np.array([estimate, lower, upper]))
     if math.isnan(lower):
         return readable(value, keeps_zeros=True)
     relative_width = np.clip((min(high, 2 * value) - low) / max(value, TINY), 10.0 ** (1 - _MOST_DIGITS), 1)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
+from remtide.data.events import active_dyads
 from remtide.report.text import Shown, Summary
 from remtide.report.verdicts import VERDICTS, suggestions_in_words
 from remtide.results.form_tests import FormTests
 from remtide.results.goodness_of_fit import GoodnessOfFit
-from remtide.support.arrays import pair_keys
 from remtide.support.errors import RemtideError
 from remtide.support.progress import track
 
@@ -107,8 +107,7 @@ def diagnosed(fit: "Reportable", seed: int) -> Diagnosis:
 def _events_to_test(fit: "Reportable") -> int:
     if fit._members or not any(factor.moves for term in fit._specification.terms for factor in term.all_factors):
         return _MOST_TESTED
-    records = fit.events.records
-    dyads = len(np.unique(pair_keys(records["sender"], records["receiver"])))
+    dyads = len(active_dyads(fit.events.records))
     return int(round(np.clip(_MOST_VISITS / dyads, _FEWEST_TESTED, _MOST_TESTED), -3))
 
 

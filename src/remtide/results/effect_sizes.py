@@ -7,10 +7,10 @@ import polars as pl
 
 from remtide.checking.shares import Importance
 from remtide.effects.specification import Specification
+from remtide.report.numbers import as_ratios
 from remtide.support.arrays import Array
 
 _SCHEMA = {"term": str, **dict.fromkeys(("change", "rate_ratio", "lower", "upper", "share"), float)}
-_LARGEST_LOG = 700
 
 
 def size_table(specification: Specification, found: Importance, effects: Array) -> pl.DataFrame:
@@ -36,5 +36,5 @@ def size_table(specification: Specification, found: Importance, effects: Array) 
                 change = math.prod(factor.gain for factor in factors)
             logs = change * effects[:, at]
         share = found.gains[own].sum() / total if total else math.nan
-        rows.append((name, change, *np.exp(np.minimum(logs, _LARGEST_LOG)).tolist(), float(share)))
+        rows.append((name, change, *as_ratios(logs).tolist(), float(share)))
     return pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None)

@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from remtide.data.events import Events
+from remtide.data.events import Events, active_dyads
 from remtide.prediction.next_event import Among, candidates_of
 from remtide.results.reportable import Reportable
 from remtide.results.score import Score
 from remtide.support.aliases import Moment
-from remtide.support.arrays import Array, pair_keys
+from remtide.support.arrays import Array
 from remtide.support.errors import RemtideError, option
 from remtide.support.progress import notice, track
 
@@ -82,7 +82,7 @@ def _widest_candidates(fits: Sequence[Reportable]) -> Among:
     model = fits[0]._model
     records = model.events.records
     later = len(records) - model.n_earlier - model.n_events
-    if later * len(np.unique(pair_keys(records["sender"], records["receiver"]))) <= _MOST_VISITS:
+    if later * len(active_dyads(records)) <= _MOST_VISITS:
         with suppress(RemtideError):
             return min(candidates_of(each._model, "dyads") for each in fits)
     return next((each for fit in fits if (each := candidates_of(fit._model, None)) != "receivers"), "receivers")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from remtide.report.numbers import length_in_words
+from remtide.report.numbers import as_ratios, length_in_words
 from remtide.report.sentences import whose_half_life
 from remtide.results.bayes import BayesFit
 from remtide.results.constant import WithIntervals
@@ -18,7 +18,6 @@ from remtide.statespace.movement import changes_clearly
 STARS = (0.05, 0.01, 0.001)
 CHANGES = "\N{DAGGER}"
 _MOST_DECIMALS = 12
-_LARGEST_LOG = 700
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def entries(fit: Reportable, style: Style) -> Iterator[Entry]:
 
 def _scaled(values: object, style: Style) -> list[float]:
     numbers = np.array(values, float)
-    return (np.exp(np.minimum(numbers, _LARGEST_LOG)) if style.rate_ratios else numbers).tolist()
+    return (as_ratios(numbers) if style.rate_ratios else numbers).tolist()
 
 
 def _formatted(values: list[float], smallest: float, style: Style) -> list[str]:
