@@ -70,7 +70,8 @@ _HOMES = (
     "effects.own.history", "effects.own.statistic", "results.static", "results.fitting_dynamic", "results.dynamic",
     "results.comparing", "results.goodness_of_fit", "results.simulating", "results.tables", "results.bayes",
     "results.lasso", "results.describing", "results.reporting", "results.predictor", "results.score", "results.loading",
-    "results.sizes", "results.regression_table", "results.diagnosis", "results.form_tests",
+    "results.sizes", "results.regression_table", "results.diagnosis", "results.form_tests", "results.forecast",
+    "results.backtest",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

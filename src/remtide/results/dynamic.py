@@ -1,6 +1,6 @@
 """The result of `fit_dynamic`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
@@ -17,29 +17,19 @@ from remtide.inference.settling import with_shapes
 from remtide.inference.solving import Method
 from remtide.inference.varying import Varying
 from remtide.likelihoods.batches import Batches
-from remtide.likelihoods.models import whole_messages
 from remtide.likelihoods.protocol import AnyLikelihood
-from remtide.prediction.forecasting.scenarios import Scenario
 from remtide.prediction.later_events import continued_by, scored_period, through_held_events, with_more_events
 from remtide.prediction.next_event import Rates
-from remtide.prediction.simulation.bounds import Feedback
 from remtide.report.choices import errors_in_words, piling_up_in_words
 from remtide.report.curves import shapes_in_words
 from remtide.report.methods import Methods
 from remtide.report.sentences import dynamics_in_words, model_in_words, path_in_words
 from remtide.report.text import Block
-from remtide.results.backtest import Backtest
 from remtide.results.companions import with_each_step
-from remtide.results.fit_core import SENDING
-from remtide.results.forecast import Forecast
-from remtide.results.making_backtest import make_backtest
-from remtide.results.making_forecast import make_forecast
-from remtide.results.one_sequence import position_of
-from remtide.results.reportable import Reportable
-from remtide.results.shared import computing, crossed, interval_columns, of_sequence
+from remtide.results.dynamic_forecasts import Forecasts
+from remtide.results.shared import computing, crossed, interval_columns
 from remtide.saving.archive import Saved
 from remtide.saving.run import saved_run
-from remtide.statespace.borrowed import run_of_sequence, run_of_steps
 from remtide.statespace.discount import Discounted
 from remtide.statespace.evidence_points import own_estimates
 from remtide.statespace.jumps import Jump
@@ -48,16 +38,7 @@ from remtide.statespace.rivals import predictive_logliks
 from remtide.statespace.robust.influence import own_estimates_widened
 from remtide.statespace.run import Run, run_by_method
 from remtide.statespace.series import Path
-from remtide.support.aliases import (
-    ActorNames,
-    DyadSource,
-    Executor,
-    Intervals,
-    Moment,
-    Names,
-    RiskSetChoice,
-    TableSource,
-)
+from remtide.support.aliases import DyadSource, Intervals, Moment, Names, RiskSetChoice, TableSource
 from remtide.support.arrays import Array, half_width
 from remtide.support.errors import RemtideError, check_choice, plural
 from remtide.support.progress import notice
@@ -70,12 +51,11 @@ PathKind: TypeAlias = Literal["predicted", "filtered", "smoothed", "lasting", "s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit(Reportable):
+class DynamicFit(Forecasts):
     """Coefficients for every batch, and the dynamics that connect them."""
 
     _kind = "dynamic"
 
-    _run: Run
     notes: tuple[str, ...] = ()
 
     @property
@@ -458,109 +438,3 @@ class DynamicFit(Reportable):
     def _fitted_until(self, end: float) -> "DynamicFit":
         earlier = without_individual(self._model).until(end)
         return self._taken_on(with_shapes(earlier, self._run.errors, rate_moves=True), relearn=True)
-
-    @computing
-    def forecast(
-        self,
-        horizon: int = 1,
-        draws: int = 1000,
-        seed: int | None = None,
-        *,
-        feedback: Feedback = "bounded",
-        n_events: int | Sequence[int] | None = None,
-        set_coef: Mapping[str, float | Sequence[float]] | None = None,
-        remove: ActorNames = (),
-        actors: TableSource | None = None,
-        dyads: DyadSource | None = None,
-        context: TableSource | None = None,
-        during: Intervals | None = None,
-        sequence: str | int | None = None,
-        executor: Executor | None = None,
-    ) -> Forecast:
-        """Draw the next batches: how many events they hold, and who has them.
-
-        Args:
-            horizon: Whole batches after the last one. The rest of a half-filled last batch is simulated first.
-            draws: Simulated futures.
-            seed: One seed gives one result.
-            feedback: "bounded" forecasts each batch's total from the past counts, and shares it out by the formula
-                and each actor's and dyad's own record. The others simulate the formula alone: "held" keeps the
-                statistics as they are now, and "free" lets them run, as the paper does.
-            n_events: With ordinal timing, the number of events in each batch, or of messages or meetings.
-            set_coef: Terms to hold at a value, or at one for each batch.
-            remove: Actors who leave at the end of the data.
-            actors, dyads, context: Future attributes, as rows with times.
-            during: More intervals in which the network will be observed, as `Events.during` takes them.
-            sequence: Of a fit to sequences, the one that goes on.
-            executor: A Dask client or a concurrent.futures executor, on which the formula alone is simulated.
-
-        Returns:
-            The simulated futures, from which tables of counts, actors and dyads are made.
-
-        Example:
-            >>> dynamic.forecast(2, draws=100, seed=1, set_coef={"inertia": 0}).count_draws.shape
-            (100, 2)
-        """
-        scenario = Scenario(set_coef or {}, remove, {"actors": actors, "dyads": dyads, "context": context}, during)
-        if sequence is None and self._members:
-            raise RemtideError(f"Each sequence has a future of its own. Say which to forecast, with {of_sequence()}.")
-        member = None if sequence is None else position_of(self._model, sequence)
-        run = self._forecast_run(member)
-        steps = (self if member is None else self._members[member])._whole._steps()
-        forecast = make_forecast(run, horizon, draws, seed, feedback, n_events, scenario, executor, steps)
-        return replace(forecast, _source=self._run)
-
-    def _forecast_run(self, member: int | None) -> Run:
-        run = self._run if member is None else run_of_sequence(self._run, member)
-        if not self._specification.chooses_sets:
-            return run
-        sending = [self.sending._forecast_run(member)] if SENDING in self._companions else []
-        model = whole_messages(run.model, sending[0].model if sending else None, counts="events")
-        return run_of_steps(model, [*sending, run])
-
-    @computing
-    def backtest(
-        self,
-        first: int | None = None,
-        horizon: int = 1,
-        step: int = 1,
-        draws: int = 200,
-        seed: int | None = None,
-        *,
-        discounts: float | Sequence[float] = (0.99,),
-        compare: bool = True,
-        feedback: Feedback = "bounded",
-        executor: Executor | None = None,
-    ) -> Backtest:
-        """Forecast from rolling origins, each time learning only from what came before, and score that.
-
-        Args:
-            first: Batches before the first origin; by default half of them.
-            horizon: Batches forecast from each origin.
-            step: Batches between origins.
-            draws: Simulated futures at each origin.
-            seed: One seed gives one result.
-            discounts: The paper's filter is scored with each of these, which makes a grid search.
-            compare: False leaves out the static model and the paper's filter.
-            feedback: As in `forecast`. The static model and the paper's filter are always the formula alone. For
-                them, "bounded" is as in `simulate`.
-            executor: A Dask client or a concurrent.futures executor.
-
-        Returns:
-            The forecasts of this model and of its rivals, beside what happened.
-
-        Example:
-            >>> dynamic.backtest(first=23, draws=50, seed=1).models
-            ['dynamic', 'static', 'Discount(0.99)', 'naive', 'exponential smoothing']
-        """
-        if self._members:
-            raise RemtideError(
-                "Sequences have no one present from which to forecast. To test the fit on events that it has not "
-                "seen, give score the events of other sequences."
-            )
-        if self._specification.family.counts == "messages":
-            raise RemtideError(
-                "A backtest compares models of single events. For messages, score ranks each batch's under the "
-                "coefficients that the earlier batches predict."
-            )
-        return make_backtest(self._run, first, horizon, step, draws, seed, discounts, compare, feedback, executor)
